@@ -1,0 +1,112 @@
+"""What a task gets when it declares only a sampler and a cost or a target."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from . import nn
+from .batch import Elements
+from .nn.features import mean_scaled
+from .settings import Recipe, Settings
+
+if TYPE_CHECKING:
+    from .task import Task
+
+
+def recipes(task: "Task") -> dict[str, Recipe]:
+    """Return the recipes for a partition, or for the kind of target that `task` gives."""
+    if not task.has("target"):
+        if task.parts is None or not task.has("cost"):
+            raise TypeError(
+                f"{task.name} must define target(instance), or both parts and cost(instance, labels)"
+            )
+        return {"default": Recipe(nn.Parts, nn.Label, Settings(rounds=8, steps=600))}
+
+    instances = [task.example(size) for size in (12, 16, 20, 24, 28, 32)]
+    targets = [task.checked_target(instance) for instance in instances]
+    settings = Settings(
+        merge_width=32, leaf_size=64, training_leaf_size=16, min_size=4, rollouts=2, batch_size=32
+    )
+    merge: type[nn.Merge] = nn.Select
+    if all(len(target) == instance.num_nodes for target, instance in zip(targets, instances)):
+        merge = nn.Order
+    elif all((np.diff(target) > 0).all() for target in targets):
+        merge = nn.Subset
+    flat = Recipe(nn.NoSplit, merge, settings.updated(rollouts=1))
+    if merge is nn.Order:
+        windowed = flat.settings.updated(window=4, leaf_size=4, training_leaf_size=4)
+        return {"default": Recipe(nn.Halves, merge, windowed), "flat": flat}
+    return {"default": Recipe(nn.Binary, merge, settings), "flat": flat}
+
+
+def elements(task: "Task", instance: Data) -> Elements:
+    """Return all rows of `instance`, with the inputs that the task's samples have."""
+    parts = instance[task.parts] if isinstance(task.parts, str) else task.parts or 0
+    if not task.graph:
+        return Elements(instance.x.numpy(), budget=parts)
+    sample, values, attr = task.probe, np.ones((instance.num_nodes, 1)), None
+    if sample.x is not None:
+        values = _like(instance.x, sample.x, "x")
+    if sample.edge_attr is not None:
+        attr = instance.edge_weight.numpy()[:, None]
+        if not torch.equal(sample.edge_attr, sample.edge_weight.unsqueeze(1)):
+            weighted = not bool((sample.edge_weight == 1).all())
+            own = _like(instance.edge_attr, sample.edge_attr, "edge_attr")
+            attr = np.hstack([attr, own]) if weighted else own
+        scale = np.abs(attr).sum(0) / max(len(attr), 1)
+        attr = attr / np.where(scale > 0, scale, 1)
+    return Elements(values, None, instance.edge_index.numpy(), attr, parts)
+
+
+def features(cells: nn.Cells, sizes_matter: bool) -> Tensor:
+    """Return `[M, F]`: the normalised values; their uncentred sizes; the degree, on a graph."""
+    found = [nn.squash(cells.normalized)]
+    if sizes_matter:
+        found.append(nn.squash(mean_scaled(cells.values, cells.segments)))
+    if cells.edges is not None:
+        degree = cells.edges.degree.float().unsqueeze(1)
+        found += [nn.squash(mean_scaled(degree, cells.segments)), (degree + 1).rsqrt()]
+    return torch.cat(found, 1)
+
+
+def feedback(cells: nn.Cells, side: Tensor | None) -> Tensor:
+    """Return `[M, F]`: each element's side, and where similar elements and its neighbours lean.
+
+    The first sides are seeded noise, since nothing else tells two sides of a plain graph apart.
+    """
+    noise = cells.noise().unsqueeze(1)
+    side = noise if side is None else side.unsqueeze(1)
+    segments, x = cells.segments, nn.squash(cells.normalized)
+    lean = (x * segments.spread(segments.mean(side * x))).mean(1, keepdim=True)
+    found = [side, noise.abs(), nn.squash(2 * lean)]
+    if (edges := cells.edges) is not None:
+        pull = edges.sum(side, None if edges.attr is None else edges.attr[:, 0])
+        found.append(nn.squash(pull / edges.degree.clamp(min=1).sqrt().unsqueeze(1)))
+    return torch.cat(found, 1)
+
+
+def check(task: "Task", instance: Data, answer: np.ndarray) -> str | None:
+    """Return what is wrong with the form of an answer, if anything."""
+    n = instance.num_nodes
+    if task.parts is None:
+        distinct = len(np.unique(answer)) == len(answer) and ((answer >= 0) & (answer < n)).all()
+        return None if distinct else f"the indices must be distinct rows from 0 to {n - 1}"
+    parts = instance[task.parts] if isinstance(task.parts, str) else task.parts
+    if len(answer) != n or ((answer < 0) | (answer >= parts)).any():
+        return f"there must be {n} labels from 0 to {parts - 1}"
+    sizes = np.unique(answer, return_counts=True)[1]
+    if task.balanced and n and sizes.max() - sizes.min() * (len(sizes) == parts) > 1:
+        return "the parts' sizes differ by more than one"
+    return None
+
+
+def _like(found: Tensor | None, sample: Tensor, name: str) -> np.ndarray:
+    if found is None or found.shape[1] != sample.shape[1]:
+        raise ValueError(
+            f"{name} must have {sample.shape[1]} columns, as in the task's samples, "
+            f"found {'none' if found is None else found.shape[1]}"
+        )
+    return found.numpy()

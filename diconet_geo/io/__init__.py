@@ -1,0 +1,8 @@
+"""Reading users' files, and writing answers back."""
+
+from .graph_files import read_graph
+from .records import ReadOptions, Record
+from .rows import read_rows
+from .text import read_text
+
+__all__ = ["ReadOptions", "Record", "read_graph", "read_rows", "read_text"]

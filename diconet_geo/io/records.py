@@ -1,0 +1,45 @@
+"""What a reader is told, and what it returns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch_geometric.data import Data
+
+from ..limits import Limits
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a file; `None` lets the reader find out. See docs/files.md."""
+
+    columns: str | Sequence[str | int] | None = None
+    header: bool | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    skip_bad_rows: bool = False
+    limits: Limits = field(default_factory=Limits)
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"decimal must be '.' or ',', found {self.decimal!r}")
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+            raise ValueError(f"delimiter must be one character, found {self.delimiter!r}")
+
+
+@dataclass(frozen=True)
+class Record:
+    """One instance of a file.
+
+    Attributes:
+        header, rows: the user's table as text, to write back with the answer.
+        kept: the data row of each element, if bad rows were skipped.
+        notes: what the reader chose, such as the columns.
+    """
+
+    instance: Data
+    header: Sequence[str] | None = None
+    rows: Sequence[Sequence[str]] | None = None
+    kept: Sequence[int] | None = None
+    notes: Sequence[str] = ()

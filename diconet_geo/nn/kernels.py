@@ -1,0 +1,32 @@
+"""Reductions over sorted segments. The only module that knows about torch-scatter."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+try:
+    import torch_scatter
+except (ImportError, OSError):  # OSError: built against another torch
+    torch_scatter = None
+
+
+def segment_sum(x: Tensor, ptr: Tensor, index: Tensor) -> Tensor:
+    """Return the sums `[C, ...]` of the rows of `x` in each range of `ptr`."""
+    if x.requires_grad:
+        return x.new_zeros(len(ptr) - 1, *x.shape[1:]).index_add(0, index, x)
+    if not x.is_floating_point():
+        running = torch.cat([ptr.new_zeros(1), x.cumsum(0)])
+        return running.index_select(0, ptr).diff()
+    if x.dim() == 2 and x.dtype == torch.float32:
+        rows = torch.arange(len(x), device=x.device)
+        return embedding_bag(rows, x, ptr, mode="sum", include_last_offset=True)
+    return torch.segment_reduce(x, "sum", offsets=ptr, unsafe=True)
+
+
+def segment_first(mask: Tensor, ptr: Tensor) -> Tensor:
+    """Return the position `[C]` of the first true entry in each range, which must hold one."""
+    if torch_scatter is not None and mask.device.type == "cpu":
+        return torch_scatter.segment_max_csr(mask.view(torch.uint8), ptr)[1]
+    seen = mask.cumsum(0)
+    before = (seen.index_select(0, ptr[:-1]) + ~mask.index_select(0, ptr[:-1])).contiguous()
+    return torch.searchsorted(seen, before)

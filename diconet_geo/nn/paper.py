@@ -1,0 +1,175 @@
+"""The published model (3.3): a Set2Set split, and a product of pointer matrices."""
+
+import torch
+from torch import Tensor, nn
+
+from ..settings import Settings
+from .binary import Binary
+from .cells import Cells
+from .forest import Forest
+from .merge import Answers, Builder, Merge
+from .run import Run
+from .segments import Segments
+
+#: The ε of the quantisation that follows (3.18).
+EPSILON = 1e-6
+_MASKED = -1e9
+
+
+def absolute_coordinates(run: Run) -> Tensor:
+    """Return float32 `[N, d]`: the values with each instance's bounding box at [-2, 2]."""
+    roots = Cells.roots(run.batch)
+    x, segments = roots.values, roots.segments
+    low, span = segments.min(x), segments.max(x) - segments.min(x)
+    return (4 * (x - segments.spread(low)) / segments.spread(span + (span == 0)) - 2).float()
+
+
+def _frame(points: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the centres and scales `[C, 1, d]` that put each cell's bounding box at [-2, 2]."""
+    padding = ~real.unsqueeze(2)
+    low = points.masked_fill(padding, torch.inf).amin(1, keepdim=True)
+    high = points.masked_fill(padding, -torch.inf).amax(1, keepdim=True)
+    return (low + high) / 2, ((high - low) / 4).clamp(min=1e-3)
+
+
+class Set2Set(Binary):
+    """A binary split that sees standardised coordinates, and their mean and deviation (3.7)."""
+
+    def _features(self, cells: Cells, run: Run) -> Tensor:
+        x, segments = absolute_coordinates(run)[cells.elements], cells.segments
+        mean = segments.spread(segments.mean(x))
+        deviation = segments.spread(segments.mean((x - mean) ** 2).sqrt())
+        return torch.cat([(x - mean) / (deviation + 1e-6), mean, deviation], 1)
+
+
+class Product(Merge):
+    """A GRU pointer network whose root points at the input through all the matrices below it.
+
+    Until `quantize` of the training is done the matrices are composed as they are; after that they
+    are rounded to ε and 1 - nε. Cells are padded, and the product is dense: this merge is for
+    instances of a few hundred elements.
+    """
+
+    taught = True
+
+    def __init__(self, settings: Settings, probe: Cells, run: Run, scorer: Builder) -> None:
+        super().__init__(settings, probe, run, scorer)
+        width, dimension = settings.merge_width, probe.values.shape[1]
+        self.embed = nn.Sequential(nn.Linear(dimension, width), nn.GELU(), nn.Linear(width, width))
+        self.encoder = nn.GRU(width, width, batch_first=True)
+        self.decoder = nn.GRU(width, width, batch_first=True)
+        self.query = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, width))
+        self.start = nn.Linear(2 * width, width)
+        self.log_gain = nn.Parameter(torch.zeros(()))
+        self.end = nn.Parameter(0.1 * torch.randn(width))
+
+    def forward(self, forest: Forest, run: Run) -> Answers:
+        instances, total = forest.instances, len(forest.order)
+        coordinates = absolute_coordinates(run)
+        dimension = coordinates.shape[1]
+        # A survivor's row holds its coordinates and, in training, its distribution over the
+        # instance's elements. Row `total` is padding.
+        rows, survivors = coordinates, torch.cat([forest.order, forest.order[:1]])
+        if run.rank is not None:
+            identity = nn.functional.one_hot(instances.ranges(0 * instances.sizes))
+            rows = torch.cat([rows, identity], 1)
+        rows = rows[survivors]
+        leaves = forest.leaves()[0]
+        count = survivors.new_zeros(total + 1)
+        count[leaves.ptr[:-1]] = leaves.sizes
+        soft = run.rank is not None and run.progress < self.settings.quantize
+        levels = list(forest.levels())
+
+        for level in levels:
+            starts = torch.stack([level.start, level.middle], 1)
+            sizes = count[starts]
+            column = torch.arange(int(sizes.max()), device=sizes.device)
+            real = (column < sizes.unsqueeze(2)).flatten(1)
+            places = (starts.unsqueeze(2) + column).flatten(1).masked_fill(~real, total)
+            inputs = rows[places]
+            points = inputs[..., :dimension]
+            middle, scale = _frame(points.detach(), real)
+            x = (points - middle) / scale * real.unsqueeze(2)
+            if run.rank is not None and level.number == 0:
+                framed = (coordinates - middle[instances.index, 0]) / scale[instances.index, 0]
+                self._teach(x, sizes, real, inputs[..., dimension:], framed, run)
+                break
+            with torch.set_grad_enabled(soft and torch.is_grad_enabled()):
+                keys, state = self._encode(x, sizes)
+            picks, lengths = self._generate(x, keys, state, real, level.instance, run)
+            hard = nn.functional.one_hot(picks, real.shape[1]).float()
+            if soft:
+                scores = self._attend(hard[:, :-1] @ x, keys, state)[..., :-1]
+                allowed = real.unsqueeze(1) & (hard.cumsum(1) == hard)
+                outputs = scores.masked_fill(~allowed, _MASKED).softmax(2) @ inputs
+            else:
+                floor = (0.01 / sizes.sum(1)).clamp(max=EPSILON ** (1 / len(levels)))
+                floor = floor.view(-1, 1, 1) * real.unsqueeze(1)
+                gamma = hard * (1 - floor.sum(2, keepdim=True)) + floor
+                outputs = torch.cat([hard @ points, gamma @ inputs[..., dimension:]], 2)
+            emitted = torch.arange(picks.shape[1], device=picks.device) < lengths.unsqueeze(1)
+            written = Segments(lengths).ranges(level.start)
+            rows = rows.index_put((written,), outputs[emitted])
+            survivors[written] = survivors[places.gather(1, picks)[emitted]]
+            count[level.start] = lengths
+            forest.reach[survivors[written]] = level.number
+
+        answers = Segments(count[instances.ptr[:-1]])
+        return Answers(survivors[answers.ranges(instances.ptr[:-1])], answers)
+
+    def _encode(self, x: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the keys `[C, 2 L + 1, H]`, the end's last, and the first state `[1, C, H]` (3.8)."""
+        cells, lengths = len(x), sizes.view(-1)
+        used = lengths.nonzero().view(-1)
+        embedded = self.embed(x.reshape(2 * cells, -1, x.shape[2])[used])
+        encoded = self.encoder(embedded)[0] + embedded
+        keys = encoded.new_zeros(2 * cells, *encoded.shape[1:]).index_copy(0, used, encoded)
+        final = keys[torch.arange(2 * cells, device=x.device), lengths - 1]
+        keys = torch.cat([keys.view(cells, x.shape[1], -1), self.end.expand(cells, 1, -1)], 1)
+        return keys, self.start(final.view(1, cells, -1)).tanh()
+
+    def _attend(self, fed: Tensor, keys: Tensor, state: Tensor) -> Tensor:
+        """Return the scores `[C, S + 1, 2 L + 1]` (3.9) before and after each of `fed` `[C, S, d]`."""
+        states = self.decoder(self.embed(nn.functional.pad(fed, (0, 0, 1, 0))), state)[0]
+        return self.query(states) @ keys.transpose(1, 2) * (3 * self.log_gain).exp()
+
+    @torch.no_grad()
+    def _generate(
+        self, x: Tensor, keys: Tensor, state: Tensor, real: Tensor, instance: Tensor, run: Run
+    ) -> tuple[Tensor, Tensor]:
+        """Decode greedily (3.11). Returns the picks `[C, S]` and their numbers `[C]`."""
+        cell, embedded = torch.arange(len(x), device=x.device), self.embed(x)
+        fed, running, lengths = self.embed(0 * x[:, 0]), torch.ones_like(real[:, 0]), 0 * cell
+        picks: list[Tensor] = []
+        while True:
+            run.note_work(instance, real.sum(1) * running, real.numel())
+            state = self.decoder(fed.unsqueeze(1), state)[1]
+            scores = (self.query(state[0]).unsqueeze(1) @ keys.transpose(1, 2)).squeeze(1)
+            best, pick = scores[:, :-1].masked_fill(~real, _MASKED).max(1)
+            if picks:
+                running = running & (best > scores[:, -1]) & real.any(1)
+                if not bool(running.any()):
+                    return torch.stack(picks, 1), lengths
+            picks.append(pick)
+            fed, lengths = embedded[cell, pick], lengths + running
+            real = real.scatter(1, pick.unsqueeze(1), False)
+
+    def _teach(
+        self, x: Tensor, sizes: Tensor, real: Tensor, below: Tensor, coordinates: Tensor, run: Run
+    ) -> None:
+        """Add the root's loss (3.17); `below` `[B, 2 L, n]` is the product of the lower levels."""
+        assert run.rank is not None
+        instances = run.batch.instances
+        members = (run.rank >= 0).nonzero().view(-1)
+        lengths = instances.sum(run.rank >= 0).unsqueeze(1)
+        step = torch.arange(int(lengths.max()) + 1, device=x.device)
+        first = instances.ptr[:-1].unsqueeze(1)
+        target = first.repeat(1, len(step))
+        target[instances.index[members], run.rank[members]] = members
+
+        scores = self._attend(coordinates[target[:, :-1]], *self._encode(x, sizes))
+        allowed = nn.functional.pad(real, (0, 1), value=True).unsqueeze(1)
+        gamma = scores.masked_fill(~allowed, _MASKED).softmax(2)
+        p = (gamma[..., :-1] @ below).gather(2, (target - first).unsqueeze(2)).squeeze(2)
+        p = torch.where(step == lengths, gamma[..., -1], p)
+        run.nll = run.nll - ((p + 1e-30).log() * (step <= lengths)).sum(1)

@@ -1,0 +1,73 @@
+"""One forward pass over a batch: what the rules may call, and what they add up."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor, nn
+
+from ..limits import Limits
+from .cells import Cells
+from .chooser import Chooser
+from .layers import checked_scores
+from .split import SplitNetwork
+
+if TYPE_CHECKING:
+    from ..batch import Packed
+    from ..task import Task
+
+
+@dataclass
+class Run:
+    """The state shared by the split rule and the merge during one pass over `B` instances.
+
+    Attributes:
+        rank: `[N]`, each element's place in its instance's target, or -1; only for teaching.
+        progress: the share of the training run that is done; 1 outside `fit`.
+        split_scores, pointer_scores: `[B]` counts of the scores computed.
+        nll: `[B]`, the merge's negative log-likelihood of the targets.
+        variance: `[B]`, the variance of the split probabilities, summed over `splits` `[B]`.
+    """
+
+    task: "Task"
+    batch: "Packed"
+    network: nn.Module | None
+    limits: Limits = field(default_factory=Limits)
+    split_chooser: Chooser = field(default_factory=Chooser)
+    merge_chooser: Chooser = field(default_factory=Chooser)
+    training: bool = False
+    rank: Tensor | None = None
+    progress: float = 1.0
+
+    def __post_init__(self) -> None:
+        counter = torch.zeros_like(self.batch.budget)
+        self.split_scores, self.pointer_scores = counter, counter.clone()
+        self.nll = self.variance = self.splits = counter.float()
+        self._work = 0
+
+    def score(self, x: Tensor, cells: Cells) -> Tensor:
+        """Return the split network's scores `[M]` for the features `x` `[M, F]`."""
+        assert self.network is not None
+        segments, edges = cells.segments, cells.edges
+        self.split_scores.index_add_(0, cells.instance, segments.sizes)
+        if isinstance(self.network, SplitNetwork):
+            return self.network(x, segments, edges)
+        edge_index = segments.ptr.new_zeros(2, 0) if edges is None else edges.index
+        scores = self.network(x, segments.index, edge_index, edges and edges.attr)
+        return checked_scores(scores, segments.total, "split")
+
+    def note_balance(self, scores: Tensor, cells: Cells) -> None:
+        """Add the variance of each cell's split probabilities, for the regulariser (3.25)."""
+        if self.training:
+            p = scores.sigmoid()
+            variance = cells.segments.mean(p * p) - cells.segments.mean(p) ** 2
+            self.variance = self.variance.index_add(0, cells.instance, variance)
+            self.splits = self.splits.index_add(0, cells.instance, torch.ones_like(variance))
+
+    def note_work(self, instance: Tensor, scores: Tensor, total: int) -> None:
+        """Count `scores` `[C]` (`total` in all) pointer scores, and enforce the work limit."""
+        self.pointer_scores.index_add_(0, instance, scores)
+        self._work += total
+        if self._work > self.limits.work:
+            self._work = int(self.pointer_scores.max())
+            self.limits.enforce("work", self._work)

@@ -1,0 +1,213 @@
+"""`Task`: the one class a user extends."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from . import defaults
+from .arrays import as_matrix
+from .batch import Elements
+from .graphs import is_graph
+from .instances import as_instance
+from .limits import Limits, whole_number
+from .nn import Cells, Step
+from .nn.pairs import generic_pair_features
+from .settings import Recipe
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from .io import ReadOptions, Record
+    from .solution import Solution
+
+#: A classical method: instance -> answer.
+Baseline = Callable[[Data], Any]
+
+
+class Task:
+    """A problem, declared by `sample` and either `target`, or `parts` and `cost`.
+
+    Hooks get an instance as a CPU `Data` in the user's units: `x` `[n, d]` for a set, and
+    `edge_index` (both directions), `edge_weight` and `edge_attr` for a graph. They get an answer as
+    an int64 CPU tensor of labels or indices. docs/adding-a-task.md is the guide.
+    """
+
+    #: The number of parts of a partition, or the name of the per-instance argument that gives it.
+    parts: int | str | None = None
+    #: Whether the parts' sizes must be within one of each other.
+    balanced = False
+    #: Whether a larger `cost` is better.
+    maximize = False
+    #: What error messages call the input.
+    noun = "input"
+    #: Whether a graph's `x`, `edge_attr` and weights matter.
+    attributes = True
+    #: Names by which to find the columns of a table: the spellings of each column, in order.
+    column_names: ClassVar[Sequence[Sequence[str]]] = ()
+    #: The folder of shipped weights, with one subfolder per recipe.
+    weights: ClassVar[Path | None] = None
+
+    def sample(self, size: int, rng: np.random.Generator) -> Any:
+        """Return a random training instance of about `size` elements: anything `solve` takes."""
+        raise TypeError(f"{self.name} must define sample(size, rng), to return a random instance")
+
+    def sample_test(self, size: int, rng: np.random.Generator) -> Any:
+        """Return a random instance for `evaluate`."""
+        return self.sample(size, rng)
+
+    def target(self, instance: Data) -> Any:
+        """Return the right answer as rows of the input; ascending if their order is free."""
+        raise TypeError(f"{self.name} has no target(instance), so every Data needs y")
+
+    def cost(self, instance: Data, answer: Tensor) -> Any:
+        """Return one number for an answer. By default, its length."""
+        return len(answer)
+
+    def training_costs(self, instances: Sequence[Data], answers: Sequence[Tensor]) -> Any:
+        """Return the cost of each answer of a training batch: a faster or a smoother `cost`."""
+        return [self.checked_cost(*pair) for pair in zip(instances, answers)]
+
+    def check(self, instance: Data, answer: Tensor) -> str | None:
+        """Return what is wrong with an answer, or `None`. By default only its form is checked."""
+        return defaults.check(self, instance, answer.numpy())
+
+    def refine(self, instance: Data, answer: Tensor) -> Any:
+        """Return an answer finished by a classical method. By default the target, if any."""
+        return self.target(instance) if self.has("target") else answer
+
+    def baselines(self, tries: int) -> dict[str, Baseline]:
+        """Return classical methods by name; a randomised one keeps its best of `tries`."""
+        if self.parts is None:
+            return {"target": self.target}
+
+        def random_parts(instance: Data) -> np.ndarray:
+            rng, parts = np.random.default_rng(0), self.elements(instance).budget
+            drawn = [rng.permutation(instance.num_nodes) % parts for _ in range(tries)]
+            best = max if self.maximize else min
+            return best(drawn, key=lambda labels: self.checked_cost(instance, labels))
+
+        return {"random": random_parts}
+
+    def recipes(self) -> dict[str, Recipe]:
+        """Return the ways to solve this task by name, the default first."""
+        return defaults.recipes(self)
+
+    def validate(self, instance: Data) -> None:
+        """Raise `ValueError` or `TypeError` if the instance makes no sense for this task."""
+        if self.parts is not None:
+            name = self.parts if isinstance(self.parts, str) else "parts"
+            whole_number(name, instance[name] if isinstance(self.parts, str) else self.parts, 1)
+
+    def elements(self, instance: Data) -> Elements:
+        """Return what the networks see of an instance."""
+        return defaults.elements(self, instance)
+
+    def features(self, cells: Cells) -> Tensor:
+        """Return the split network's input, float32 `[M, F]`."""
+        return defaults.features(cells, sizes_matter=self.parts is not None)
+
+    def feedback(self, cells: Cells, side: Tensor | None) -> Tensor:
+        """Return more input `[M, F]` from the last round's sides `[M]`, which lie in (-1, 1)."""
+        return defaults.feedback(cells, side)
+
+    def pair_features(self, step: Step) -> Tensor:
+        """Return the pointer's view of each candidate from its last pick, float32 `[M, F]`."""
+        return generic_pair_features(step)
+
+    def read(self, path: Path, options: "ReadOptions") -> "list[Record]":
+        """Return the instances in a file."""
+        from .io import read_graph, read_rows
+
+        if self.graph:
+            return [read_graph(path, options, self.attributes)]
+        return [read_rows(self, path, options)]
+
+    def plot(self, solution: "Solution", ax: "Axes") -> None:
+        """Draw a solution."""
+        from .plots import draw
+
+        draw(solution, ax)
+
+    @cached_property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @cached_property
+    def arguments(self) -> tuple[str, ...]:
+        """The names of the per-instance arguments."""
+        return (self.parts,) if isinstance(self.parts, str) else ()
+
+    @cached_property
+    def graph(self) -> bool:
+        """Whether instances are graphs."""
+        return is_graph(self.sample(20, np.random.default_rng(0)))
+
+    @cached_property
+    def width(self) -> int | None:
+        """The number of columns of a set instance; `None` for any."""
+        sample = self.sample(20, np.random.default_rng(0))
+        if isinstance(sample, Data):
+            sample = sample.x if sample.pos is None else sample.pos
+        return int(as_matrix(sample, f"what {self.name}.sample returns").shape[1])
+
+    @cached_property
+    def probe(self) -> Data:
+        """A fixed sample, from which the networks' input sizes are read."""
+        return self.example(20)
+
+    def example(self, size: int) -> Data:
+        """Return a fixed sample of `size` elements, as hooks get it."""
+        sample = self.sample(size, np.random.default_rng(size))
+        given = sample.to_dict() if isinstance(sample, Data) else getattr(sample, "graph", {})
+        missing = {name: 2 for name in self.arguments if name not in given}
+        return as_instance(self, sample, missing, Limits())
+
+    def has(self, hook: str) -> bool:
+        """Return whether this task defines `hook` itself."""
+        return getattr(type(self), hook) is not getattr(Task, hook)
+
+    def checked_cost(self, instance: Data, answer: Any) -> float:
+        """Return `cost` as a float, or say what to change."""
+        cost = self.cost(instance, as_answer(answer))
+        try:
+            number = float(cost.item() if hasattr(cost, "item") else cost)
+        except (TypeError, ValueError, RuntimeError):
+            found = f"shape {list(cost.shape)}" if hasattr(cost, "shape") else repr(cost)
+            raise TypeError(f"{self.name}.cost must return one number, found {found}") from None
+        if math.isnan(number):
+            raise ValueError(
+                f"{self.name}.cost returned NaN; return a finite number for every answer, "
+                "also for one with an empty part"
+            )
+        return number
+
+    def checked_target(self, instance: Data) -> np.ndarray:
+        """Return the instance's `y`, or else `target`, as distinct rows; or say what to change."""
+        given = instance.y is not None
+        source = "Data.y" if given else f"{self.name}.target"
+        target = instance.y if given else self.target(instance)
+        rows = target.numpy() if isinstance(target, Tensor) else np.asarray(target)
+        if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
+            hint = "; np.flatnonzero turns a mask into indices" if rows.dtype == bool else ""
+            raise ValueError(
+                f"{source} must give a 1-D array of integer indices, "
+                f"found {rows.dtype} of shape {list(rows.shape)}{hint}"
+            )
+        n = instance.num_nodes
+        if rows.size and (rows.min() < 0 or rows.max() >= n or len(set(rows.tolist())) < len(rows)):
+            raise ValueError(f"{source} must give distinct indices from 0 to {n - 1}, found {rows}")
+        return rows.astype(np.int64)
+
+
+def as_answer(answer: Any) -> Tensor:
+    """Return labels or indices in the form that hooks get them."""
+    return torch.from_numpy(
+        np.array(answer.numpy() if isinstance(answer, Tensor) else answer, "i8")
+    )

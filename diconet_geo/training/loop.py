@@ -1,0 +1,192 @@
+"""The training loop, for every task and both objectives."""
+
+import math
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.optim import Adam, Optimizer, RMSprop
+from torch_geometric.data import Data
+from tqdm import tqdm
+
+from .. import storage
+from ..engine import Engine
+from ..evaluation import validate
+from ..seeding import Stream, seeded
+from . import ranks
+from .checkpoint import Checkpoint, Plan, State, moments_of, restore_moments
+from .data import Source
+from .metrics import Metrics
+from .objectives import objective
+
+#: Validations in a run, besides the one at its start.
+VALIDATIONS = 10
+CHECKPOINT_SECONDS = 10.0
+#: Steps in a row with a non-finite loss or gradient, after which a run gives up.
+PATIENCE = 20
+
+
+class Trainer:
+    """Carries out a `Plan`. With `out`, rank 0 keeps a checkpoint and the metrics there.
+
+    The figures on `validation` go into the history; with `keep_best` they also choose the weights.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        config: dict[str, Any],
+        plan: Plan,
+        source: Source,
+        validation: Sequence[Data],
+        keep_best: bool,
+        out: Path | None,
+    ) -> None:
+        self.engine, self.config, self.plan, self.source = engine, config, plan, source
+        self.validation, self.keep_best = validation, keep_best
+        self.out = out if ranks.rank() == 0 else None
+        self.state = State()
+        self.optimizers: list[tuple[Optimizer, float]] = []
+        settings = engine.settings
+        for module, kind, factor in (
+            (engine.split, RMSprop if settings.rmsprop else Adam, settings.split_lr_factor),
+            (engine.merge, Adam, 1.0),
+        ):
+            if parameters := list(module.parameters() if module is not None else []):
+                self.optimizers.append((kind(parameters), factor))
+        if not self.optimizers:
+            raise ValueError("this recipe has no weights to train")
+
+    def resume(self, checkpoint: Checkpoint, folder: Path) -> None:
+        storage.restore(self.engine, checkpoint.weights, folder)
+        restore_moments(self.engine, [each for each, _ in self.optimizers], checkpoint.moments)
+        self.state = checkpoint.state
+
+    def run(self, progress_bar: bool) -> State:
+        state, plan = self.state, self.plan
+        ranks.share_weights(self.engine)
+        metrics = Metrics(self.out, state.step) if self.out else None
+        shape = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
+        bar = tqdm(total=1.0, bar_format=shape, disable=not progress_bar or ranks.rank() > 0)
+        try:
+            with bar, _deferred_interrupt() as interrupt:
+                if state.step == 0 and self.keep_best:
+                    self._validate()
+                self._save(metrics)
+                began, saved, skipped = time.monotonic() - state.seconds, state.seconds, 0
+                while (progress := plan.progress(state.step, state.seconds)) < 1:
+                    row, stop, applied = self._step(progress, began, interrupt)
+                    state.step, state.seconds = state.step + 1, row["seconds"]
+                    state.history.append({"step": state.step, **row})
+                    skipped = 0 if applied else skipped + 1
+                    if skipped == PATIENCE:
+                        raise ValueError(
+                            f"the loss or its gradient was not finite for {PATIENCE} steps in a row, "
+                            "which were skipped; lower lr, or check the features and the network"
+                        )
+                    progress = min(plan.progress(state.step, state.seconds), 1.0)
+                    if self.validation and int(progress * VALIDATIONS) > state.validations:
+                        state.validations = int(progress * VALIDATIONS)
+                        state.history[-1] |= self._validate()
+                    bar.set_postfix(step=state.step, cost=f"{row['cost']:.4g}", refresh=False)
+                    bar.update(min(progress, 0.999999) - bar.n)
+                    if stop or progress == 1 or state.seconds - saved > CHECKPOINT_SECONDS:
+                        self._save(metrics)
+                        saved = state.seconds
+                    if stop:
+                        raise KeyboardInterrupt
+        finally:
+            if state.best:
+                self.engine.load_state_dict(state.best)
+            if metrics:
+                metrics.close()
+        return state
+
+    def _step(
+        self, progress: float, began: float, interrupt: threading.Event
+    ) -> tuple[dict[str, float], bool, bool]:
+        """Return the step's figures, whether to stop, and whether the weights were updated."""
+        engine, plan, step = self.engine, self.plan, self.state.step
+        # All of a step's randomness follows from its number, which makes resuming exact.
+        rng = Stream.TRAINING.rng(plan.seed, step, ranks.rank())
+        engine.zero_grad()
+        with (
+            seeded(int(rng.integers(2**63)), engine.device),
+            _mode(engine, True),
+            torch.enable_grad(),
+        ):
+            result = objective(engine, self.source(rng), progress)
+            result.loss.backward()
+        clock = result.cost.new_tensor([time.monotonic() - began, interrupt.is_set()])
+        figures = torch.stack([result.loss.detach(), result.cost, result.balance, result.depth])
+        figures = ranks.average(list(engine.parameters()), torch.cat([figures, clock]).double())
+        loss, cost, balance, depth, seconds, stop = figures.tolist()
+
+        norms = [
+            torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], 1.0)
+            for optimizer, _ in self.optimizers
+        ]
+        finite = math.isfinite(loss + sum(map(float, norms)))
+        if finite:
+            decay = 0.02 + 0.49 * (1 + math.cos(math.pi * progress))
+            for optimizer, factor in self.optimizers:
+                optimizer.param_groups[0]["lr"] = plan.lr * factor * decay
+                optimizer.step()
+        else:
+            warnings.warn("skipped a step whose loss or gradient was not finite", stacklevel=2)
+        row = {"seconds": seconds, "loss": loss, "cost": cost, "balance": balance, "depth": depth}
+        return row, stop > 0, finite
+
+    def _validate(self) -> dict[str, float]:
+        engine, state = self.engine, self.state
+        with _mode(engine, False):
+            correct, cost = validate(engine, self.validation)
+        sense = 0 if not engine.task.has("cost") else -1 if engine.task.maximize else 1
+        score = [-correct, sense * cost]
+        if self.keep_best and (state.best_score is None or score <= state.best_score):
+            state.best_score = score
+            state.best = {name: x.detach().clone() for name, x in engine.state_dict().items()}
+        return {"val_cost": cost, "val_correct": correct}
+
+    def _save(self, metrics: Metrics | None) -> None:
+        if self.out and metrics:
+            moments = moments_of(self.engine, [each for each, _ in self.optimizers])
+            weights = dict(self.engine.state_dict())
+            Checkpoint(self.config, self.plan, self.state, weights, moments).write(self.out)
+            metrics.write(self.state.history)
+
+
+@contextmanager
+def _mode(engine: Engine, training: bool) -> Iterator[None]:
+    before = engine.training
+    engine.train(training)
+    try:
+        yield
+    finally:
+        engine.train(before)
+
+
+@contextmanager
+def _deferred_interrupt() -> Iterator[threading.Event]:
+    """Turn the first Ctrl-C into an event, so that the step can end; a second one interrupts."""
+    event = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield event
+        return
+
+    def handle(*_: object) -> None:
+        if event.is_set():
+            raise KeyboardInterrupt
+        event.set()
+
+    before = signal.signal(signal.SIGINT, handle)
+    try:
+        yield event
+    finally:
+        signal.signal(signal.SIGINT, before)

@@ -1,0 +1,1 @@
+"""The built-in tasks. They use the public library only."""

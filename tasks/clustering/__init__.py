@@ -1,0 +1,3 @@
+from .task import Clustering
+
+__all__ = ["Clustering"]

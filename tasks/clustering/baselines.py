@@ -1,0 +1,50 @@
+"""Classical clusterings, for comparison and for `refine`."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.cluster import BisectingKMeans, KMeans
+from torch_geometric.data import Data
+
+from diconet_geo.arrays import shifted
+
+
+def centers_of(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return each label's mean `[labels.max() + 1, d]`."""
+    sums = np.stack([np.bincount(labels, column) for column in points.T], 1)
+    return sums / np.bincount(labels).clip(min=1)[:, None]
+
+
+def _labels(estimator: Any, points: np.ndarray) -> np.ndarray:
+    with warnings.catch_warnings():  # about repeated points, which the task has reported already
+        warnings.simplefilter("ignore")
+        return np.unique(estimator.fit(points).labels_, return_inverse=True)[1]
+
+
+def kmeans(instance: Data, tries: int = 10) -> np.ndarray:
+    return _labels(KMeans(instance.k, n_init=tries, random_state=0), shifted(instance.x.numpy()))
+
+
+def bisecting(instance: Data) -> np.ndarray:
+    return _labels(BisectingKMeans(instance.k, random_state=0), shifted(instance.x.numpy()))
+
+
+def recursive_lloyd(instance: Data) -> np.ndarray:
+    """The paper's baseline: 2-means on every cell, level by level, until there are `k` cells."""
+    points = shifted(instance.x.numpy())
+    labels, queue = np.zeros(len(points), np.int64), [np.arange(len(points))]
+    while queue and labels.max() + 1 < instance.k:
+        rows = queue.pop(0)
+        if np.ptp(points[rows], axis=0).any():
+            side = _labels(KMeans(2, n_init=1, random_state=0), points[rows]) == 1
+            labels[rows[side]] = labels.max() + 1
+            queue += [rows[~side], rows[side]]
+    return labels
+
+
+def lloyd(instance: Data, labels: np.ndarray) -> np.ndarray:
+    """Lloyd's steps from the centres of `labels`, until they settle."""
+    points = shifted(instance.x.numpy())
+    centers = centers_of(points, labels)
+    return _labels(KMeans(len(centers), init=centers, n_init=1, tol=1e-6), points)

@@ -1,0 +1,3 @@
+from .task import Coloring
+
+__all__ = ["Coloring"]

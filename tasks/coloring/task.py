@@ -1,0 +1,77 @@
+"""Graph colouring, learnt from the number of colours alone."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from diconet_geo import Recipe, Settings, Task, nn
+
+from . import baselines, generators
+
+
+class Coloring(Task):
+    """Labels for a graph's vertices such that neighbours differ, with few colours."""
+
+    name = "coloring"
+    graph = True
+    attributes = False
+    weights = Path(__file__).parent / "weights"
+
+    def recipes(self) -> dict[str, Recipe]:
+        settings = Settings(width=32, min_size=30, max_size=100, steps=2500, temperature=0.5)
+        return {"default": Recipe(nn.IndependentSet, nn.Label, settings)}
+
+    def sample(self, size: int, rng: np.random.Generator) -> Data:
+        return generators.any_family(size, rng)
+
+    def sample_test(self, size: int, rng: np.random.Generator) -> Data:
+        return generators.random_graph(size, min(0.5, 250 / size), rng)
+
+    def features(self, cells: nn.Cells) -> Tensor:
+        """The density of the uncoloured graph, and each vertex's walks of length 1, 2 and 4."""
+        assert cells.edges is not None
+        segments, edges = cells.segments, cells.edges
+        walks, found = edges.degree.float().unsqueeze(1), []
+        density = segments.spread(segments.mean(walks) / segments.sizes.unsqueeze(1))
+        for length in range(1, 5):
+            walks = walks / segments.spread(segments.max(walks) + 1e-9)
+            if length != 3:
+                found.append(walks)
+            walks = edges.sum(walks) if length < 4 else walks
+        x = torch.cat(found, 1)
+        excess = x - segments.spread(segments.mean(x))
+        excess = excess / segments.spread(segments.mean(excess.abs()) + 0.01)
+        return torch.cat([x, nn.squash(excess), density], 1)
+
+    def cost(self, instance: Data, answer: Tensor) -> int:
+        return len(np.unique(np.asarray(answer)))
+
+    def training_costs(self, instances: Sequence[Data], answers: Sequence[Tensor]) -> list[float]:
+        """The colours, plus a fraction that is smaller the emptier the last ones are."""
+        costs = []
+        for answer in answers:
+            sizes = np.bincount(np.asarray(answer))
+            costs.append(len(sizes) + (sizes[-1] + 0.25 * sizes[-3:].sum()) / sizes.mean() / 2)
+        return costs
+
+    def check(self, instance: Data, answer: Tensor) -> str | None:
+        colors, (u, v) = np.asarray(answer), instance.edge_index.numpy()
+        if len(colors) != instance.num_nodes or (colors < 0).any():
+            return f"each of the {instance.num_nodes} vertices must have a colour"
+        clashes = (colors[u] == colors[v]).sum() // 2
+        return f"{clashes} edges join two vertices of one colour" if clashes else None
+
+    def refine(self, instance: Data, answer: Tensor) -> np.ndarray:
+        return baselines.recolor(instance, np.asarray(answer))
+
+    def baselines(self, tries: int) -> dict[str, Any]:
+        return {
+            "largest first": baselines.best_of(baselines.largest_first, tries),
+            "DSATUR": baselines.best_of(baselines.dsatur, tries),
+            "RLF": baselines.best_of(baselines.rlf, tries),
+        }

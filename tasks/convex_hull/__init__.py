@@ -1,0 +1,3 @@
+from .task import ConvexHull
+
+__all__ = ["ConvexHull"]

@@ -1,0 +1,104 @@
+"""Exact plane geometry, for targets, the check and `refine`. The network never calls it."""
+
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+# A float determinant larger than this share of its two products has the right sign.
+_ROUNDING = 2.0**-50
+_UNDERFLOW = 1e-290
+
+
+def _turn(a: Any, b: Any, c: Any) -> int:
+    """Return 1, 0 or -1 as `c` lies left of, on or right of the line from `a` to `b`."""
+    left, right = (b[0] - a[0]) * (c[1] - a[1]), (b[1] - a[1]) * (c[0] - a[0])
+    if isinstance(left, float) and not (
+        abs(left - right) > _ROUNDING * (abs(left) + abs(right)) + _UNDERFLOW
+    ):
+        return _turn(*([Fraction(x) for x in point] for point in (a, b, c)))
+    return int(left > right) - int(left < right)
+
+
+def turns(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
+    """Return the exact turn `[n]` for each row of three `[n, 2]` arrays."""
+    if a.dtype.kind != "f":
+        small = all(np.abs(x.astype(np.float64)).max(initial=0) < 2**30 for x in (a, b, c))
+        a, b, c = (x.astype(np.int64 if small else object) for x in (a, b, c))
+        u, v = b - a, c - a
+        return np.sign(u[:, 0] * v[:, 1] - u[:, 1] * v[:, 0]).astype(np.int64)
+    with np.errstate(all="ignore"):
+        (ux, uy), (vx, vy) = (b - a).T, (c - a).T
+        left, right = ux * vy, uy * vx
+        sure = np.abs(left - right) > _ROUNDING * (np.abs(left) + np.abs(right)) + _UNDERFLOW
+        sign = np.where(sure, np.sign(left - right), 0)
+    rows = np.flatnonzero(~sure)
+    flat = ((ux[rows] == 0) | (vy[rows] == 0)) & ((uy[rows] == 0) | (vx[rows] == 0))
+    for row in rows[~flat & (b[rows] != c[rows]).any(1)]:
+        sign[row] = _turn(a[row].tolist(), b[row].tolist(), c[row].tolist())
+    return sign
+
+
+def exact_hull(points: np.ndarray) -> np.ndarray:
+    """Return the hull's rows by the monotone chain, in the form that the task asks for."""
+    order = np.lexsort((points[:, 1], points[:, 0]))
+    ranked = points[order]
+    order = order[np.concatenate([[True], (ranked[1:] != ranked[:-1]).any(1)])]
+    if len(order) == 1:
+        return order
+    return np.array(_chain(points, order)[:-1] + _chain(points, order[::-1])[:-1])
+
+
+def _chain(points: np.ndarray, rows: np.ndarray) -> list[int]:
+    while len(rows) > 200:  # thin out in bulk, for as long as that pays
+        line, before = points[rows], len(rows)
+        rows = rows[np.concatenate([[True], turns(line[:-2], line[1:-1], line[2:]) > 0, [True]])]
+        if len(rows) > 0.9 * before:
+            break
+    chain: list[tuple[int, Any]] = []
+    for row, point in zip(rows.tolist(), points[rows].tolist()):
+        while len(chain) > 1 and _turn(chain[-2][1], chain[-1][1], point) <= 0:
+            chain.pop()
+        chain.append((row, point))
+    return [row for row, _ in chain]
+
+
+def hull_problem(points: np.ndarray, rows: np.ndarray) -> str | None:
+    """Return why `rows` is not the hull of `points`, or `None` if it is."""
+    if not len(rows) or rows.min() < 0 or rows.max() >= len(points):
+        return "the vertices must be rows of the input"
+    ring = points[rows].tolist()
+    top = ring.index(max(ring))
+    lower, upper = ring[: top + 1], [ring[0], *ring[: top - 1 : -1]] if top else ring
+    if any(a >= b for chain in (lower, upper) for a, b in zip(chain, chain[1:])):
+        return "the vertices do not go once around from the lowest (x, y)"
+    if len(ring) > 2 and any(_turn(ring[i - 2], ring[i - 1], c) <= 0 for i, c in enumerate(ring)):
+        return "the polygon is not strictly convex and counter-clockwise"
+
+    x, y = points.T
+    outside = (x < ring[0][0]) | (x > ring[top][0])
+    if ring[0][0] == ring[top][0]:
+        outside |= (y < ring[0][1]) | (y > ring[top][1])
+    else:
+        # Vertical edges are left out: the range of x and the other chain cover them.
+        lower = lower[:-1] if lower[-2][0] == lower[-1][0] else lower
+        upper = upper[1:] if upper[0][0] == upper[1][0] else upper
+        for chain, inward in ((lower, 1), (upper, -1)):
+            corners = np.array(chain, points.dtype)
+            edge = np.searchsorted(corners[1:-1, 0], x)
+            start, end = corners.take(edge, 0), corners.take(edge + 1, 0)
+            outside |= turns(start, end, points) == -inward
+    return f"point {outside.argmax()} lies outside the polygon" if outside.any() else None
+
+
+def area(ring: np.ndarray) -> float:
+    """Return the area of a polygon `[h, 2]`, rounded only once."""
+    ratios = [x.as_integer_ratio() for x in ring.ravel().tolist()]
+    unit = max((denominator for _, denominator in ratios), default=1)
+    whole = [numerator * (unit // denominator) for numerator, denominator in ratios]
+    x, y = whole[0::2], whole[1::2]
+    twice = abs(sum(x[i - 1] * y[i] - x[i] * y[i - 1] for i in range(len(x))))
+    try:
+        return twice / (2 * unit * unit)
+    except OverflowError:
+        return float("inf")

@@ -1,0 +1,163 @@
+"""The planar convex hull, learnt from input-output pairs."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from diconet_geo import Elements, Recipe, Settings, Solution, Task, nn
+from diconet_geo.arrays import first_rows
+
+from . import baselines
+from .geometry import area, exact_hull, hull_problem
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class ConvexHull(Task):
+    """The hull of `[n, 2]` points: its vertices counter-clockwise from the lowest (x, y)."""
+
+    name = "convex_hull"
+    noun = "points"
+    graph = False
+    width = 2
+    maximize = True
+    weights = Path(__file__).parent / "weights"
+    column_names = (
+        ("x", "lon", "long", "lng", "longitude", "easting", "east", "xcoord", "posx", "pointx"),
+        ("y", "lat", "latitude", "northing", "north", "ycoord", "posy", "pointy"),
+    )
+
+    def recipes(self) -> dict[str, Recipe]:
+        ours = Settings(
+            layers=1,
+            leaf_size=256,
+            training_leaf_size=16,
+            min_size=3,
+            rollouts=4,
+            steps=1200,
+            lr=1e-2,
+            balance=5.0,
+            work=1.0,
+        )
+        paper = Settings(
+            width=15,
+            layers=5,
+            merge_width=48,
+            leaf_size=12,
+            training_leaf_size=12,
+            min_size=5,
+            batch_size=24,
+            rollouts=2,
+            steps=10000,
+            lr=6e-3,
+            rmsprop=True,
+            split_lr_factor=0.3,
+            balance=10.0,
+            warmup=0.1,
+        )
+        recipes = {}
+        for prefix, rule, merge, settings, sample in (
+            ("", nn.Binary, nn.Cycle, ours, None),
+            ("paper_", nn.Set2Set, nn.Product, paper, self.sample_test),
+        ):
+            # With no split to learn, the rollouts of one instance give way to more instances.
+            single = settings.updated(
+                batch_size=settings.batch_size * settings.rollouts, rollouts=1
+            )
+            recipes |= {
+                prefix[:-1] or "default": Recipe(rule, merge, settings, sample),
+                f"{prefix}no_regularizer": Recipe(rule, merge, settings.updated(balance=0), sample),
+                f"{prefix}random_split": Recipe(nn.RandomSplit, merge, single, sample),
+                f"{prefix}flat": Recipe(nn.NoSplit, merge, single, sample),
+            }
+        return recipes
+
+    def sample_test(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.random((size, 2))
+
+    def sample(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        kind, points = rng.random(), rng.random((size, 2))
+        if kind < 0.2:  # collinear and repeated points
+            return rng.integers(rng.integers(2, 13), size=(size, 2))
+        if kind < 0.24:
+            return rng.integers(40, size=(size, 1)) * rng.integers(-2, 3, size=2)
+        if kind < 0.32:
+            return rng.normal(size=(size, 2)) ** rng.choice([1, 3])
+        if kind < 0.4:
+            angle = 2 * np.pi * points[:, :1]
+            return np.hstack([np.cos(angle), np.sin(angle)]) * points[:, 1:] ** rng.uniform(
+                0.2, 0.5
+            )
+        if kind < 0.6:  # triangles, like the cells deep in a large tree
+            points = np.sort(points, 1)
+        if kind < 0.8:
+            points = (points * [1, 10 ** -rng.exponential(1)]) @ rng.normal(size=(2, 2))
+        return points
+
+    def validate(self, instance: Data) -> None:
+        if not len(instance.x):
+            raise ValueError("points is empty; a hull needs at least one point")
+
+    def elements(self, instance: Data) -> Elements:
+        points = instance.x.numpy()
+        rows = first_rows(points)
+        points = points if rows is None else points[rows]
+        if points.dtype.kind == "f":
+            # Scaling an axis by a power of two changes neither the hull nor any rounding.
+            half = np.array([axis.max() / 2 - axis.min() / 2 for axis in points.T])
+            exponent = np.frexp(half)[1]
+            points = np.ldexp(points, -exponent) if abs(exponent).max() > 8 else points
+        return Elements(points, rows)
+
+    def features(self, cells: nn.Cells) -> Tensor:
+        """Each point in the whitened cell, along and across the way to its farthest point."""
+        segments = cells.segments
+        x, y = cells.normalized.T.contiguous()
+        x = x * segments.spread((segments.mean(x * x) + 1e-30).rsqrt())
+        y = y - x * segments.spread(segments.mean(x * y))
+        y = (y * segments.spread((segments.mean(y * y) + 1e-24).rsqrt())).float()
+        x = x.float()
+        radius = (x * x + y * y).sqrt()
+        far = segments.argmax(radius)
+        length = radius[far] + 1e-12
+        cos, sin = segments.spread(x[far] / length), segments.spread(y[far] / length)
+        return nn.squash(nn.columns([x * cos + y * sin, y * cos - x * sin, radius]))
+
+    def pair_features(self, step: nn.Step) -> Tensor:
+        """The turn to each candidate and its distance, each against the other candidates'."""
+        segments = step.segments
+        ahead_x, ahead_y = (step.last - step.previous).T
+        ahead_y = ahead_y - ((ahead_x == 0) & (ahead_y == 0)).double()  # downwards at the start
+        ahead_x, ahead_y = segments.spread(ahead_x.contiguous()), segments.spread(ahead_y)
+        x, y = (step.candidate - segments.spread(step.last)).T
+        along, across = ahead_x * x + ahead_y * y, (ahead_x * y - ahead_y * x).abs_()
+        # Rises with the angle from 0 to 2 and, unlike atan2, ties exactly for collinear integers.
+        turn = across.div_(along.abs().add_(across))
+        turn = torch.where(along > 0, turn, 2 - turn).nan_to_num_(2.0)
+        distance = x.abs().add_(y.abs()).float()
+        reach = distance / segments.spread(segments.max(distance) + 1e-30)
+        return nn.columns([*nn.end_gaps(turn, segments), reach])
+
+    def target(self, instance: Data) -> np.ndarray:
+        return exact_hull(instance.x.numpy())
+
+    def cost(self, instance: Data, answer: Tensor) -> float:
+        return area(instance.x.numpy()[np.asarray(answer)])
+
+    def check(self, instance: Data, answer: Tensor) -> str | None:
+        return hull_problem(instance.x.numpy(), np.asarray(answer))
+
+    def baselines(self, tries: int) -> dict[str, Any]:
+        return {"Qhull": baselines.qhull, "smallest turn": baselines.smallest_turn}
+
+    def plot(self, solution: Solution, ax: "Axes") -> None:
+        points = solution.instance.x.numpy()
+        ring = points[np.append(solution.answer, solution.answer[0])]
+        cells = solution.tree.labels(min(solution.tree.depth, 3))
+        ax.scatter(*points.T, c=cells, s=4, cmap="tab10", alpha=0.6, linewidths=0)
+        ax.plot(*ring.T, "o-", color="black", markersize=3, linewidth=1)

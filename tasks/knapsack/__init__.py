@@ -1,0 +1,3 @@
+from .task import Knapsack
+
+__all__ = ["Knapsack"]

@@ -1,0 +1,157 @@
+"""The 0-1 knapsack, learnt from the packed value alone."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from numbers import Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from diconet_geo import Elements, Recipe, Settings, Solution, Task, nn
+
+from . import baselines
+from .loads import exact_sum, fits, integer_loads
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from diconet_geo.io import ReadOptions, Record
+
+
+class Knapsack(Task):
+    """The most valuable subset of `[n, 2]` rows of (value, weight) within `capacity`."""
+
+    name = "knapsack"
+    noun = "items"
+    graph = False
+    width = 2
+    maximize = True
+    arguments = ("capacity",)
+    weights = Path(__file__).parent / "weights"
+    column_names = (
+        ("value", "values", "profit", "profits", "price", "benefit", "utility", "val", "v", "p"),
+        ("weight", "weights", "size", "mass", "volume", "wt", "w"),
+    )
+
+    def recipes(self) -> dict[str, Recipe]:
+        settings = Settings(width=32, max_size=100, batch_size=32, steps=6000)
+        return {
+            "default": Recipe(nn.Budget, nn.Collect, settings),
+            "flat": Recipe(nn.Fill, nn.Collect, settings),
+        }
+
+    def sample_test(self, size: int, rng: np.random.Generator) -> Data:
+        items = torch.from_numpy(rng.random((size, 2)))
+        return Data(x=items, capacity=rng.uniform(0.2 * size, 0.3 * size))
+
+    def sample(self, size: int, rng: np.random.Generator) -> Data:
+        kind = rng.random()
+        if kind < 0.35:
+            return self.sample_test(size, rng)
+        weight, noise = rng.integers(1, 1001, (2, size))
+        if kind < 0.45:
+            value = noise
+        elif kind < 0.55:  # weakly correlated
+            value = np.maximum(weight + noise // 5 - 100, 1)
+        elif kind < 0.67:  # strongly correlated, either way round
+            value, weight = (weight + 100, weight) if kind < 0.64 else (weight, weight + 100)
+        else:  # nearly equal ratios, like the last levels of a large instance
+            weight = rng.random(size) ** rng.choice([0.5, 1])
+            value = weight * (1 + 10 ** rng.uniform(-4, -0.5) * rng.random(size))
+        capacity = max(weight.sum() * 10 ** rng.uniform(-1.7, -0.2), weight.min())
+        return Data(x=torch.from_numpy(np.stack([value, weight], 1)), capacity=capacity.item())
+
+    def validate(self, instance: Data) -> None:
+        capacity, weights = instance.capacity, instance.x.numpy()[:, 1]
+        if isinstance(capacity, bool) or not isinstance(capacity, Real):
+            raise TypeError(f"capacity must be a number, found {capacity!r}")
+        if not 0 <= instance.capacity < math.inf:
+            raise ValueError(f"capacity must be finite and not negative, found {capacity}")
+        if (weights < 0).any():
+            row = weights.argmin()
+            raise ValueError(f"weights must not be negative, found {weights[row]} in row {row}")
+
+    def elements(self, instance: Data) -> Elements:
+        items = instance.x.numpy()
+        rows, loads, budget = integer_loads(items, instance.capacity)
+        return Elements(items[rows, :1].astype(np.float64), rows, budget=budget, load=loads)
+
+    def features(self, cells: nn.Cells) -> Tensor:
+        """Each item against the capacity, and against the break: where denser items fill it."""
+        segments, spread = cells.segments, cells.segments.spread
+        share = (cells.load.double() / spread(cells.budget.clamp(min=1))).clamp(min=1e-15)
+        ratio = cells.values[:, 0].log() - share.log()
+        order = segments.descending(ratio - spread(segments.mean(ratio)))
+        filled = torch.cat([share.new_zeros(1), share[order].cumsum(0)])
+        empty = filled[segments.ptr[:-1]]
+
+        def slack(level: Tensor) -> tuple[Tensor, Tensor]:
+            """How many of the densest items fit under `level`, and the room they leave."""
+            count = torch.searchsorted(filled, level + 1e-11, right=True) - 1
+            return count, (level - filled[count]).clamp(min=0)
+
+        count, room = slack(empty + 1)
+        pivot = order[torch.minimum(count, segments.ptr[1:] - 1)]
+        place = torch.empty_like(order).scatter_(0, order, segments.ranges(segments.ptr[:-1]))
+        denser = place < spread(count)
+        edge = (ratio - spread(ratio[pivot])).clamp(-30, 30)
+        profit = share * edge.expm1()  # over what the break's ratio pays for this weight
+        room = spread(room) + 1e-6
+        left = torch.where(denser, room, slack(spread(empty) + 1 - share)[1] + 1e-6)
+        return nn.squash(
+            nn.columns(
+                [
+                    denser,
+                    edge,
+                    (1e4 * edge).asinh() / 4,
+                    (10 * profit / room).asinh() / 2,
+                    (left / room).log(),
+                    ((left + profit.clamp(max=0).abs()) / room).log(),
+                    (share / room).log() / 2,
+                    3 * share,
+                    (share + 1e-3).log() / 3,
+                    (place - spread(count)).double().asinh().clamp(-4, 4) / 2,
+                    3 * spread((count - segments.ptr[:-1] + 1).double().rsqrt()),
+                    (filled[place + 1] - spread(empty) + 1e-2).log(),
+                    (room + 1e-3).log() / 3,
+                    spread(segments.sizes.double().rsqrt()),
+                ]
+            )
+        )
+
+    def cost(self, instance: Data, answer: Tensor) -> float:
+        return exact_sum(instance.x.numpy()[np.asarray(answer), 0])
+
+    def training_costs(self, instances: Sequence[Data], answers: Sequence[Tensor]) -> list[float]:
+        """The packed value, as a share of all the items' value."""
+        values = [instance.x.numpy()[:, 0].clip(min=0) for instance in instances]
+        return [each[rows.numpy()].sum() / each.sum() for each, rows in zip(values, answers)]
+
+    def check(self, instance: Data, answer: Tensor) -> str | None:
+        items, rows = instance.x.numpy(), np.asarray(answer)
+        if len(rows) and (rows[0] < 0 or rows[-1] >= len(items) or (np.diff(rows) <= 0).any()):
+            return "the indices must be ascending rows of the input"
+        return None if fits(items[rows, 1], instance.capacity) else "the items exceed the capacity"
+
+    def refine(self, instance: Data, answer: Tensor) -> np.ndarray:
+        return baselines.exact_core(instance)
+
+    def baselines(self, tries: int) -> dict[str, Any]:
+        return {"greedy": partial(baselines.greedy, tries=tries), "HiGHS": baselines.optimum}
+
+    def read(self, path: Path, options: "ReadOptions") -> "list[Record]":
+        from .formats import read_benchmark
+
+        return read_benchmark(path, options) or super().read(path, options)
+
+    def plot(self, solution: Solution, ax: "Axes") -> None:
+        value, weight = solution.instance.x.numpy().T
+        ax.scatter(weight, value, s=10, color="0.75", label="left out")
+        ax.scatter(weight[solution.answer], value[solution.answer], s=10, label="packed")
+        ax.set(xlabel="weight", ylabel="value")
+        ax.legend(loc="lower right")

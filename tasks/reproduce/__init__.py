@@ -1,0 +1,1 @@
+"""The published tables and our own, trained and measured by one command."""

@@ -1,0 +1,3 @@
+from .task import Sorting
+
+__all__ = ["Sorting"]
