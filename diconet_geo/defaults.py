@@ -21,7 +21,8 @@ def recipes(task: "Task") -> dict[str, Recipe]:
     if not task.has("target"):
         if task.parts is None or not task.has("cost"):
             raise TypeError(
-                f"{task.name} must define target(instance), or both parts and cost(instance, labels)"
+                f"{task.name} must define target(instance), "
+                "or both parts and cost(instance, labels)"
             )
         return {"default": Recipe(nn.Parts, nn.Label, Settings(rounds=8, steps=600))}
 

@@ -1,17 +1,19 @@
 """A model's figures beside the untrained control and the classical baselines."""
 
+import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from torch_geometric.data import Data
 
 from .engine import Engine
-from .limits import LimitError, Limits
-from .solution import Solution
+from .limits import LimitError, Limits, whole_number
+from .seeding import Stream
 from .solving import judge, solve_all
-from .task import Task, as_answer
+from .task import Baseline, Task, as_answer
 
 #: A control may use this many times the trained model's pointer scores before it counts as failed.
 CONTROL_WORK = 10
@@ -39,99 +41,92 @@ def validate(engine: Engine, instances: Sequence[Data]) -> tuple[float, float]:
     """Return the share of correct answers (valid, and equal to any target) and the mean cost."""
     solutions, targets = solve_all(engine, instances), _targets(engine, instances)
     correct = [
-        solution.valid and (target is None or np.array_equal(solution.answer, target))
-        for solution, target in zip(solutions, targets or [None] * len(instances))
+        solution.valid and (targets is None or np.array_equal(solution.answer, targets[i]))
+        for i, solution in enumerate(solutions)
     ]
-    return float(np.mean(correct)), float(np.mean([solution.cost for solution in solutions]))
+    return _mean(correct), _mean(solution.cost for solution in solutions)
 
 
-def compare(
-    engine: Engine,
-    controls: Sequence[Engine],
-    instances: Sequence[Data],
-    samples: int,
-    seed: int,
-    refine: bool,
-    limits: Limits,
-) -> list[Row]:
-    """Return the rows for one set of instances."""
-    task, targets = engine.task, _targets(engine, instances)
-    shape = {"size": round(np.mean([each.num_nodes for each in instances]))}
+def generated(task: Task, sizes: Sequence[int], count: int, seed: int, limits: Limits) -> list[Any]:
+    """Return `count` test instances for each size."""
+    sets = []
+    for size in sizes:
+        limits.enforce("elements", whole_number("each size", size, 1))
+        rng = Stream.EVALUATION.rng(seed, size)
+        sets.append([task.sample_test(int(size), rng) for _ in range(count)])
+    return sets
 
-    def row(method: str, run: Callable[[], Sequence[Any]]) -> Row:
+
+class Comparison:
+    """Several methods on one set of instances."""
+
+    def __init__(
+        self, engine: Engine, instances: Sequence[Data], samples: int, seed: int, limits: Limits
+    ) -> None:
+        if not instances:
+            raise ValueError("the dataset must hold at least one instance, found none")
+        self.engine, self.task, self.instances = engine, engine.task, instances
+        self.samples, self.seed, self.limits = samples, seed, limits
+        self.targets = _targets(engine, instances)
+        self.most_work = 0
+
+    def rows(self, controls: Sequence[Engine], refine: bool) -> list[Row]:
+        rows = [self._network("diconet", self.engine, self.limits)]
+        work = min(self.limits.work, CONTROL_WORK * self.most_work + 10**5)
+        if refine:
+            rows.append(self._network("diconet, refined", self.engine, self.limits, refine))
+        limits = replace(self.limits, work=work)
+        if ranked := sorted((self._control(each, limits) for each in controls), key=self._badness):
+            for name, row in (("median", ranked[len(ranked) // 2]), ("best", ranked[0])):
+                rows.append(row | {"method": f"untrained ({name} of {len(ranked)})"})
+        baselines = self.task.baselines(self.samples)
+        return rows + [self._classical(name, method) for name, method in baselines.items()]
+
+    def _network(self, name: str, engine: Engine, limits: Limits, refine: bool = False) -> Row:
         began = time.perf_counter()
-        answers = run()
+        found = solve_all(engine, self.instances, self.samples, self.seed, refine, limits)
         seconds = time.perf_counter() - began
-        figures = _figures(task, instances, answers, targets)
-        return {
-            "method": method,
-            **shape,
-            "instances": len(instances),
-            **figures,
-            "seconds": seconds,
-        }
+        self.most_work = max(solution.stats.pointer_scores for solution in found)
+        row = self._row(name, [(s.answer, s.problem, s.cost) for s in found], seconds)
+        return row | {n: _mean(s.stats[n] for s in found) for n in ("depth", "pointer_scores")}
 
-    solved: list[Solution] = []
-
-    def trained() -> list[Solution]:
-        solved.extend(solve_all(engine, instances, samples, seed, False, limits))
-        return solved
-
-    rows = [row("diconet", trained)]
-    if refine:
-        rows.append(
-            row(
-                "diconet, refined",
-                lambda: solve_all(engine, instances, samples, seed, True, limits),
-            )
-        )
-    most = max(solution.stats.pointer_scores for solution in solved)
-    tight = Limits(**{**vars(limits), "work": min(limits.work, CONTROL_WORK * most + 10**5)})
-
-    def untrained(control: Engine) -> Row:
+    def _control(self, engine: Engine, limits: Limits) -> Row:
+        began = time.perf_counter()
         try:
-            return row("", lambda: solve_all(control, instances, samples, seed, False, tight))
-        except LimitError:
-            return {**row("", list), "cost": None, "valid": 0.0} | (
-                {"exact": 0.0} if targets else {}
-            )
+            return self._network("", engine, limits)
+        except LimitError as error:
+            failed = [(None, str(error), 0.0)] * len(self.instances)
+            return self._row("", failed, time.perf_counter() - began) | {"cost": None}
 
-    sense = -1 if task.maximize else 1
-    ranked = sorted(
-        map(untrained, controls),
-        key=lambda r: (-r.get("exact", r["valid"]), r["cost"] is None, sense * (r["cost"] or 0)),
-    )
-    if ranked:
-        rows.append({**ranked[len(ranked) // 2], "method": f"untrained (median of {len(ranked)})"})
-        rows.append({**ranked[0], "method": f"untrained (best of {len(ranked)})"})
-    for name, method in task.baselines(samples).items():
-        rows.append(row(name, lambda method=method: [method(each) for each in instances]))  # type: ignore[misc]
-    return rows
+    def _classical(self, name: str, method: Baseline) -> Row:
+        began = time.perf_counter()
+        answers = [as_answer(method(instance)).numpy() for instance in self.instances]
+        seconds = time.perf_counter() - began
+        judged = [(a, *judge(self.task, each, a)) for each, a in zip(self.instances, answers)]
+        return self._row(name, judged, seconds)
 
-
-def _figures(
-    task: Task, instances: Sequence[Data], answers: Sequence[Any], targets: list[np.ndarray] | None
-) -> Row:
-    if not answers:
-        return {}
-    extra: Row = {}
-    if isinstance(answers[0], Solution):
-        verdicts = [(solution.problem, solution.cost) for solution in answers]
-        extra = {
-            name: float(np.mean([s.stats[name] for s in answers]))
-            for name in ("depth", "pointer_scores")
+    def _row(
+        self, name: str, judged: Sequence[tuple[Any, str | None, float]], seconds: float
+    ) -> Row:
+        answers, problems, costs = zip(*judged)
+        row = {
+            "method": name,
+            "size": round(_mean(instance.num_nodes for instance in self.instances)),
+            "instances": len(answers),
+            "cost": _mean(costs),
+            "valid": _mean(problem is None for problem in problems),
         }
-        answers = [solution.answer for solution in answers]
-    else:
-        answers = [as_answer(answer).numpy() for answer in answers]
-        verdicts = [judge(task, *pair) for pair in zip(instances, answers)]
-    figures = {
-        "cost": float(np.mean([cost for _, cost in verdicts])),
-        "valid": float(np.mean([problem is None for problem, _ in verdicts])),
-    }
-    if targets:
-        figures["exact"] = float(np.mean([np.array_equal(*pair) for pair in zip(answers, targets)]))
-    return figures | extra
+        if self.targets is not None:
+            row["exact"] = _mean(map(np.array_equal, answers, self.targets))
+        return row | {"seconds": seconds}
+
+    def _badness(self, row: Row) -> tuple[float, float]:
+        cost = math.inf if row["cost"] is None else self.task.sense * row["cost"]
+        return -row["valid" if self.targets is None else "exact"], cost
+
+
+def _mean(values: Iterable[Any]) -> float:
+    return float(np.mean(list(values)))
 
 
 def _targets(engine: Engine, instances: Sequence[Data]) -> list[np.ndarray] | None:

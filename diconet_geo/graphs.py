@@ -24,9 +24,10 @@ def node_count(value: Any) -> int:
     """Return the number of vertices of a graph, without converting it."""
     if not isinstance(value, Data):
         return len(value) if isinstance(value, nx.Graph) else int(value.shape[0])
-    with warnings.catch_warnings():  # PyG warns when it counts from `edge_index`
-        warnings.simplefilter("ignore")
-        return int(value.num_nodes or 0)
+    if value.edge_index is None or {"num_nodes", "x", "pos"} & set(value.keys()):
+        return int(value.num_nodes or 0) if value.keys() else 0
+    ends = torch.as_tensor(value.edge_index)  # PyG would count the same way, with a warning
+    return int(ends.max()) + 1 if ends.numel() else 0
 
 
 def as_graph(value: Any, attributes: bool = True, limits: Limits | None = None) -> Data:
@@ -128,7 +129,7 @@ def _from_data(data: Data, n: int) -> tuple[np.ndarray, dict[str, Any]]:
     found = {name: getattr(data, name, None) for name in ("nodes", "edge_attr")}
     found["x"] = data.pos if data.x is None else data.x
     # `weight` is where PyG's `from_networkx` puts them.
-    found["edge_weight"] = data["weight"] if "weight" in data else data.edge_weight
+    found["edge_weight"] = getattr(data, "weight", data.edge_weight)
     return ends.reshape(2, -1).astype(np.int64), found
 
 

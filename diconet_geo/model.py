@@ -10,14 +10,14 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from . import storage
+from . import pretrained, storage
 from .engine import Engine
-from .evaluation import Report, compare
+from .evaluation import Comparison, Report, generated
 from .instances import as_instances
 from .limits import Limits, whole_number
 from .nn.merge import Builder
-from .registry import get_task, task_names
-from .seeding import Stream, seeded
+from .registry import get_task
+from .seeding import seeded
 from .solution import Solution
 from .solving import solve_all
 from .task import Task
@@ -179,20 +179,14 @@ class DiCoNet(nn.Module):
             raise ValueError("give either a dataset or sizes, found both")
         sets = [data]
         if data is None:
-            sets, count = [], whole_number("instances", instances, 1)
-            for size in (
-                (self.settings.max_size, 4 * self.settings.max_size) if sizes is None else sizes
-            ):
-                bounds.enforce("elements", whole_number("each size", size, 1))
-                rng = Stream.EVALUATION.rng(seed, size)
-                sets.append([task.sample_test(int(size), rng) for _ in range(count)])
+            sizes = [self.settings.max_size, 4 * self.settings.max_size] if sizes is None else sizes
+            sets = generated(task, sizes, whole_number("instances", instances, 1), seed, bounds)
         seeds = range(whole_number("controls", controls, 0))
         untrained = [self._build(each).to(self.device).eval() for each in seeds]
         report = Report()
         for inputs in sets:
-            if not (batch := list(as_instances(task, inputs, arguments, bounds))):
-                raise ValueError("the dataset must hold at least one instance, found none")
-            report += compare(self.engine, untrained, batch, samples, seed, refine, bounds)
+            batch = list(as_instances(task, inputs, arguments, bounds))
+            report += Comparison(self.engine, batch, samples, seed, bounds).rows(untrained, refine)
         return report
 
     def save_pretrained(self, path: str | os.PathLike[str]) -> None:
@@ -214,42 +208,13 @@ class DiCoNet(nn.Module):
         A user's own `task`, `split` and `merge` must be passed again: no code is loaded from a
         folder. `recipe` chooses among shipped models; `settings` replace saved ones.
         """
-        folder = storage.locate(path, recipe)
+        folder = pretrained.locate(path, recipe)
         config, tensors = storage.load(folder)
-        model = cls._from_config(config, folder, task, split, merge, settings)
-        if recipe not in (None, model.recipe):
-            raise ValueError(f"{folder} holds the recipe {model.recipe!r}, not {recipe!r}")
+        own = pretrained.task_for(config, folder, {"task": task, "split": split, "merge": merge})
+        if recipe not in (None, config["recipe"]):
+            raise ValueError(f"{folder} holds the recipe {config['recipe']!r}, not {recipe!r}")
+        model = cls(own, config["recipe"], split, merge, **config["settings"] | settings)
         storage.restore(model.engine, tensors, folder)
-        return model
-
-    @classmethod
-    def _from_config(
-        cls,
-        config: dict[str, Any],
-        folder: Path,
-        task: str | Task | type[Task] | None,
-        split: Builder | None,
-        merge: Builder | None,
-        settings: dict[str, Any],
-    ) -> Self:
-        if task is None and config["task"] in task_names():
-            task = get_task(config["task"])
-            task = task if type(task).__name__ == config.get("task_class") else None
-        given = {"task": task, "split": split, "merge": merge}
-        saved = {**config, "task": config.get("task_class", config["task"])}
-        missing = [f"{part}={saved[part]}" for part in given if saved.get(part) and not given[part]]
-        if missing or task is None:
-            raise ValueError(f"{folder} was made with your own classes: pass {', '.join(missing)}")
-        task = get_task(task)
-        if task.name != config["task"]:
-            raise ValueError(f"{folder} holds a model for {config['task']}, not for {task.name}")
-        try:
-            recipe = task.recipes().get(config["recipe"])
-            if recipe is not None:
-                recipe.settings.updated(**config["settings"])
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"the config in {folder} is refused: {error}") from None
-        model = cls(task, config["recipe"], split, merge, **config["settings"] | settings)
         model.runs = config["training"]
         return model
 
@@ -273,8 +238,8 @@ class DiCoNet(nn.Module):
         solutions = solve_all(self.engine, instances, int(samples), int(seed), refine, bounds)
         if problems := [solution.problem for solution in solutions if not solution.valid]:
             warnings.warn(
-                f"{len(problems)} of {len(solutions)} answers failed the check of {self.task.name}: "
-                f"{problems[0]}; refine=True adds a classical finish",
+                f"{len(problems)} of {len(solutions)} answers failed the check of "
+                f"{self.task.name}: {problems[0]}; refine=True adds a classical finish",
                 stacklevel=3,
             )
         return solutions

@@ -43,6 +43,7 @@ class Settings:
     standardize: bool = True
     balance: float = 0.0
     work: float = 0.0
+    entropy: float = 0.0
     warmup: float = 0.0
     quantize: float = 0.3
 

@@ -91,7 +91,8 @@ def _attempt(
         span, rows = slice(first, first + len(seen[i])), seen[i].rows
         local = order[span] - first
         local = local if rows is None else rows[local]
-        tree = PartitionTree(instances[i].num_nodes, local, cut[span], reach[order[span]])
+        size = len(local) if rows is None else instances[i].num_nodes
+        tree = PartitionTree(size, local, cut[span], reach[order[span]])
         attempts.append(_Attempt(answer, tree, *counts))
         first = span.stop
     return attempts
@@ -109,10 +110,9 @@ def judge(task: Task, instance: Data, answer: np.ndarray) -> tuple[str | None, f
 
 def _best(engine: Engine, instance: Data, attempts: list[_Attempt], refine: bool) -> Solution:
     task = engine.task
-    sense = 0 if not task.has("cost") else -1 if task.maximize else 1
 
     def badness(verdict: tuple[str | None, float]) -> tuple[bool, float]:
-        return verdict[0] is not None, sense * verdict[1]
+        return verdict[0] is not None, task.sense * verdict[1]
 
     verdicts = [judge(task, instance, attempt.answer) for attempt in attempts]
     verdict, best = min(zip(verdicts, attempts), key=lambda pair: badness(pair[0]))

@@ -12,32 +12,13 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from .files import write_atomically
-from .registry import get_task, task_names
+from .settings import Settings
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 #: The new config waits under this name while the weights are replaced.
 _STAGED = ".config.staged.json"
 _FIELDS: dict[str, Any] = {"task": str, "recipe": str, "settings": dict, "training": list}
-
-
-def locate(path: str | os.PathLike[str], recipe: str | None) -> Path:
-    """Return the folder of a model: a task's bare name stands for its shipped weights."""
-    if not (isinstance(path, str) and path in task_names()):
-        if not Path(path).is_dir():
-            raise ValueError(
-                f"{os.fspath(path)!r} is neither a folder nor one of {', '.join(task_names())}"
-            )
-        return Path(path)
-    task = get_task(path)
-    shipped = [name for name in task.recipes() if task.weights and (task.weights / name).is_dir()]
-    recipe = recipe or next(iter(task.recipes()))
-    if task.weights is None or recipe not in shipped:
-        raise ValueError(
-            f"{path} ships no weights for the recipe {recipe!r} (only: {', '.join(shipped)}); "
-            f"make some with: diconet train {path} --recipe {recipe} --out DIR"
-        )
-    return task.weights / recipe
 
 
 def save(folder: Path, config: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
@@ -85,6 +66,10 @@ def parse_config(text: str | bytes, path: Path) -> dict[str, Any]:
     for name, kind in _FIELDS.items():
         if not isinstance(config.get(name), kind):
             raise ValueError(f"{path} is damaged: {name!r} must be a {kind.__name__}")
+    try:
+        Settings().updated(**config["settings"])
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{path} is refused: {error}") from None
     return config
 
 

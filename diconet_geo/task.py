@@ -90,8 +90,7 @@ class Task:
         def random_parts(instance: Data) -> np.ndarray:
             rng, parts = np.random.default_rng(0), self.elements(instance).budget
             drawn = [rng.permutation(instance.num_nodes) % parts for _ in range(tries)]
-            best = max if self.maximize else min
-            return best(drawn, key=lambda labels: self.checked_cost(instance, labels))
+            return min(drawn, key=lambda labels: self.sense * self.checked_cost(instance, labels))
 
         return {"random": random_parts}
 
@@ -169,15 +168,21 @@ class Task:
         missing = {name: 2 for name in self.arguments if name not in given}
         return as_instance(self, sample, missing, Limits())
 
+    @property
+    def sense(self) -> int:
+        """The factor that turns `cost` into something to minimise; 0 if the task defines none."""
+        return 0 if not self.has("cost") else -1 if self.maximize else 1
+
     def has(self, hook: str) -> bool:
         """Return whether this task defines `hook` itself."""
         return getattr(type(self), hook) is not getattr(Task, hook)
 
     def checked_cost(self, instance: Data, answer: Any) -> float:
-        """Return `cost` as a float, or say what to change."""
+        """Return `cost` as a Python number, or say what to change."""
         cost = self.cost(instance, as_answer(answer))
         try:
-            number = float(cost.item() if hasattr(cost, "item") else cost)
+            number = cost.item() if hasattr(cost, "item") else cost
+            number = int(number) if isinstance(number, int) else float(number)
         except (TypeError, ValueError, RuntimeError):
             found = f"shape {list(cost.shape)}" if hasattr(cost, "shape") else repr(cost)
             raise TypeError(f"{self.name}.cost must return one number, found {found}") from None

@@ -103,17 +103,11 @@ def _find_start(
     asked = {naming.plain(str(name)) for name in naming.requested(options.columns)}
     asked = {name for name in asked if not name.isdigit()}
     first = next((i for i, row in enumerate(rows) if len(row) > 1), 0)
-    for i, row in enumerate(rows[: first + 3]):
-        below = {cell for each in rows[i + 1 :] for cell in each}
-        if (asked and asked <= set(map(naming.plain, row))) or (
-            _end_columns(row)
-            and not below & {*row}
-            and (
-                i == first
-                or grid.lines[i] > grid.lines[i - 1] + 1
-                or tuple(map(naming.plain, row[:2])) in _ENDS
-            )
-        ):
+    for i, row in enumerate(rows[: first + 3]):  # a title may have several cells too
+        named = asked and asked <= set(map(naming.plain, row))
+        # `node1,node2` further down is more likely an edge than a header under a title.
+        usual = _end_columns(row) and (i == first or not any(map(str.isdigit, "".join(row))))
+        if named or (usual and not any({*row} & {*each} for each in rows[i + 1 :])):
             return i + 1, row, []
     row, below = rows[first], {cell for each in rows[first + 1 :] for cell in each}
     numbered = below and all(map(numbers.is_number, below)) and not any(map(numbers.is_number, row))
@@ -144,7 +138,7 @@ def _declared_vertices(
     options.limits.enforce("elements", n)
     if not options.header and path.suffix.lower() != ".col":
         raise ValueError(
-            f"line {grid.lines[0]}: '{' '.join(rows[0])}' may be the numbers of vertices and edges, "
-            "or an edge; say which with --header or --no-header"
+            f"line {grid.lines[0]}: '{' '.join(rows[0])}' may be the numbers of vertices and "
+            "edges, or an edge; say which with --header or --no-header"
         )
     return [str(v) for v in range(low, n + low)]

@@ -84,7 +84,7 @@ def _mostly_numbers(rows: list[list[str]], column: int) -> bool:
 
 
 def _is_numbered_header(grid: Grid, start: int) -> bool:
-    """Return whether the row is pandas' default header `,0,1`; without its index it is ambiguous."""
+    """Return whether the row is pandas' default header `,0,1`; a bare `0,1` is ambiguous."""
     row, below = grid.rows[start], grid.rows[start + 1 : start + _SNIFFED]
     if len(row) > 1 and row == ["", *map(str, range(len(row) - 1))]:
         return True

@@ -53,7 +53,8 @@ def parse_plain(cells: Sequence[str]) -> np.ndarray | None:
 
 def decimal_mark(cells: Iterable[tuple[int, str]], delimiter: str | None) -> str:
     """Return the decimal mark of the (line, cell) pairs; `1,234` alone is refused as ambiguous."""
-    votes, unclear, whole = {".": 0, ",": 0}, {}, False
+    votes, whole = {".": 0, ",": 0}, False
+    unclear: dict[str, tuple[int, str]] = {}
     for line, cell in cells:
         readings = [mark for mark in votes if _NUMBER[mark].fullmatch(cell.strip())]
         marks = [mark for mark in votes if mark in cell]

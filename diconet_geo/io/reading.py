@@ -49,7 +49,7 @@ def read(
 
 
 def files_in(paths: Sequence[Path]) -> list[Path]:
-    """Return the files that `paths` name; a folder stands for its own files, not its subfolders'."""
+    """Return the files that `paths` name; subfolders are not entered."""
     files = []
     for path in paths:
         if not path.exists():

@@ -95,8 +95,8 @@ class Overshoot(Binary):
     elements, so no cell is given more leaves than it has distinct elements.
     """
 
-    #: Leaves beyond the budget, at most: the merge's neighbour search is quadratic in them.
-    SPARE = 4096
+    #: Spare leaves stop at this many in all: the merge's neighbour search is quadratic in them.
+    MOST_LEAVES = 4096
 
     def start(self, roots: Cells, run: Run) -> Tensor:
         factor = torch.full_like(roots.budget, self.settings.overshoot)
@@ -104,7 +104,7 @@ class Overshoot(Binary):
             factor = (factor >> roots.batch.salt % self.settings.overshoot.bit_length()).clamp(
                 min=1
             )
-        leaves = torch.minimum(roots.budget * factor, roots.budget + self.SPARE)
+        leaves = (roots.budget * factor).clamp(max=self.MOST_LEAVES).clamp(min=roots.budget)
         return torch.minimum(leaves, roots.segments.sum(roots.load))
 
     def divides(self, sizes: Tensor, budget: Tensor, run: Run) -> Tensor:
@@ -182,8 +182,12 @@ def _one_sided(side: Tensor, segments: Segments) -> Tensor:
 
 
 def _above_median(scores: Tensor, segments: Segments) -> Tensor:
-    """Return sides `[M]` cut at each group's median, with equal scores on one side."""
+    """Return sides `[M]` cut just beside each group's median.
+
+    The margin keeps nearly equal scores together, since rounding may have misordered them.
+    """
     median = scores[segments.descending(scores)[segments.ptr[:-1] + segments.sizes // 2]]
-    below_top = segments.spread(median < segments.max(scores))
-    median = segments.spread(median)
-    return torch.where(below_top, scores > median, scores >= median)
+    low, high = segments.min(scores), segments.max(scores)
+    margin = (high - low) / 256
+    threshold = torch.where(high - median > median - low, median + margin, median - margin)
+    return scores > segments.spread(torch.where(threshold < high, threshold, low))

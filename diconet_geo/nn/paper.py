@@ -118,7 +118,7 @@ class Product(Merge):
         return Answers(survivors[answers.ranges(instances.ptr[:-1])], answers)
 
     def _encode(self, x: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the keys `[C, 2 L + 1, H]`, the end's last, and the first state `[1, C, H]` (3.8)."""
+        """Return keys `[C, 2 L + 1, H]`, the end's last, and the first state `[1, C, H]` (3.8)."""
         cells, lengths = len(x), sizes.view(-1)
         used = lengths.nonzero().view(-1)
         embedded = self.embed(x.reshape(2 * cells, -1, x.shape[2])[used])
@@ -129,7 +129,7 @@ class Product(Merge):
         return keys, self.start(final.view(1, cells, -1)).tanh()
 
     def _attend(self, fed: Tensor, keys: Tensor, state: Tensor) -> Tensor:
-        """Return the scores `[C, S + 1, 2 L + 1]` (3.9) before and after each of `fed` `[C, S, d]`."""
+        """Return scores `[C, S + 1, 2 L + 1]` (3.9): at first, and after each `fed` point."""
         states = self.decoder(self.embed(nn.functional.pad(fed, (0, 0, 1, 0))), state)[0]
         return self.query(states) @ keys.transpose(1, 2) * (3 * self.log_gain).exp()
 

@@ -113,7 +113,7 @@ class Select(Merge):
                     scale[live.cell],
                 )
                 scores = self._relate(Step(candidate, segments, *frame), live, step, run)
-            attention = keys.index_select(0, slots) * segments.spread(live.state)
+            attention = keys.index_select(0, slots).mul_(segments.spread(live.state))
             scores = scores + attention.sum(1) / keys.shape[1]
 
             # Only the root may come out empty, so that every inner cell has a candidate.

@@ -100,7 +100,7 @@ class Checkpoint:
 
 def moments_of(module: nn.Module, optimizers: list[torch.optim.Optimizer]) -> dict[str, Tensor]:
     """Return the optimisers' state, keyed `parameter/entry`."""
-    names = {parameter: name for name, parameter in module.named_parameters()}
+    names: dict[Tensor, str] = {parameter: name for name, parameter in module.named_parameters()}
     return {
         f"{names[parameter]}/{entry}": value
         for optimizer in optimizers

@@ -87,8 +87,8 @@ class Trainer:
                     skipped = 0 if applied else skipped + 1
                     if skipped == PATIENCE:
                         raise ValueError(
-                            f"the loss or its gradient was not finite for {PATIENCE} steps in a row, "
-                            "which were skipped; lower lr, or check the features and the network"
+                            f"the loss or its gradient was not finite for {PATIENCE} steps in a "
+                            "row; lower lr, or check the features and the network"
                         )
                     progress = min(plan.progress(state.step, state.seconds), 1.0)
                     if self.validation and int(progress * VALIDATIONS) > state.validations:
@@ -147,8 +147,7 @@ class Trainer:
         engine, state = self.engine, self.state
         with _mode(engine, False):
             correct, cost = validate(engine, self.validation)
-        sense = 0 if not engine.task.has("cost") else -1 if engine.task.maximize else 1
-        score = [-correct, sense * cost]
+        score = [-correct, engine.task.sense * cost]
         if self.keep_best and (state.best_score is None or score <= state.best_score):
             state.best_score = score
             state.best = {name: x.detach().clone() for name, x in engine.state_dict().items()}

@@ -68,6 +68,7 @@ def objective(engine: Engine, instances: Sequence[Data], progress: float = 1.0) 
     penalty = (-cost if task.maximize and not taught else cost) + settings.work * work
     balance = (run.variance / run.splits.clamp(min=1)).mean()
     assert chooser.log_prob is not None
+    penalty = penalty + settings.entropy * chooser.log_prob.detach()
     advantage = advantages(penalty.view(-1, rollouts), settings.standardize).view(-1).float()
     loss = run.nll.mean() + (advantage * chooser.log_prob).mean() - settings.balance * balance
     if not loss.requires_grad and torch.is_grad_enabled():  # no cell was large enough to split

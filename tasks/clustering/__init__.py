@@ -1,3 +1,4 @@
+from .estimator import DiCoNetClustering
 from .task import Clustering
 
-__all__ = ["Clustering"]
+__all__ = ["Clustering", "DiCoNetClustering"]

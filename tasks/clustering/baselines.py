@@ -1,6 +1,6 @@
 """Classical clusterings, for comparison and for `refine`."""
 
-import warnings
+import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,16 @@ from torch_geometric.data import Data
 from diconet_geo.arrays import shifted
 
 
+def rescaled(points: np.ndarray) -> tuple[np.ndarray, int]:
+    """Return `points / 2^e` and `e`, such that squares neither overflow nor vanish."""
+    exponent = math.frexp(max(points.max().item(), -points.min().item()))[1]
+    return (np.ldexp(points, -exponent), exponent) if abs(exponent) > 100 else (points, 0)
+
+
+def _points(instance: Data) -> np.ndarray:
+    return shifted(rescaled(instance.x.numpy())[0])
+
+
 def centers_of(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Return each label's mean `[labels.max() + 1, d]`."""
     sums = np.stack([np.bincount(labels, column) for column in points.T], 1)
@@ -17,22 +27,20 @@ def centers_of(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def _labels(estimator: Any, points: np.ndarray) -> np.ndarray:
-    with warnings.catch_warnings():  # about repeated points, which the task has reported already
-        warnings.simplefilter("ignore")
-        return np.unique(estimator.fit(points).labels_, return_inverse=True)[1]
+    return np.unique(estimator.fit(points).labels_, return_inverse=True)[1]
 
 
 def kmeans(instance: Data, tries: int = 10) -> np.ndarray:
-    return _labels(KMeans(instance.k, n_init=tries, random_state=0), shifted(instance.x.numpy()))
+    return _labels(KMeans(instance.k, n_init=tries, random_state=0), _points(instance))
 
 
 def bisecting(instance: Data) -> np.ndarray:
-    return _labels(BisectingKMeans(instance.k, random_state=0), shifted(instance.x.numpy()))
+    return _labels(BisectingKMeans(instance.k, random_state=0), _points(instance))
 
 
 def recursive_lloyd(instance: Data) -> np.ndarray:
     """The paper's baseline: 2-means on every cell, level by level, until there are `k` cells."""
-    points = shifted(instance.x.numpy())
+    points = _points(instance)
     labels, queue = np.zeros(len(points), np.int64), [np.arange(len(points))]
     while queue and labels.max() + 1 < instance.k:
         rows = queue.pop(0)
@@ -45,6 +53,6 @@ def recursive_lloyd(instance: Data) -> np.ndarray:
 
 def lloyd(instance: Data, labels: np.ndarray) -> np.ndarray:
     """Lloyd's steps from the centres of `labels`, until they settle."""
-    points = shifted(instance.x.numpy())
+    points = _points(instance)
     centers = centers_of(points, labels)
     return _labels(KMeans(len(centers), init=centers, n_init=1, tol=1e-6), points)

@@ -20,7 +20,7 @@ def cloud(n: int, d: int, k: int, rng: np.random.Generator) -> np.ndarray:
     """No clusters at all: a few long axes and uneven tails, as in natural signals."""
     axes = np.arange(1, d + 1) ** -rng.uniform(0.5, 1.6)
     points = rng.normal(size=(n, d)) * rng.lognormal(sigma=rng.uniform(0, 0.7), size=(n, 1))
-    points[:, 0] = rng.uniform(1, 12) * rng.beta(*rng.uniform(0.7, 4, 2), size=n)
+    points[:, 0] = rng.uniform(1, 12) * rng.beta(rng.uniform(0.7, 4), rng.uniform(0.7, 4), n)
     return points * axes
 
 

@@ -31,7 +31,7 @@ class Clustering(Task):
 
     def recipes(self) -> dict[str, Recipe]:
         settings = Settings(
-            layers=1, merge_width=32, rounds=3, min_size=40, max_size=240, batch_size=12, steps=3000
+            layers=1, merge_width=32, rounds=3, min_size=40, max_size=240, batch_size=12, steps=900
         )
         return {
             "default": Recipe(nn.Overshoot, nn.Fuse, settings),
@@ -64,9 +64,7 @@ class Clustering(Task):
                 "so there are as many clusters",
                 stacklevel=2,
             )
-        if points.dtype.kind == "f":  # squares must neither overflow nor vanish
-            points = np.ldexp(points, -np.frexp(max(points.max(), -points.min()))[1])
-        return Elements(points, budget=instance.k, load=distinct)
+        return Elements(baselines.rescaled(points)[0], budget=instance.k, load=distinct)
 
     def features(self, cells: nn.Cells) -> Tensor:
         """Each point's distance from its cell's mean, and the cell's size."""
@@ -89,9 +87,11 @@ class Clustering(Task):
         return torch.cat([own, segments.spread(per_cell)], 1)
 
     def cost(self, instance: Data, answer: Tensor) -> float:
-        points, labels = shifted(instance.x.numpy()), np.asarray(answer)
+        (points, exponent), labels = baselines.rescaled(instance.x.numpy()), np.asarray(answer)
+        points = shifted(points)
+        scatter = np.square(points - baselines.centers_of(points, labels)[labels]).sum()
         with np.errstate(over="ignore"):
-            return float(np.square(points - baselines.centers_of(points, labels)[labels]).sum())
+            return float(np.ldexp(scatter, 2 * exponent))
 
     def check(self, instance: Data, answer: Tensor) -> str | None:
         if problem := super().check(instance, answer):

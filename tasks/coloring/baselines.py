@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Iterable
+from itertools import pairwise
 
 import numpy as np
 from torch_geometric.data import Data
@@ -13,7 +14,7 @@ Method = Callable[[Neighbors, np.ndarray], np.ndarray]
 def neighbors_of(graph: Data) -> Neighbors:
     source, target = graph.edge_index.numpy()
     bounds = np.searchsorted(source, np.arange(graph.num_nodes + 1))
-    return [target[start:end] for start, end in zip(bounds, bounds[1:])]
+    return [target[start:end] for start, end in pairwise(bounds)]
 
 
 def first_fit(neighbors: Neighbors, order: Iterable[int]) -> np.ndarray:
@@ -25,7 +26,7 @@ def first_fit(neighbors: Neighbors, order: Iterable[int]) -> np.ndarray:
 
 
 def largest_first(neighbors: Neighbors, ties: np.ndarray) -> np.ndarray:
-    return first_fit(neighbors, np.lexsort((ties, [-len(each) for each in neighbors])))
+    return first_fit(neighbors, np.lexsort((ties, np.array([-len(each) for each in neighbors]))))
 
 
 def dsatur(neighbors: Neighbors, ties: np.ndarray) -> np.ndarray:

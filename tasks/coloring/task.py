@@ -23,7 +23,16 @@ class Coloring(Task):
     weights = Path(__file__).parent / "weights"
 
     def recipes(self) -> dict[str, Recipe]:
-        settings = Settings(width=32, min_size=30, max_size=100, steps=2500, temperature=0.5)
+        settings = Settings(
+            width=32,
+            min_size=70,
+            max_size=100,
+            steps=1000,
+            lr=1e-2,
+            standardize=False,
+            entropy=0.004,
+            temperature=0.5,
+        )
         return {"default": Recipe(nn.IndependentSet, nn.Label, settings)}
 
     def sample(self, size: int, rng: np.random.Generator) -> Data:
@@ -52,12 +61,9 @@ class Coloring(Task):
         return len(np.unique(np.asarray(answer)))
 
     def training_costs(self, instances: Sequence[Data], answers: Sequence[Tensor]) -> list[float]:
-        """The colours, plus a fraction that is smaller the emptier the last ones are."""
-        costs = []
-        for answer in answers:
-            sizes = np.bincount(np.asarray(answer))
-            costs.append(len(sizes) + (sizes[-1] + 0.25 * sizes[-3:].sum()) / sizes.mean() / 2)
-        return costs
+        """The colours, and to break ties a small fraction for the size of the last one."""
+        sizes = [np.bincount(answer) for answer in answers]
+        return [len(each) + 0.25 * each[-1] / each.mean() for each in sizes]
 
     def check(self, instance: Data, answer: Tensor) -> str | None:
         colors, (u, v) = np.asarray(answer), instance.edge_index.numpy()

@@ -1,6 +1,7 @@
 """Exact plane geometry, for targets, the check and `refine`. The network never calls it."""
 
 from fractions import Fraction
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -65,13 +66,16 @@ def _chain(points: np.ndarray, rows: np.ndarray) -> list[int]:
 
 def hull_problem(points: np.ndarray, rows: np.ndarray) -> str | None:
     """Return why `rows` is not the hull of `points`, or `None` if it is."""
-    if not len(rows) or rows.min() < 0 or rows.max() >= len(points):
+    listed = rows.tolist()
+    if not listed or min(listed) < 0 or max(listed) >= len(points):
         return "the vertices must be rows of the input"
     ring = points[rows].tolist()
     top = ring.index(max(ring))
     lower, upper = ring[: top + 1], [ring[0], *ring[: top - 1 : -1]] if top else ring
-    if any(a >= b for chain in (lower, upper) for a, b in zip(chain, chain[1:])):
+    if any(a >= b for chain in (lower, upper) for a, b in pairwise(chain)):
         return "the vertices do not go once around from the lowest (x, y)"
+    if _clearly_encloses(points, listed):
+        return None
     if len(ring) > 2 and any(_turn(ring[i - 2], ring[i - 1], c) <= 0 for i, c in enumerate(ring)):
         return "the polygon is not strictly convex and counter-clockwise"
 
@@ -89,6 +93,19 @@ def hull_problem(points: np.ndarray, rows: np.ndarray) -> str | None:
             start, end = corners.take(edge, 0), corners.take(edge + 1, 0)
             outside |= turns(start, end, points) == -inward
     return f"point {outside.argmax()} lies outside the polygon" if outside.any() else None
+
+
+def _clearly_encloses(points: np.ndarray, rows: list[int]) -> bool:
+    """A short cut for small inputs: is every other point surely left of every edge?"""
+    if len(rows) < 3 or points.dtype.kind != "f" or len(rows) * len(points) > 4096:
+        return False
+    ring = points[[*rows, rows[0]]]
+    with np.errstate(all="ignore"):
+        edge, start = ring[1:] - ring[:-1], ring[:-1]
+        left = edge[:, :1] * (points[:, 1] - start[:, 1:])
+        right = edge[:, 1:] * (points[:, 0] - start[:, :1])
+        inside = left - right > _ROUNDING * (np.abs(left) + np.abs(right)) + _UNDERFLOW
+    return np.count_nonzero(inside) == len(rows) * (len(points) - 2)
 
 
 def area(ring: np.ndarray) -> float:

@@ -1,5 +1,6 @@
 """The planar convex hull, learnt from input-output pairs."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -39,7 +40,7 @@ class ConvexHull(Task):
             training_leaf_size=16,
             min_size=3,
             rollouts=4,
-            steps=1200,
+            steps=700,
             lr=1e-2,
             balance=5.0,
             work=1.0,
@@ -60,7 +61,7 @@ class ConvexHull(Task):
             balance=10.0,
             warmup=0.1,
         )
-        recipes = {}
+        recipes: dict[str, Recipe] = {}
         for prefix, rule, merge, settings, sample in (
             ("", nn.Binary, nn.Cycle, ours, None),
             ("paper_", nn.Set2Set, nn.Product, paper, self.sample_test),
@@ -109,9 +110,8 @@ class ConvexHull(Task):
         points = points if rows is None else points[rows]
         if points.dtype.kind == "f":
             # Scaling an axis by a power of two changes neither the hull nor any rounding.
-            half = np.array([axis.max() / 2 - axis.min() / 2 for axis in points.T])
-            exponent = np.frexp(half)[1]
-            points = np.ldexp(points, -exponent) if abs(exponent).max() > 8 else points
+            shifts = [-math.frexp(axis.max() / 2 - axis.min() / 2)[1] for axis in points.T]
+            points = np.ldexp(points, shifts) if max(map(abs, shifts)) > 8 else points
         return Elements(points, rows)
 
     def features(self, cells: nn.Cells) -> Tensor:
@@ -159,5 +159,5 @@ class ConvexHull(Task):
         points = solution.instance.x.numpy()
         ring = points[np.append(solution.answer, solution.answer[0])]
         cells = solution.tree.labels(min(solution.tree.depth, 3))
-        ax.scatter(*points.T, c=cells, s=4, cmap="tab10", alpha=0.6, linewidths=0)
+        ax.scatter(points[:, 0], points[:, 1], c=cells, s=4, cmap="tab10", alpha=0.6, linewidths=0)
         ax.plot(*ring.T, "o-", color="black", markersize=3, linewidth=1)

@@ -7,8 +7,7 @@ import torch
 from torch_geometric.data import Data
 
 from diconet_geo.arrays import as_matrix
-from diconet_geo.io import ReadOptions, Record, read_text
-from diconet_geo.io.numbers import parse
+from diconet_geo.io import ReadOptions, Record, parse_number, read_text
 
 Line = tuple[int, list[str]]
 
@@ -30,7 +29,7 @@ def read_benchmark(path: Path, options: ReadOptions) -> list[Record]:
 
     count = 2 if [len(fields) for _, fields in lines[:3]] in ([1, 1, 2], [1, 1]) else 1
     sizes, items = [field for _, fields in lines[:count] for field in fields], lines[count:]
-    if len(sizes) != 2 or not sizes[0].isdecimal() or parse(sizes[1], ".") is None:
+    if len(sizes) != 2 or not sizes[0].isdecimal() or parse_number(sizes[1], ".") is None:
         return []
     n = int(sizes[0])
     if items and len(items) == n + 1 and len(items[-1][1]) == n and {*items[-1][1]} <= {"0", "1"}:
@@ -39,8 +38,8 @@ def read_benchmark(path: Path, options: ReadOptions) -> list[Record]:
         if len(items) != n:
             return []
         raise ValueError(
-            f"line {lines[0][0]}: '{' '.join(sizes)}' may be the count and the capacity, or an item; "
-            "leave out --capacity for the former, or pass --no-header for the latter"
+            f"line {lines[0][0]}: '{' '.join(sizes)}' may be the count and the capacity, or an "
+            "item; leave out --capacity for the former, or pass --no-header for the latter"
         )
     return [_instance(lines[0][0], n, (lines[count - 1][0], sizes[1]), items, options)]
 
@@ -69,7 +68,7 @@ def _instance(
         )
     rows = []
     for number, fields in [(capacity[0], [capacity[1], "0"]), *items]:
-        rows.append([None if "," in field else parse(field, ".") for field in fields])
+        rows.append([None if "," in field else parse_number(field, ".") for field in fields])
         if len(fields) != 2 or None in rows[-1]:
             raise ValueError(
                 f"line {number}: expected two numbers, found {' '.join(fields)[:40]!r}"

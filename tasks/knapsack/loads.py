@@ -37,14 +37,15 @@ def integer_loads(items: np.ndarray, capacity: float) -> tuple[np.ndarray, np.nd
 
 def exact_sum(numbers: np.ndarray) -> float:
     """Return the sum of integers exactly, and of floats rounded once."""
-    return math.fsum(numbers.tolist()) if numbers.dtype.kind == "f" else sum(numbers.tolist())
+    try:
+        return (math.fsum if numbers.dtype.kind == "f" else sum)(numbers.tolist())
+    except OverflowError:
+        return math.inf
 
 
 def fits(weights: np.ndarray, capacity: float) -> bool:
     """Return whether the weights add up to at most `capacity`, in exact arithmetic."""
     total = exact_sum(weights)
-    if weights.dtype.kind == "f" and math.isclose(total, capacity, rel_tol=1e-15):
-        if float(capacity) == capacity:
-            return math.fsum([*weights.tolist(), -capacity]) <= 0
+    if weights.dtype.kind == "f" and not (total * (1 + 1e-15) < capacity or total == 0):
         return sum(map(Fraction, weights.tolist())) <= capacity
     return total <= capacity

@@ -39,7 +39,7 @@ class Knapsack(Task):
     )
 
     def recipes(self) -> dict[str, Recipe]:
-        settings = Settings(width=32, max_size=100, batch_size=32, steps=6000)
+        settings = Settings(width=32, max_size=100, batch_size=32, steps=3000)
         return {
             "default": Recipe(nn.Budget, nn.Collect, settings),
             "flat": Recipe(nn.Fill, nn.Collect, settings),

@@ -25,12 +25,12 @@ class Sorting(Task):
     column_names = (("value", "values", "number", "numbers", "x", "timestamp"),)
 
     def recipes(self) -> dict[str, Recipe]:
-        split = Settings(width=8, layers=1, min_size=2, steps=500, lr=2e-2, work=0.1, balance=1.0)
+        split = Settings(width=8, layers=1, min_size=2, steps=300, lr=2e-2, work=0.1, balance=1.0)
         merge = split.updated(
             leaf_size=2,
             training_leaf_size=2,
             window=2,
-            steps=250,
+            steps=150,
             lr=1e-2,
             rollouts=1,
             batch_size=32,

@@ -1,0 +1,46 @@
+"""Print the benchmarks as Markdown tables."""
+
+import argparse
+import warnings
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+
+import torch
+
+from . import kernels, peers, scaling, training
+from .measure import Bench
+
+OTHERS = {"scaling": scaling, "training": training, "kernels": kernels}
+
+
+def show(header: list[str], rows: Iterable[list[str]]) -> None:
+    for line in chain([header, ["---"] * len(header)], rows):
+        print(f"| {' | '.join(line)} |", flush=True)
+    print()
+
+
+def main() -> None:
+    known = [*peers.CASES, *OTHERS]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(known)}; by default all")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--data", type=Path, help="the folder that holds coloring/*.col")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--scale", type=float, default=1.0, help="shrink the inputs")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(known):
+        parser.error(f"unknown part {unknown.pop()}")
+    parts = options.parts or known
+    bench = Bench(options.device, options.repeats, options.scale, options.data)
+    warnings.filterwarnings("ignore", ".*self-loops")
+    print(f"torch {torch.__version__}, {options.device}, {torch.get_num_threads()} threads\n")
+    if cases := [peers.CASES[part] for part in parts if part in peers.CASES]:
+        show(peers.HEADER, chain.from_iterable(case(bench) for case in cases))
+    for name, module in OTHERS.items():
+        if name in parts:
+            show(module.HEADER, module.rows(bench))
+
+
+if __name__ == "__main__":
+    main()

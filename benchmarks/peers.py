@@ -1,0 +1,170 @@
+"""The network and its peers, in one process and on the same inputs."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+import networkx as nx
+import numpy as np
+from scipy.spatial import ConvexHull
+from sklearn.cluster import KMeans
+
+from diconet_geo import read
+from diconet_geo.tasks.clustering.generators import gaussian_grid
+
+from .measure import Bench
+
+HEADER = ["case", "peer", "ours, s", "peer, s", "time ratio", "answers"]
+Row = list[str]
+
+
+def _row(case: str, peer: str, ours: float, theirs: float, answers: str) -> Row:
+    return [case, peer, f"{ours:.3g}", f"{theirs:.3g}", f"{ours / theirs:.3g}", answers]
+
+
+def hull(bench: Bench) -> Iterator[Row]:
+    rng, model = np.random.default_rng(0), bench.model("convex_hull")
+    flat = bench.model("convex_hull", leaf_size=10**9)
+    angle = 2 * np.pi * rng.random(bench.size(2000))
+    cases = {
+        "uniform points": rng.random((bench.size(100_000), 2)),
+        "points on a circle": np.stack([np.cos(angle), np.sin(angle)], 1),
+    }
+    for name, points in cases.items():
+        theirs = bench.time(partial(ConvexHull, points))[0]
+        for variant, solver in (("", model), (", no tree", flat)):
+            ours, found = bench.time(partial(solver.solve, points), 1 if "circle" in name else None)
+            answers = f"exact: {found.valid}; {found.stats.pointer_scores:,} pointer scores"
+            yield _row(f"hull, {len(points):,} {name}{variant}", "Qhull", ours, theirs, answers)
+
+    sets = [rng.random((bench.size(1_000_000), 2)) for _ in range(5)]
+    ours, hulls = bench.time(lambda: [model.solve(points).valid for points in sets], 1)
+    theirs = bench.time(lambda: [ConvexHull(points) for points in sets], 1)[0]
+    yield _row(
+        f"hull, {len(sets[0]):,} uniform points",
+        "Qhull",
+        ours / 5,
+        theirs / 5,
+        f"exact: {sum(hulls)} of 5",
+    )
+
+    small = list(rng.random((bench.size(1000), 50, 2)))
+    ours, hulls = bench.time(lambda: model.solve_batch(small))
+    theirs = bench.time(lambda: [ConvexHull(points) for points in small])[0]
+    answers = f"exact: {sum(each.valid for each in hulls)}"
+    yield _row(f"hull, {len(small):,} sets of 50", "a loop over Qhull", ours, theirs, answers)
+
+
+def sorting(bench: Bench) -> Iterator[Row]:
+    numbers = np.random.default_rng(0).random(bench.size(1_000_000))
+    ours, found = bench.time(partial(bench.model("sorting").solve, numbers))
+    theirs, order = bench.time(lambda: np.argsort(numbers, kind="stable"))
+    answers = f"exact: {np.array_equal(found.indices, order)}"
+    yield _row(
+        f"sorting, {len(numbers):,} numbers", "stable `numpy.argsort`", ours, theirs, answers
+    )
+
+
+def _count(colorings: list[dict[Any, int]]) -> int:
+    return sum(len(set(each.values())) for each in colorings)
+
+
+def _coloring_peers(graphs: list[nx.Graph]) -> dict[str, Callable[[], list[Any]]]:
+    peers = {"networkx's DSATUR": lambda: [nx.greedy_color(g, "DSATUR") for g in graphs]}
+    if find_spec("rustworkx"):
+        import rustworkx as rx
+
+        converted: list[Any] = [rx.networkx_converter(graph) for graph in graphs]
+        saturation = rx.ColoringStrategy.Saturation
+        peers["rustworkx's DSATUR"] = lambda: [
+            rx.graph_greedy_color(g, strategy=saturation) for g in converted
+        ]
+    if find_spec("gcol"):
+        import gcol
+
+        peers["gcol's RLF"] = lambda: [gcol.node_coloring(g, strategy="rlf") for g in graphs]
+    return peers
+
+
+def coloring(bench: Bench) -> Iterator[Row]:
+    model, n = bench.model("coloring"), bench.size(100_000)
+    large = nx.gnm_random_graph(n, 5 * n, seed=0)
+    ours, found = bench.time(lambda: model.solve(large))
+    theirs, colors = bench.time(lambda: nx.greedy_color(large))
+    answers = f"{found.cost:.0f} colours against {_count([colors])}"
+    yield _row(
+        f"colouring, {n:,} vertices, {5 * n:,} edges",
+        "`networkx.greedy_color`",
+        ours,
+        theirs,
+        answers,
+    )
+    if bench.data is None:
+        return
+    graphs = []
+    for data in read("coloring", bench.data / "coloring"):
+        graphs.append(nx.empty_graph(data.num_nodes))
+        graphs[-1].add_edges_from(data.edge_index.T.tolist())
+    peers = {name: bench.time(run, 1) for name, run in _coloring_peers(graphs).items()}
+    ways = {
+        "singly": lambda: list(map(model.solve, graphs)),
+        "as a batch": lambda: model.solve_batch(graphs),
+    }
+    for way, run in ways.items():
+        ours, found = bench.time(run, 1)
+        for name, (theirs, colors) in peers.items():
+            answers = f"{sum(each.cost for each in found):.0f} colours against {_count(colors)}"
+            yield _row(f"colouring, {len(graphs)} DIMACS graphs {way}", name, ours, theirs, answers)
+
+
+def clustering(bench: Bench) -> Iterator[Row]:
+    rng, model, n = np.random.default_rng(0), bench.model("clustering"), bench.size(100_000)
+    for name, points in (
+        ("64 Gaussians", gaussian_grid(n, 10, 64, rng)),
+        ("uniform", rng.random((n // 5, 10))),
+    ):
+        if len(points) >= 64:
+            ours, found = bench.time(partial(model.solve, points, k=64))
+            theirs, fitted = bench.time(
+                partial(KMeans(64, n_init=10, random_state=0).fit, points), 1
+            )
+            case = f"clustering, {len(points):,} points, d = 10, k = 64, {name}"
+            yield _row(
+                case,
+                "`KMeans(n_init=10)`",
+                ours,
+                theirs,
+                f"cost ratio {found.cost / fitted.inertia_:.3f}",
+            )
+
+
+def numpy_greedy(items: np.ndarray, room: float) -> float:
+    """Return the value packed by falling ratio, skipping misfits, with no loop over items."""
+    values, weights = items[np.argsort(-items[:, 0] / items[:, 1], kind="stable")].T
+    total = 0.0
+    while (fits := weights <= room).any():
+        values, weights = values[fits], weights[fits]
+        count = np.searchsorted(weights.cumsum(), room, side="right")
+        total, room = total + values[:count].sum(), room - weights[:count].sum()
+        values, weights = values[count:], weights[count:]
+    return total
+
+
+def knapsack(bench: Bench) -> Iterator[Row]:
+    rng, model, n = np.random.default_rng(0), bench.model("knapsack"), bench.size(1_000_000)
+    times, gains = [], []
+    for _ in range(5):
+        items = rng.random((n, 2))
+        ours, found = bench.time(partial(model.solve, items, capacity=n / 4), 1)
+        theirs, value = bench.time(partial(numpy_greedy, items, n / 4), 1)
+        times.append((ours, theirs))
+        gains.append(found.cost - value)
+    answers = (
+        f"value minus the greedy's, on 5 instances: {', '.join(f'{gain:+.1e}' for gain in gains)}"
+    )
+    ours, theirs = np.median(times, 0)
+    yield _row(f"knapsack, {n:,} items", "a NumPy greedy", ours, theirs, answers)
+
+
+CASES = {each.__name__: each for each in (hull, sorting, coloring, clustering, knapsack)}

@@ -1,0 +1,69 @@
+import functools
+import warnings
+
+import matplotlib
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+
+from diconet_geo import DiCoNet
+from diconet_geo.cli import main
+
+matplotlib.use("Agg")
+torch.set_num_threads(1)
+settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+TASKS = ["convex_hull", "sorting", "coloring", "knapsack", "clustering"]
+
+
+@functools.cache
+def shipped(task, recipe=None):
+    return DiCoNet.from_pretrained(task, recipe=recipe)
+
+
+def draw(model, *sizes, seed=0):
+    rng = np.random.default_rng(seed)
+    return [model.task.sample_test(size, rng) for size in sizes]
+
+
+def quietly(function, *args, **options):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return function(*args, **options)
+
+
+def same_weights(a, b):
+    a, b = a.state_dict(), b.state_dict()
+    return a.keys() == b.keys() and all(torch.equal(a[name], b[name]) for name in a)
+
+
+@pytest.fixture(params=TASKS)
+def task(request):
+    return request.param
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs `diconet` in this process, and returns its status, stdout and stderr."""
+
+    def run(*argv):
+        status = 0
+        try:
+            main([str(each) for each in argv])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(content, name="data.csv", encoding="utf-8"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode(encoding))
+        return path
+
+    return write

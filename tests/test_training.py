@@ -1,0 +1,140 @@
+"""Training learns, survives interruptions, and runs on several processes."""
+
+import csv
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import torch
+from conftest import draw, same_weights
+
+from diconet_geo import DiCoNet
+from diconet_geo.tasks.sorting import Sorting
+from diconet_geo.training.checkpoint import Checkpoint
+
+ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
+SMALL = {"batch_size": 2, "rollouts": 2, "max_size": 12}
+
+
+def test_the_hull_is_learnt_from_pairs():
+    model = DiCoNet("convex_hull", batch_size=8, rollouts=1, max_size=20)
+    before = model.evaluate(sizes=[200], controls=0)[0]["exact"]
+    model.fit(steps=120, lr=0.02, progress=False)
+    assert before < 0.1 and model.evaluate(sizes=[200], controls=0)[0]["exact"] >= 0.9
+
+
+def test_quicksort_is_learnt_from_a_reward():
+    model = next(
+        m
+        for seed in range(9)
+        if (m := DiCoNet("sorting", seed=seed)).evaluate(controls=0)[0]["valid"] == 0
+    )
+    model.fit(steps=60, progress=False)
+    assert model.solve(np.random.default_rng(0).normal(size=5000)).valid
+
+
+def test_validation_keeps_the_starting_weights_if_nothing_beats_them():
+    model = DiCoNet.from_pretrained("knapsack", batch_size=2)
+    data = draw(model, *[40] * 30)
+    history = model.fit(data[:5], validation=data[5:], steps=3, lr=5.0, progress=False)
+    assert "val_cost" in history[-1] and same_weights(model, DiCoNet.from_pretrained("knapsack"))
+
+
+def test_a_non_finite_loss_never_reaches_the_weights():
+    class Broken(Sorting):
+        def features(self, cells):
+            return super().features(cells) * torch.nan
+
+    model = DiCoNet(Broken(), **SMALL)
+    with pytest.warns(UserWarning, match="skipped"), pytest.raises(ValueError, match="not finite"):
+        model.fit(steps=50, progress=False)
+    assert same_weights(model, DiCoNet(Broken(), **SMALL))
+
+
+def test_ctrl_c_leaves_a_checkpoint_that_resumes_exactly(tmp_path):
+    class Interrupted(Sorting):
+        calls = 0
+
+        def training_costs(self, instances, answers):
+            self.calls += 1
+            if self.calls == 3:
+                signal.raise_signal(signal.SIGINT)
+            return super().training_costs(instances, answers)
+
+    options = {"steps": 8, "validation": [np.arange(9.0)], "progress": False}
+    with pytest.raises(KeyboardInterrupt):
+        DiCoNet(Interrupted(), **SMALL).fit(out=tmp_path, **options)
+    assert Checkpoint.read(tmp_path).state.step == 3
+    resumed, straight = DiCoNet("sorting", seed=7, **SMALL), DiCoNet("sorting", **SMALL)
+    with pytest.raises(ValueError, match="started with steps=8"):
+        resumed.fit(out=tmp_path, resume=True, steps=9)
+    histories = resumed.fit(out=tmp_path, resume=True, **options), straight.fit(**options)
+    assert same_weights(resumed, straight)
+    assert [row["loss"] for row in histories[0]] == [row["loss"] for row in histories[1]]
+    with (tmp_path / "metrics.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert len(rows) == 8 and all(
+        rows[-1][name] for name in ("loss", "val_cost", "balance", "depth")
+    )
+
+
+def test_after_kill_9_resume_ends_with_the_same_weights(tmp_path, cli):
+    script = "from diconet_geo.training import loop; loop.CHECKPOINT_SECONDS = 0\n"
+    script += "from diconet_geo.cli import main; main()"
+    train = ["train", "sorting", "--out", str(tmp_path), "--device", "cpu"]
+    options = ["--steps", "120", *(f"--set={name}={value}" for name, value in SMALL.items())]
+    with subprocess.Popen([sys.executable, "-c", script, *train, *options], env=ONE_THREAD) as run:
+        metrics = tmp_path / "metrics.csv"
+        while run.poll() is None and not (metrics.exists() and metrics.read_text().count("\n") > 3):
+            time.sleep(0.01)
+        run.kill()
+    assert 0 < Checkpoint.read(tmp_path).state.step < 120
+    assert cli(*train, "--resume")[0] == 0
+    straight = DiCoNet("sorting", **SMALL)
+    straight.fit(steps=120, progress=False)
+    assert same_weights(DiCoNet.from_pretrained(tmp_path), straight)
+
+
+def test_tensorboard_gets_the_metrics(tmp_path):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    DiCoNet("sorting", **SMALL).fit(steps=3, out=tmp_path, progress=False)
+    assert len(events.EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("loss")) == 3
+
+
+RANK_SCRIPT = """
+import json, os, sys
+from pathlib import Path
+from diconet_geo import DiCoNet
+from diconet_geo.cli import main
+from diconet_geo.tasks.convex_hull import ConvexHull
+
+rank, folder, fit = int(os.environ["RANK"]), Path(sys.argv[1]), DiCoNet.fit
+ConvexHull.sample = lambda self, size, rng: rng.random((60 if rank else 5, 2))  # 5 never split
+
+def watched(model, *args, **options):
+    history = fit(model, *args, **options)
+    model.save_pretrained(folder / f"rank{rank}")
+    return history
+
+DiCoNet.fit = watched
+main(["train", "convex_hull", "--steps=3", "--set=batch_size=2", "--device=cpu", f"--seed={rank}",
+      f"--out={folder}/out{rank}"])
+"""
+
+
+def test_ranks_with_trees_of_different_depth_end_with_identical_weights(tmp_path, file):
+    launch = (
+        "-m torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d --local-addr 127.0.0.1"
+    )
+    command = [*launch.split(), "--rdzv-endpoint", "127.0.0.1:0", file(RANK_SCRIPT, "ranks.py")]
+    subprocess.run([sys.executable, *command, tmp_path], env=ONE_THREAD, check=True, timeout=200)
+    first, second, saved = (
+        DiCoNet.from_pretrained(tmp_path / n) for n in ("rank0", "rank1", "out0")
+    )
+    assert same_weights(first, second) and same_weights(first, saved)
+    assert not same_weights(first.engine.split, DiCoNet("convex_hull").engine.split)
+    assert not (tmp_path / "out1").exists()
