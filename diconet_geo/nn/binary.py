@@ -35,22 +35,25 @@ class Binary(SplitRule):
     def _features(self, cells: Cells, run: Run) -> Tensor:
         return run.task.features(cells)
 
-    def _scores(self, cells: Cells, run: Run) -> Tensor:
+    def _score(self, x: Tensor, cells: Cells, run: Run) -> Tensor:
+        return run.score(x, cells)
+
+    def _final_scores(self, cells: Cells, run: Run) -> Tensor:
         x = self._features(cells, run)
         if self.settings.rounds:
             side = None
             for _ in range(self.settings.rounds):
-                scores = run.score(torch.cat([x, run.task.feedback(cells, side)], 1), cells)
+                scores = self._score(torch.cat([x, run.task.feedback(cells, side)], 1), cells, run)
                 side = (scores / 2).tanh()
         else:
-            scores = run.score(x, cells)
+            scores = self._score(x, cells, run)
         run.note_balance(scores, cells)
         return scores
 
     def _shrinking_sides(self, cells: Cells, run: Run) -> tuple[Tensor, Tensor]:
         """Return sides `[M]`, and `[C]`: the cells that stay whole, as all their scores tie."""
         segments = cells.segments
-        scores = self._scores(cells, run)
+        scores = self._final_scores(cells, run)
         if cells.level < MEDIAN_LEVEL:
             side = run.split_chooser.sides(scores, segments, cells.instance)
             stuck = _one_sided(side, segments)
@@ -74,7 +77,7 @@ class Parts(Binary):
         segments, parts = cells.segments, cells.budget
         right = parts // 2
         left = parts - right
-        scores = self._scores(cells, run)
+        scores = self._final_scores(cells, run)
         if run.task.balanced:
             size = left * (segments.sizes // parts) + torch.minimum(segments.sizes % parts, left)
             side = ~run.split_chooser.prefix(-scores, segments, cells.instance, size)[0]
@@ -145,7 +148,7 @@ class RandomSplit(Binary):
 
     outputs = 0
 
-    def _scores(self, cells: Cells, run: Run) -> Tensor:
+    def _final_scores(self, cells: Cells, run: Run) -> Tensor:
         return 1e6 * cells.noise()
 
 

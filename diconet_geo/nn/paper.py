@@ -41,6 +41,11 @@ class Set2Set(Binary):
         deviation = segments.spread(segments.mean((x - mean) ** 2).sqrt())
         return torch.cat([(x - mean) / (deviation + 1e-6), mean, deviation], 1)
 
+    def _score(self, x: Tensor, cells: Cells, run: Run) -> Tensor:
+        # Uncentred, the scores saturate to one side within a few steps, and learning stops.
+        scores = run.score(x, cells)
+        return scores - cells.segments.spread(cells.segments.mean(scores))
+
 
 class Product(Merge):
     """A GRU pointer network whose root points at the input through all the matrices below it.

@@ -31,7 +31,7 @@ class Clustering(Task):
 
     def recipes(self) -> dict[str, Recipe]:
         settings = Settings(
-            layers=1, merge_width=32, rounds=3, min_size=40, max_size=240, batch_size=12, steps=900
+            layers=1, merge_width=32, rounds=3, min_size=40, max_size=240, batch_size=12, steps=600
         )
         return {
             "default": Recipe(nn.Overshoot, nn.Fuse, settings),

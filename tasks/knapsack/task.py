@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
     from diconet_geo.io import ReadOptions, Record
 
+HORIZON = 20
+
 
 class Knapsack(Task):
     """The most valuable subset of `[n, 2]` rows of (value, weight) within `capacity`."""
@@ -39,7 +41,7 @@ class Knapsack(Task):
     )
 
     def recipes(self) -> dict[str, Recipe]:
-        settings = Settings(width=32, max_size=100, batch_size=32, steps=3000)
+        settings = Settings(width=32, max_size=100, batch_size=32, steps=1500, temperature=3.0)
         return {
             "default": Recipe(nn.Budget, nn.Collect, settings),
             "flat": Recipe(nn.Fill, nn.Collect, settings),
@@ -58,8 +60,8 @@ class Knapsack(Task):
             value = noise
         elif kind < 0.55:  # weakly correlated
             value = np.maximum(weight + noise // 5 - 100, 1)
-        elif kind < 0.67:  # strongly correlated, either way round
-            value, weight = (weight + 100, weight) if kind < 0.64 else (weight, weight + 100)
+        elif kind < 0.72:  # strongly correlated, either way round
+            value, weight = (weight + 100, weight) if kind < 0.69 else (weight, weight + 100)
         else:  # nearly equal ratios, like the last levels of a large instance
             weight = rng.random(size) ** rng.choice([0.5, 1])
             value = weight * (1 + 10 ** rng.uniform(-4, -0.5) * rng.random(size))
@@ -101,8 +103,15 @@ class Knapsack(Task):
         denser = place < spread(count)
         edge = (ratio - spread(ratio[pivot])).clamp(-30, 30)
         profit = share * edge.expm1()  # over what the break's ratio pays for this weight
-        room = spread(room) + 1e-6
-        left = torch.where(denser, room, slack(spread(empty) + 1 - share)[1] + 1e-6)
+        floor = 1e-5 * spread(segments.mean(share))
+        room = spread(room) + floor
+        left = torch.where(denser, room, slack(spread(empty) + 1 - share)[1] + floor)
+        waste = left + profit.clamp(max=0).abs()
+        excess = (waste / spread(segments.min(waste))).log()
+        # Where more items fit than training saw, show the last `HORIZON` of them as the knapsack.
+        fitting = (count - segments.ptr[:-1]).double()
+        zoom = spread((fitting / HORIZON).clamp(min=1))
+        near = (share * zoom).clamp(max=1)
         return nn.squash(
             nn.columns(
                 [
@@ -111,15 +120,17 @@ class Knapsack(Task):
                     (1e4 * edge).asinh() / 4,
                     (10 * profit / room).asinh() / 2,
                     (left / room).log(),
-                    ((left + profit.clamp(max=0).abs()) / room).log(),
+                    (waste / room).log(),
+                    excess,
+                    3 * (excess == 0),
                     (share / room).log() / 2,
-                    3 * share,
-                    (share + 1e-3).log() / 3,
+                    3 * near,
+                    (near + 1e-3).log() / 3,
                     (place - spread(count)).double().asinh().clamp(-4, 4) / 2,
-                    3 * spread((count - segments.ptr[:-1] + 1).double().rsqrt()),
-                    (filled[place + 1] - spread(empty) + 1e-2).log(),
-                    (room + 1e-3).log() / 3,
-                    spread(segments.sizes.double().rsqrt()),
+                    3 * spread((fitting.clamp(max=HORIZON) + 1).rsqrt()),
+                    ((zoom * (filled[place + 1] - spread(empty) - 1)).clamp(-1, 50) + 1.01).log(),
+                    (room * zoom + 1e-3).log() / 3,
+                    spread(segments.sizes.clamp(max=100).double().rsqrt()),
                 ]
             )
         )

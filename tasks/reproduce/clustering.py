@@ -19,7 +19,7 @@ from .table import Cell, Table, mean, plain
 
 TASK = Clustering()
 KS = (4, 8, 16)
-FLAT_MINUTES = 2
+FLAT_MINUTES = 1
 Method = Callable[[list[Data]], np.ndarray]
 
 

@@ -12,7 +12,7 @@ from .table import Cell, Table, mean
 
 TASK = Knapsack()
 SIZES = (50, 100, 200)
-FLAT_MINUTES = 2
+FLAT_MINUTES = 1
 
 
 def tables(lab: Lab) -> Iterator[Table]:

@@ -21,7 +21,7 @@ INPUTS: dict[str, Callable[[int, np.random.Generator], Any]] = {
     "reversed": lambda n, rng: np.sort(rng.random(n))[::-1],
     "timestamps": lambda n, rng: 1_700_000_000_000_000_000 + rng.integers(n, size=n),
 }
-FLAT_MINUTES = 2
+FLAT_MINUTES = 1
 
 
 def tables(lab: Lab) -> Iterator[Table]:
