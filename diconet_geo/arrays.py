@@ -29,8 +29,9 @@ def as_matrix(value: Any, name: str, width: int | None = None) -> np.ndarray:
 
 def _as_numbers(value: Any, name: str) -> np.ndarray:
     if isinstance(value, torch.Tensor):
-        value = value.detach().cpu().to_dense()
-        value = (value.double() if value.is_floating_point() else value).numpy()
+        value = (
+            (value.double() if value.is_floating_point() else value).to_dense().numpy(force=True)
+        )
     if np.ma.is_masked(value):
         raise ValueError(f"{name} must have no missing values, found masked entries")
     try:

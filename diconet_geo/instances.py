@@ -1,5 +1,6 @@
 """From what a user passes to the checked `Data` that a task's hooks get."""
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -39,7 +40,7 @@ def as_instance(task: "Task", value: Any, arguments: Mapping[str, Any], limits: 
         for name, attribute in value.items():
             if name not in _CONVERTED:
                 is_tensor = isinstance(attribute, torch.Tensor)
-                data[name] = attribute.detach().cpu().clone() if is_tensor else attribute
+                data[name] = attribute.detach().to("cpu", copy=True) if is_tensor else attribute
 
     for name in task.arguments:
         argument = arguments.get(name)
@@ -59,7 +60,7 @@ def as_instance(task: "Task", value: Any, arguments: Mapping[str, Any], limits: 
 def as_sequence(inputs: Any, name: str = "instances") -> Any:
     """Return something to index and measure: a list, or a dataset left to load lazily."""
     if isinstance(inputs, Batch):
-        return inputs.to_data_list()
+        return copy.copy(inputs).cpu().to_data_list()  # one transfer, not one per instance
     single = isinstance(inputs, Data | str | bytes | Mapping) or hasattr(inputs, "columns")
     if single or is_graph(inputs) or not (isinstance(inputs, Iterable) or _is_indexed(inputs)):
         raise TypeError(f"{name} must be a sequence of instances, found {type(inputs).__name__}")

@@ -25,7 +25,7 @@ def draw_levels(hull: Solution, path: str) -> None:
             ring = points[kept[cells[kept] == cell]]
             ring = ring[np.arctan2(*(ring - ring.mean(0)).T).argsort()]
             ax.plot(*np.vstack([ring, ring[:1]]).T, "o-", color="black", markersize=2, lw=0.7)
-        count = cells.max() + 1
+        count = int(cells.max()) + 1
         ax.set_title(f"level {level}: {count} cell{'s' * (count > 1)}, {len(kept)} points kept")
         ax.title.set_fontsize(10)
         ax.set_axis_off()

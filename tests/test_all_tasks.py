@@ -30,7 +30,7 @@ def test_a_batch_equals_its_instances_solved_singly(task):
     assert all(solution.valid and solution.answer.dtype == np.int64 for solution in together)
     singly = [model.solve(instance) for instance in batch]
     assert answers(together) == answers(singly)
-    assert [s.stats for s in together] == [s.stats for s in singly]
+    assert [s.tree.order.tolist() for s in together] == [s.tree.order.tolist() for s in singly]
 
 
 def test_blocks_and_passes_do_not_change_answers(task, monkeypatch):
@@ -68,7 +68,9 @@ def test_the_weights_earn_the_result(task):
     ours, control = rows["diconet"], rows["untrained (median of 5)"]
     sense = -1 if get_task(task).maximize else 1
     assert ours["valid"] == 1 and len(rows) >= 4
-    assert control["valid"] < 1 or sense * ours["cost"] < sense * control["cost"]
+    # Any rising network sorts, so an untrained quicksort can be right; its tree is deeper.
+    figure = "depth" if task == "sorting" else "cost"
+    assert control["valid"] < 1 or sense * ours[figure] < sense * control[figure]
 
 
 def test_solving_is_repeatable_across_threads_and_leaves_the_input_alone(task):

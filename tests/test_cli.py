@@ -57,7 +57,8 @@ def test_answers_refer_to_the_files_rows_when_some_are_skipped(cli, file):
 
 def test_a_failed_check_is_status_1(cli, file, tmp_path):
     DiCoNet("convex_hull").save_pretrained(tmp_path / "untrained")
-    command = ("solve", "convex_hull", file(SQUARE), "--model", tmp_path / "untrained")
+    path = file("".join(f"{i * i % 37},{i**3 % 41}\n" for i in range(60)))
+    command = ("solve", "convex_hull", path, "--model", tmp_path / "untrained")
     assert cli(*command)[0] == 1 and cli(*command, "--refine")[0] == 0
 
 

@@ -92,13 +92,16 @@ def _new_plan(model: "DiCoNet", asked: dict[str, Any]) -> Plan:
 def _resumed_plan(model: "DiCoNet", checkpoint: Checkpoint, asked: dict[str, Any]) -> Plan:
     """Return the interrupted run's plan, unless the model or the arguments contradict it."""
     config = checkpoint.config
-    saved = asdict(checkpoint.plan) | {"task": config["task"], "recipe": config["recipe"]}
-    now = asked | {"task": model.task.name, "recipe": model.recipe} | asdict(model.settings)
-    for name, value in (saved | config["settings"]).items():
-        if name != "command" and now.get(name) not in (None, value):
-            raise ValueError(
-                f"cannot resume: the run was started with {name}={value!r}, found {now[name]!r}"
-            )
+    for saved, now in (
+        (config, {"task": model.task.name, "recipe": model.recipe}),
+        (config["settings"], asdict(model.settings)),
+        (asdict(checkpoint.plan), asked | {"command": None}),
+    ):
+        for name, value in saved.items():
+            if now.get(name) not in (None, value):
+                raise ValueError(
+                    f"cannot resume: the run was started with {name}={value!r}, found {now[name]!r}"
+                )
     return checkpoint.plan
 
 

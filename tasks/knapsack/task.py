@@ -106,7 +106,13 @@ class Knapsack(Task):
         floor = 1e-5 * spread(segments.mean(share))
         room = spread(room) + floor
         left = torch.where(denser, room, slack(spread(empty) + 1 - share)[1] + floor)
-        waste = left + profit.clamp(max=0).abs()
+        loss = profit.clamp(max=0).abs()
+        # Only one of several equal items can fill the room; the others would just displace more.
+        best = segments.argmax(-(left + loss))
+        twin = left + loss == spread((left + loss)[best])
+        twin[best] = False
+        left = torch.where(twin, room, left)
+        waste = left + loss
         excess = (waste / spread(segments.min(waste))).log()
         # Where more items fit than training saw, show the last `HORIZON` of them as the knapsack.
         fitting = (count - segments.ptr[:-1]).double()

@@ -19,7 +19,6 @@ from .table import Cell, Table, mean, plain
 
 TASK = Clustering()
 KS = (4, 8, 16)
-FLAT_MINUTES = 1
 Method = Callable[[list[Data]], np.ndarray]
 
 
@@ -100,7 +99,7 @@ def tables(lab: Lab) -> Iterator[Table]:
     }
     for label, method in methods.items():
         table.add(label, row(method))
-    if flat := lab.model(TASK, "flat", minutes=FLAT_MINUTES):
+    if flat := lab.model(TASK, "flat"):
         table.add(
             "GNN without recursion", row(partial(costs, flat), {n: kmeans[n] for n in generated})
         )

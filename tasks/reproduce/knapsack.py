@@ -12,7 +12,6 @@ from .table import Cell, Table, mean
 
 TASK = Knapsack()
 SIZES = (50, 100, 200)
-FLAT_MINUTES = 1
 
 
 def tables(lab: Lab) -> Iterator[Table]:
@@ -38,7 +37,7 @@ def tables(lab: Lab) -> Iterator[Table]:
     table.add("one pass", row(partial(costs, model)))
     table.add("`samples=16`", row(partial(costs, model, samples=16)))
     table.add("`refine=True` (classical)", row(partial(costs, model, refine=True)))
-    if flat := lab.model(TASK, "flat", minutes=FLAT_MINUTES):
+    if flat := lab.model(TASK, "flat"):
         table.add("GNN without recursion", row(partial(costs, flat)))
     table.controls([row(partial(costs, each)) for each in lab.untrained(TASK)], False)
     for label, tries in (("greedy, skipping misfits", 1), ("the same, 16 noisy tries", 16)):

@@ -21,7 +21,6 @@ INPUTS: dict[str, Callable[[int, np.random.Generator], Any]] = {
     "reversed": lambda n, rng: np.sort(rng.random(n))[::-1],
     "timestamps": lambda n, rng: 1_700_000_000_000_000_000 + rng.integers(n, size=n),
 }
-FLAT_MINUTES = 1
 
 
 def tables(lab: Lab) -> Iterator[Table]:
@@ -42,7 +41,7 @@ def _regimes(lab: Lab) -> Table:
         [1, 1, 1, 0, 0],
     )
     for recipe in TASK.recipes():
-        if model := lab.model(TASK, recipe, minutes=FLAT_MINUTES if recipe == "flat" else None):
+        if model := lab.model(TASK, recipe):
             large = sets[3:] if recipe in ("mergesort", "joint") else []
             work = [plain(solved(model, each)[0].stats.pointer_scores) for each in large]
             table.add(recipe, [*(share(valid(model, each)) for each in sets[:3]), *work])

@@ -42,7 +42,7 @@ class Sorting(Task):
             "joint": Recipe(
                 nn.Binary, nn.Order, merge.updated(rollouts=4, batch_size=8, balance=5)
             ),
-            "flat": Recipe(nn.NoSplit, nn.Product, paper.updated(steps=4000), self.sample_test),
+            "flat": Recipe(nn.NoSplit, nn.Product, paper.updated(steps=1200), self.sample_test),
         }
 
     def sample_test(self, size: int, rng: np.random.Generator) -> np.ndarray:
