@@ -74,10 +74,7 @@ def features(cells: nn.Cells, sizes_matter: bool) -> Tensor:
 
 
 def feedback(cells: nn.Cells, side: Tensor | None) -> Tensor:
-    """Return `[M, F]`: each element's side, and where similar elements and its neighbours lean.
-
-    The first sides are seeded noise, since nothing else tells two sides of a plain graph apart.
-    """
+    """Return `[M, F]`: each element's side, and where similar elements and its neighbours lean."""
     noise = cells.noise().unsqueeze(1)
     side = noise if side is None else side.unsqueeze(1)
     segments, x = cells.segments, nn.squash(cells.normalized)

@@ -110,6 +110,9 @@ def test_options_settle_what_is_ambiguous(file):
 
 
 def test_single_columns_and_long_integers(file):
+    with pytest.raises(ValueError, match=r"line 3, column 1.*empty"):
+        read("sorting", file('value\n1\n""\n2\n'))
+    assert "no value, left out: 1" in read("sorting", file("1\n\n2\n"))[0].notes
     assert rows("sorting", file("value\n1,5\n2\n3,25\n")) == [[1.5], [2], [3.25]]
     assert rows("sorting", file("1700000000000000001\n5\n")) == [[1700000000000000001], [5]]
 

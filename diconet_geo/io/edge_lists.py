@@ -1,6 +1,7 @@
 """Graphs as tables of edges. Vertex names are text."""
 
 import re
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,8 @@ def parse_edge_list(grid: Grid, path: Path, options: ReadOptions) -> Record:
             number.setdefault(u, len(number))
             alone += 1
     report_bad_rows(faults, options)
+    if not number:
+        warnings.warn("it lists no edges, so the graph is empty", stacklevel=2)
     edge_index = torch.from_numpy(np.array(ends, np.int64).reshape(-1, 2).T.copy())
     graph = Data(edge_index=edge_index, num_nodes=len(number), nodes=list(number))
     if len(chosen) == 3:

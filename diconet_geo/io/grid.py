@@ -74,7 +74,7 @@ def split_text(text: str, options: ReadOptions) -> Grid:
         for row in csv.reader(uncommented(), delimiter=delimiter, skipinitialspace=True):
             if any("\n" in cell for cell in row) and "\n".join(lines[start - 1 :]).count('"') == 1:
                 raise csv.Error("a quote is never closed")
-            _append(grid, row, start, options)
+            _append(grid, row, start, options, '"' in lines[start - 1])
             start = 0
     except csv.Error as error:
         raise ValueError(f"line {start}: {error}; check the quotes") from None
@@ -88,8 +88,11 @@ def usual_width(rows: list[list[str]]) -> int:
     return Counter(map(len, reversed(rows))).most_common(1)[0][0] if rows else 0
 
 
-def _append(grid: Grid, row: list[str], line: int, options: ReadOptions) -> None:
-    if "".join(row).strip():
+def _append(
+    grid: Grid, row: list[str], line: int, options: ReadOptions, quoted: bool = False
+) -> None:
+    # A lone `""` is how a missing value is written in a single column; a blank line has no cells.
+    if "".join(row).strip() or (quoted and row == [""]):
         grid.rows.append(row)
         grid.lines.append(line)
         options.limits.enforce("edges", len(grid.rows) - _SNIFFED)

@@ -52,8 +52,9 @@ def find_layout(grid: Grid, header: bool | None, known: Collection[str]) -> Layo
     start = next((i for i, row in enumerate(rows) if not is_title(row)), 0)
     names = None
     if header is not False and texts:
-        # Of several text rows: one with a known name, or the first after a blank line.
-        named = [i for i in texts if any(plain(cell) in known for cell in rows[i])]
+        # Of several text rows: the one with most known names, or the first after a blank line.
+        hits = {i: sum(plain(cell) in known for cell in rows[i]) for i in texts}
+        named = sorted(filter(hits.get, texts), key=lambda i: -hits[i])
         spaced = [i for i in texts[1:] if grid.lines[i] > grid.lines[i - 1] + 1]
         full = [i for i in texts if all(cell.strip() for cell in cells(rows[i])[1:])]
         start = (named or spaced[-1:] or full or texts)[0]

@@ -59,6 +59,8 @@ def read_rows(task: "Task", path: Path, options: ReadOptions) -> Record:
         parsed = [each.astype(np.float64) for each in parsed]
     values, kept = _without(np.stack(parsed, 1), faults, lines, "line", options)
     notes = [*notes, *layout.notes, *grid.notes]
+    if layout.width == 1 and (gaps := lines[-1] - lines[0] + 1 - len(lines)):
+        notes.append(f"lines with no value, left out: {gaps}")  # they may be missing values
     return Record(Data(x=torch.from_numpy(values)), layout.header, rows, kept, notes)
 
 

@@ -38,15 +38,16 @@ class Binary(SplitRule):
     def _score(self, x: Tensor, cells: Cells, run: Run) -> Tensor:
         return run.score(x, cells)
 
+    def _rounds(self, x: Tensor, cells: Cells, run: Run) -> Tensor:
+        side = None
+        for _ in range(self.settings.rounds):
+            scores = self._score(torch.cat([x, run.task.feedback(cells, side)], 1), cells, run)
+            side = (scores / 2).tanh()
+        return scores
+
     def _final_scores(self, cells: Cells, run: Run) -> Tensor:
         x = self._features(cells, run)
-        if self.settings.rounds:
-            side = None
-            for _ in range(self.settings.rounds):
-                scores = self._score(torch.cat([x, run.task.feedback(cells, side)], 1), cells, run)
-                side = (scores / 2).tanh()
-        else:
-            scores = self._score(x, cells, run)
+        scores = (self._rounds if self.settings.rounds else self._score)(x, cells, run)
         run.note_balance(scores, cells)
         return scores
 
@@ -84,6 +85,15 @@ class Parts(Binary):
         else:
             side = run.split_chooser.sides(scores, segments, cells.instance)
         return Cut(side, [left, right], [0, left])
+
+    def _rounds(self, x: Tensor, cells: Cells, run: Run) -> Tensor:
+        # Each round adds to seeded noise. Scored afresh, the noise would fade within a few rounds,
+        # and with it the gradient that tells two sides of a plain graph apart.
+        scores = 2 * cells.noise()
+        for _ in range(self.settings.rounds):
+            feedback = run.task.feedback(cells, (scores / 2).tanh())
+            scores = scores + self._score(torch.cat([x, feedback], 1), cells, run) / 2
+        return scores
 
     def _features(self, cells: Cells, run: Run) -> Tensor:
         odd = (cells.budget % 2 / cells.budget).float()

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
+from .kernels import gathered_sum
 from .segments import Segments, positions_of
 
 
@@ -44,18 +44,12 @@ class Edges:
         """Return the sum of `x` `[M, F]` over each element's neighbours: `[M, F]`."""
         if x.requires_grad:
             return _SymmetricProduct.apply(x, self, weight)
-        return embedding_bag(
-            self.target,
-            x.contiguous(),
-            self.by_source.ptr,
-            mode="sum",
-            per_sample_weights=None if weight is None else weight.contiguous(),
-            include_last_offset=True,
-        )
+        weight = None if weight is None else weight.contiguous()
+        return gathered_sum(x, self.target, self.by_source.ptr, weight)
 
     def mean(self, x: Tensor, weight: Tensor | None = None) -> Tensor:
         """Return `sum` over the degree; zero for an element with no neighbour."""
-        return self.sum(x, weight) / self.degree.clamp(min=1).unsqueeze(1)
+        return self.sum(x, weight) / self.by_source.divisor
 
     def neighbors(self, rows: Tensor) -> Tensor:
         """Return the neighbours of `rows`, with repeats."""
@@ -64,7 +58,7 @@ class Edges:
     def among(self, rows: Tensor, cell: Tensor | None = None) -> "Edges":
         """Return the edges between `rows`, renumbered; with `cell` `[K]`, only those in a cell."""
         renumber = torch.full_like(self.degree, -1)
-        renumber[rows] = torch.arange(len(rows), device=rows.device)
+        renumber.index_copy_(0, rows, torch.arange(rows.shape[0], device=rows.device))
         leaving, by_source = self.by_source.take(rows)
         target = renumber.index_select(0, self.target.index_select(0, leaving))
         inside = target >= 0

@@ -68,6 +68,8 @@ def _picks(scores: Tensor, candidates: Cells, run: Run) -> Tensor:
     """Return independent positions: one per small cell, up to one in 32 of a large one."""
     assert candidates.edges is not None
     segments, sizes = candidates.segments, candidates.segments.sizes
+    if segments.total**2 < 1 << 19:
+        return run.split_chooser.pick(scores, segments, candidates.instance)
     count = torch.minimum(sizes * sizes >> 18, sizes >> 5).clamp(min=1)
     picks = run.split_chooser.top(scores, segments, candidates.instance, count)
     if len(picks) == segments.count:

@@ -2,12 +2,17 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
 try:
     import torch_scatter
 except (ImportError, OSError):  # OSError: built against another torch
     torch_scatter = None
+
+
+def gathered_sum(x: Tensor, rows: Tensor, ptr: Tensor, weight: Tensor | None = None) -> Tensor:
+    """Return the sums `[C, F]` of `x[rows] * weight` in each range of `ptr`, with no gradient."""
+    # The operator behind `functional.embedding_bag`, whose checks cost more than a small sum.
+    return torch.embedding_bag(x.contiguous(), rows, ptr, False, 0, False, weight, True)[0]
 
 
 def segment_sum(x: Tensor, ptr: Tensor, index: Tensor) -> Tensor:
@@ -18,8 +23,7 @@ def segment_sum(x: Tensor, ptr: Tensor, index: Tensor) -> Tensor:
         running = torch.cat([ptr.new_zeros(1), x.cumsum(0)])
         return running.index_select(0, ptr).diff()
     if x.dim() == 2 and x.dtype == torch.float32:
-        rows = torch.arange(len(x), device=x.device)
-        return embedding_bag(rows, x, ptr, mode="sum", include_last_offset=True)
+        return gathered_sum(x, torch.arange(x.shape[0], device=x.device), ptr)
     return torch.segment_reduce(x, "sum", offsets=ptr, unsafe=True)
 
 

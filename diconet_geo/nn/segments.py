@@ -27,12 +27,17 @@ class Segments:
     def __init__(self, sizes: Tensor, total: int | None = None) -> None:
         self.sizes = sizes
         self.count = sizes.shape[0]
-        self.ptr = torch.cat([sizes.new_zeros(1), sizes.cumsum(0)])
+        self.ptr = torch.constant_pad_nd(sizes.cumsum(0), (1, 0))
         self.total = int(self.ptr[-1]) if total is None else total
 
     @cached_property
     def index(self) -> Tensor:
         return torch.repeat_interleave(self.sizes, output_size=self.total)
+
+    @cached_property
+    def divisor(self) -> Tensor:
+        """`[C, 1]`: the sizes, and 1 for an empty group."""
+        return self.sizes.clamp(min=1).unsqueeze(1)
 
     def spread(self, x: Tensor) -> Tensor:
         """Repeat each group's row of `x` `[C, ...]` for its members: `[M, ...]`."""
@@ -55,7 +60,7 @@ class Segments:
 
     def mean(self, x: Tensor) -> Tensor:
         """Return each group's mean `[C, ...]`, zero where it is empty."""
-        return self.sum(x) / self.sizes.clamp(min=1).view(-1, *[1] * (x.dim() - 1))
+        return self.sum(x) / (self.divisor if x.dim() == 2 else self.divisor.view(-1))
 
     def max(self, x: Tensor) -> Tensor:
         return torch.segment_reduce(x, "max", offsets=self.ptr, unsafe=True)

@@ -22,12 +22,11 @@ class MeanLayer(nn.Module):
         self.neighbors = nn.ModuleList(nn.Linear(channels, width, bias=False) for _ in range(means))
 
     def forward(self, x: Tensor, cells: Segments, edges: Edges | None) -> Tensor:
-        out = self.own(x)
-        out += cells.spread(self.cell(cells.mean(x)))
+        out = cells.spread(self.cell(cells.mean(x))).addmm(x, self.own.weight.T)
         if edges is not None:
             weights = [None, *([] if edges.attr is None else edges.attr.unbind(1))]
             for linear, weight in zip(self.neighbors, weights):
-                out += linear(edges.mean(x, weight))
+                out.addmm_(edges.mean(x, weight), linear.weight.T)
         return out.relu_()
 
 

@@ -46,6 +46,8 @@ def exact_sum(numbers: np.ndarray) -> float:
 def fits(weights: np.ndarray, capacity: float) -> bool:
     """Return whether the weights add up to at most `capacity`, in exact arithmetic."""
     total = exact_sum(weights)
-    if weights.dtype.kind == "f" and not (total * (1 + 1e-15) < capacity or total == 0):
-        return sum(map(Fraction, weights.tolist())) <= capacity
-    return total <= capacity
+    if weights.dtype.kind != "f" or total * (1 + 1e-15) < capacity:
+        return total <= capacity
+    if max(total, capacity) < 2**53:  # `fsum` rounds only its result, so the sign is exact
+        return math.fsum([*weights.tolist(), -capacity]) <= 0
+    return sum(map(Fraction, weights.tolist())) <= capacity
