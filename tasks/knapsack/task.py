@@ -41,7 +41,7 @@ class Knapsack(Task):
     )
 
     def recipes(self) -> dict[str, Recipe]:
-        settings = Settings(width=32, max_size=100, batch_size=32, steps=1500, temperature=3.0)
+        settings = Settings(width=32, max_size=100, batch_size=32, steps=1500, temperature=5.0)
         return {
             "default": Recipe(nn.Budget, nn.Collect, settings),
             "flat": Recipe(nn.Fill, nn.Collect, settings),
