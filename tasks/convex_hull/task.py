@@ -110,7 +110,9 @@ class ConvexHull(Task):
         points = points if rows is None else points[rows]
         if points.dtype.kind == "f":
             # Scaling an axis by a power of two changes neither the hull nor any rounding.
-            shifts = [-math.frexp(axis.max() / 2 - axis.min() / 2)[1] for axis in points.T]
+            axes = points.T.copy()
+            ends = zip(axes.min(1).tolist(), axes.max(1).tolist())
+            shifts = [-math.frexp(high / 2 - low / 2)[1] for low, high in ends]
             points = np.ldexp(points, shifts) if max(map(abs, shifts)) > 8 else points
         return Elements(points, rows)
 

@@ -124,13 +124,15 @@ def our_model(lab: Lab) -> Iterator[Table]:
         names.append(f"{len(sets[-1])} files of places")
     table = Table(
         "Convex hull, other inputs",
-        "Exact hulls in %, of 200 instances (10 for the untrained rows) of 1,000 points, or 300 "
+        "Exact hulls in %, of 200 instances (4 for the untrained rows) of 1,000 points, or 300 "
         "on a grid. Tenths are not exact in binary, so their rows are collinear only up to "
         "rounding, and the exact check asks for the hull of the rounded numbers.",
         names,
     )
     table.add("the default", [share(valid(model, each)) for each in sets])
-    rows = [[plain(100 * np.mean(valid(m, each[:10]))) for each in sets[:7]] for m in untrained]
-    table.controls(rows, True)
+    # An untrained pointer visits most points, in quadratic time: few instances, in one batch.
+    few = [points for each in sets[: len(SHAPES)] for points in each[:4]]
+    shares = [np.reshape(valid(m, few), (len(SHAPES), -1)).mean(1) for m in untrained]
+    table.controls([[plain(100 * x) for x in row] for row in shares], True)
     _baselines(table, sets)
     yield table
