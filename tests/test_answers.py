@@ -15,10 +15,11 @@ from sklearn.preprocessing import StandardScaler
 from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet
-from diconet_geo.nn import budget
+from diconet_geo.nn import Segments, budget
 from diconet_geo.tasks.clustering import DiCoNetClustering
 from diconet_geo.tasks.convex_hull.geometry import hull_problem
 from diconet_geo.tasks.knapsack.baselines import optimum
+from diconet_geo.tasks.knapsack.features import best_within
 
 
 @pytest.fixture
@@ -149,6 +150,15 @@ def test_the_knapsack_shortlist_keeps_the_packing_good(rng, monkeypatch):
     short = shipped("knapsack").solve(items, capacity=100)
     assert short.stats.split_scores < full.stats.split_scores / 2
     assert sum(map(Fraction, items[short.indices, 1])) <= 100 and short.cost > 0.999 * full.cost
+
+
+def test_the_knapsacks_second_item_is_the_best_that_fits_in_its_own_cell(rng):
+    cells = Segments(torch.tensor([1, 30, 9]))
+    room, weight, worth = torch.from_numpy(rng.random((3, 40)))
+    fits = (cells.index[:, None] == cells.index) & (weight <= room[:, None])
+    best, item = (worth * fits).max(1)
+    expected = best * (item != torch.arange(40))
+    assert torch.equal(best_within(room, weight, worth, cells), expected)
 
 
 def test_clustering_ignores_rotation_offset_and_dimension(rng):

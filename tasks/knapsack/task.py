@@ -15,14 +15,13 @@ from torch_geometric.data import Data
 from diconet_geo import Elements, Recipe, Settings, Solution, Task, nn
 
 from . import baselines
+from .features import item_features
 from .loads import exact_sum, fits, integer_loads
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from diconet_geo.io import ReadOptions, Record
-
-HORIZON = 20
 
 
 class Knapsack(Task):
@@ -41,7 +40,7 @@ class Knapsack(Task):
     )
 
     def recipes(self) -> dict[str, Recipe]:
-        settings = Settings(width=32, max_size=100, batch_size=32, steps=1500, temperature=5.0)
+        settings = Settings(width=32, max_size=100, batch_size=32, steps=4000, temperature=5.0)
         return {
             "default": Recipe(nn.Budget, nn.Collect, settings),
             "flat": Recipe(nn.Fill, nn.Collect, settings),
@@ -84,62 +83,7 @@ class Knapsack(Task):
         return Elements(items[rows, :1].astype(np.float64), rows, budget=budget, load=loads)
 
     def features(self, cells: nn.Cells) -> Tensor:
-        """Each item against the capacity, and against the break: where denser items fill it."""
-        segments, spread = cells.segments, cells.segments.spread
-        share = (cells.load.double() / spread(cells.budget.clamp(min=1))).clamp(min=1e-15)
-        ratio = cells.values[:, 0].log() - share.log()
-        order = segments.descending(ratio - spread(segments.mean(ratio)))
-        filled = torch.cat([share.new_zeros(1), share[order].cumsum(0)])
-        empty = filled[segments.ptr[:-1]]
-
-        def slack(level: Tensor) -> tuple[Tensor, Tensor]:
-            """How many of the densest items fit under `level`, and the room they leave."""
-            count = torch.searchsorted(filled, level + 1e-11, right=True) - 1
-            return count, (level - filled[count]).clamp(min=0)
-
-        count, room = slack(empty + 1)
-        pivot = order[torch.minimum(count, segments.ptr[1:] - 1)]
-        place = torch.empty_like(order).scatter_(0, order, segments.ranges(segments.ptr[:-1]))
-        denser = place < spread(count)
-        edge = (ratio - spread(ratio[pivot])).clamp(-30, 30)
-        profit = share * edge.expm1()  # over what the break's ratio pays for this weight
-        floor = 1e-5 * spread(segments.mean(share))
-        room = spread(room) + floor
-        left = torch.where(denser, room, slack(spread(empty) + 1 - share)[1] + floor)
-        loss = profit.clamp(max=0).abs()
-        # Only one of several equal items can fill the room; the others would just displace more.
-        best = segments.argmax(-(left + loss))
-        twin = left + loss == spread((left + loss)[best])
-        twin[best] = False
-        left = torch.where(twin, room, left)
-        waste = left + loss
-        excess = (waste / spread(segments.min(waste))).log()
-        # Where more items fit than training saw, show the last `HORIZON` of them as the knapsack.
-        fitting = (count - segments.ptr[:-1]).double()
-        zoom = spread((fitting / HORIZON).clamp(min=1))
-        near = (share * zoom).clamp(max=1)
-        return nn.squash(
-            nn.columns(
-                [
-                    denser,
-                    edge,
-                    (1e4 * edge).asinh() / 4,
-                    (10 * profit / room).asinh() / 2,
-                    (left / room).log(),
-                    (waste / room).log(),
-                    excess,
-                    3 * (excess == 0),
-                    (share / room).log() / 2,
-                    3 * near,
-                    (near + 1e-3).log() / 3,
-                    (place - spread(count)).double().asinh().clamp(-4, 4) / 2,
-                    3 * spread((fitting.clamp(max=HORIZON) + 1).rsqrt()),
-                    ((zoom * (filled[place + 1] - spread(empty) - 1)).clamp(-1, 50) + 1.01).log(),
-                    (room * zoom + 1e-3).log() / 3,
-                    spread(segments.sizes.clamp(max=100).double().rsqrt()),
-                ]
-            )
-        )
+        return item_features(cells)
 
     def cost(self, instance: Data, answer: Tensor) -> float:
         return exact_sum(instance.x.numpy()[np.asarray(answer), 0])
