@@ -17,8 +17,8 @@ from .measure import Bench
 HEADER = ["case", "seconds", "result"]
 
 
-def _seconds(bench: Bench, ranks: int, steps: int) -> float:
-    """Return the loop's time for 32 knapsacks a step, shared among one-thread processes."""
+def _seconds(bench: Bench, ranks: int, steps: int, batch: int) -> float:
+    """Return the loop's time for `batch` knapsacks a step, shared among one-thread processes."""
     launch = [
         "-m",
         "torch.distributed.run",
@@ -27,7 +27,7 @@ def _seconds(bench: Bench, ranks: int, steps: int) -> float:
         f"--nproc-per-node={ranks}",
     ]
     with tempfile.TemporaryDirectory() as out:
-        train = f"-m diconet_geo train knapsack --steps {steps} --set batch_size={32 // ranks}"
+        train = f"-m diconet_geo train knapsack --steps {steps} --set batch_size={batch // ranks}"
         subprocess.run(
             [sys.executable, *launch, *train.split(), "--device", bench.device, "--out", out],
             env=os.environ | {"OMP_NUM_THREADS": "1"},
@@ -44,6 +44,7 @@ def rows(bench: Bench) -> Iterator[list[str]]:
     hulls = model.solve_batch(np.random.default_rng(0).random((bench.size(1000), 200, 2)))
     exact = f"{np.mean([each.valid for each in hulls]):.1%} exact at n = 200"
     yield [f"the hull from scratch, {steps} steps", f"{seconds:.1f}", exact]
-    one, two = (_seconds(bench, ranks, steps // 2) for ranks in (1, 2))
-    yield [f"knapsack, {steps // 2} steps, 1 process", f"{one:.1f}", ""]
-    yield ["the same batches over 2 processes", f"{two:.1f}", f"{one / two:.2f} times as fast"]
+    for batch, count in ((32, steps // 2), (256, max(steps // 4, 1))):
+        one, two = (_seconds(bench, ranks, count, batch) for ranks in (1, 2))
+        yield [f"knapsack, {count} steps of {batch} instances, 1 process", f"{one:.1f}", ""]
+        yield ["the same over 2 processes", f"{two:.1f}", f"{one / two:.2f} times as fast"]

@@ -1,5 +1,6 @@
 """Exact plane geometry, for targets, the check and `refine`. The network never calls it."""
 
+import math
 from fractions import Fraction
 from itertools import pairwise
 from typing import Any
@@ -97,25 +98,20 @@ def hull_problem(points: np.ndarray, rows: np.ndarray) -> str | None:
 
 def _clearly_encloses(points: np.ndarray, rows: list[int]) -> bool:
     """A short cut for small inputs: is every other point surely left of every edge?"""
-    if len(rows) < 3 or points.dtype.kind != "f" or len(rows) * len(points) > 4096:
+    if len(rows) < 3 or points.dtype != np.float64 or len(rows) * len(points) > 4096:
         return False
-    ring = points[[*rows, rows[0]]]
+    plane = np.ascontiguousarray(points).view(complex).T
+    ring = plane.take([*rows, rows[0]])[:, None]
     with np.errstate(all="ignore"):
-        edge, start = ring[1:] - ring[:-1], ring[:-1]
-        left = edge[:, :1] * (points[:, 1] - start[:, 1:])
-        right = edge[:, 1:] * (points[:, 0] - start[:, :1])
-        inside = left - right > _ROUNDING * (np.abs(left) + np.abs(right)) + _UNDERFLOW
+        # The imaginary part is the determinant, and the modulus bounds its two products.
+        seen = (plane - ring[:-1]) * (ring[1:] - ring[:-1]).conj()
+        inside = seen.imag > 2 * _ROUNDING * np.abs(seen.real) + _UNDERFLOW
     return np.count_nonzero(inside) == len(rows) * (len(points) - 2)
 
 
 def area(ring: np.ndarray) -> float:
-    """Return the area of a polygon `[h, 2]`, rounded only once."""
-    ratios = [x.as_integer_ratio() for x in ring.ravel().tolist()]
-    unit = max((denominator for _, denominator in ratios), default=1)
-    whole = [numerator * (unit // denominator) for numerator, denominator in ratios]
-    x, y = whole[0::2], whole[1::2]
-    twice = abs(sum(x[i - 1] * y[i] - x[i] * y[i - 1] for i in range(len(x))))
-    try:
-        return twice / (2 * unit * unit)
-    except OverflowError:
-        return float("inf")
+    """Return the area of a polygon `[h, 2]`, as a fan from its first vertex."""
+    corners = ring.tolist()
+    spokes = [(x - corners[0][0], y - corners[0][1]) for x, y in corners]
+    twice = abs(sum(ax * by - ay * bx for (ax, ay), (bx, by) in pairwise(spokes)))
+    return math.inf if math.isnan(twice) else twice / 2

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
-from diconet_geo import DiCoNet, read
+from diconet_geo import DiCoNet, PartitionTree, read
 
 from ..convex_hull import ConvexHull
 from .lab import Lab, solved, valid
@@ -41,10 +41,19 @@ def _uniform(lab: Lab, n: int, count: int) -> list[np.ndarray]:
     return lab.draw(f"hull {n}", count, TASK.sample_test, n)
 
 
+def _imbalance(tree: PartitionTree) -> float:
+    """Return how much the two sides of the cuts differ in size, in % of the cells cut."""
+    data = tree.to_data()
+    sides = data["count"][data.edge_index[1]].view(-1, 2).numpy()
+    return 100 * np.abs(np.diff(sides)).sum() / max(sides.sum(), 1)
+
+
 def _row(model: DiCoNet, sets: list[list[np.ndarray]], watched: int) -> list[Cell]:
-    """Return the accuracy on each set, then the work and the depth on the set `watched`."""
+    """Return the accuracy on each set, then the work and the tree's shape on the set `watched`."""
     found = [solved(model, each) for each in sets]
     stats = [mean([s.stats[name] for s in found[watched]]) for name in ("pointer_scores", "depth")]
+    if any(s.stats.depth for s in found[watched]):
+        stats.append(mean([_imbalance(s.tree) for s in found[watched]]))
     return [*(share([s.valid for s in each]) for each in found), *stats]
 
 
@@ -60,14 +69,20 @@ def published_model(lab: Lab) -> Iterator[Table]:
     table = Table(
         "Convex hull, the paper's model",
         "Exact hulls in %, of 1,000 uniform instances a size (100 for the untrained rows). Each "
-        "row is one training run, on 5 to 50 points and with the same time budget.",
-        [*(f"n = {n}" for n in SIZES), "pointer scores, n = 200", "depth, n = 200"],
-        [1, 1, 1, 1, 0, 2],
+        "of the first four rows is one training run, on 5 to 50 points and with the same time "
+        "budget. Depth and imbalance are at n = 200.",
+        [*(f"n = {n}" for n in SIZES), "pointer scores, n = 200", "depth", "imbalance"],
+        [1, 1, 1, 1, 0, 2, 1],
     )
+    models = {}
     for suffix, label in ROWS.items():
         if model := lab.model(TASK, f"paper_{suffix}".rstrip("_"), minutes=PAPER_MINUTES):
             table.add(label, _row(model, sets, 3))
-    if table.rows:
+            models[suffix] = model
+    if models:
+        crossed = models[""]
+        crossed.engine.merge.load_state_dict(models["no_regularizer"].engine.merge.state_dict())
+        table.add("the fourth row's split with the third's merge", _row(crossed, sets, 3))
         untrained = lab.untrained(TASK, "paper")
         table.controls(
             [[share(valid(m, each[:100])) for each in sets[:2]] for m in untrained], True
@@ -92,13 +107,16 @@ def our_model(lab: Lab) -> Iterator[Table]:
         "Convex hull, our model",
         "Exact hulls in %, of 1,000 uniform instances a size (100 at n = 10,000 and for the "
         "untrained rows). Trained on 3 to 50 points, each row for the same number of steps. Leaves "
-        "hold up to 256 points, so the first four columns test the pointer alone.",
+        "hold up to 256 points, so the first four columns test the pointer alone. Depth and "
+        "imbalance are at n = 1,000; imbalance is the difference between the two sides of the "
+        "cuts, in % of the cells cut.",
         [
             *(f"n = {len(each[0]):,}" for each in sets),
             "pointer scores, n = 1,000",
-            "depth, n = 1,000",
+            "depth",
+            "imbalance",
         ],
-        [1, 1, 1, 1, 1, 1, 0, 2],
+        [1, 1, 1, 1, 1, 1, 0, 2, 1],
     )
     for suffix, label in ROWS.items():
         if variant := lab.model(TASK, suffix or None):
