@@ -15,7 +15,7 @@ HEADER = ["operation", "rows per segment", "native time / torch-scatter's"]
 
 def rows(bench: Bench) -> Iterator[list[str]]:
     if (scatter := kernels.torch_scatter) is not None:
-        for size in (4, 256):
+        for size in (4, 16, 256):
             yield from _compare(bench, scatter, size)
 
 

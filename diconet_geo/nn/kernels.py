@@ -8,6 +8,9 @@ try:
 except (ImportError, OSError):  # OSError: built against another torch
     torch_scatter = None
 
+#: torch-scatter is the faster one for ranges that average fewer rows than this.
+SHORT = 32
+
 
 def gathered_sum(x: Tensor, rows: Tensor, ptr: Tensor, weight: Tensor | None = None) -> Tensor:
     """Return the sums `[C, F]` of `x[rows] * weight` in each range of `ptr`, with no gradient."""
@@ -29,7 +32,8 @@ def segment_sum(x: Tensor, ptr: Tensor, index: Tensor) -> Tensor:
 
 def segment_first(mask: Tensor, ptr: Tensor) -> Tensor:
     """Return the position `[C]` of the first true entry in each range, which must hold one."""
-    if torch_scatter is not None and mask.device.type == "cpu":
+    short = mask.shape[0] < SHORT * ptr.shape[0]
+    if torch_scatter is not None and short and mask.device.type == "cpu":
         return torch_scatter.segment_max_csr(mask.view(torch.uint8), ptr)[1]
     seen = mask.cumsum(0)
     before = (seen.index_select(0, ptr[:-1]) + ~mask.index_select(0, ptr[:-1])).contiguous()

@@ -40,7 +40,7 @@ class ConvexHull(Task):
             training_leaf_size=16,
             min_size=3,
             rollouts=4,
-            steps=700,
+            steps=1200,
             lr=1e-2,
             balance=5.0,
             work=1.0,
