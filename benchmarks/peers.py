@@ -9,6 +9,7 @@ import networkx as nx
 import numpy as np
 from scipy.spatial import ConvexHull
 from sklearn.cluster import KMeans
+from sklearn.datasets import make_blobs
 
 from diconet_geo import read
 from diconet_geo.tasks.clustering.generators import gaussian_grid
@@ -119,24 +120,21 @@ def coloring(bench: Bench) -> Iterator[Row]:
 
 
 def clustering(bench: Bench) -> Iterator[Row]:
-    rng, model, n = np.random.default_rng(0), bench.model("clustering"), bench.size(100_000)
+    rng, n = np.random.default_rng(0), max(bench.size(100_000), 500)
     for name, points in (
         ("64 Gaussians", gaussian_grid(n, 10, 64, rng)),
         ("uniform", rng.random((n // 5, 10))),
+        ("64 overlapping blobs", make_blobs(n, 10, centers=64, cluster_std=2, random_state=0)[0]),
     ):
-        if len(points) >= 64:
+        theirs, fitted = bench.time(partial(KMeans(64, n_init=10, random_state=0).fit, points), 1)
+        variants = {"": bench.model("clustering")}
+        if "blobs" in name:
+            variants[", `overshoot=32`"] = bench.model("clustering", overshoot=32)
+        for variant, model in variants.items():
             ours, found = bench.time(partial(model.solve, points, k=64))
-            theirs, fitted = bench.time(
-                partial(KMeans(64, n_init=10, random_state=0).fit, points), 1
-            )
-            case = f"clustering, {len(points):,} points, d = 10, k = 64, {name}"
-            yield _row(
-                case,
-                "`KMeans(n_init=10)`",
-                ours,
-                theirs,
-                f"cost ratio {found.cost / fitted.inertia_:.3f}",
-            )
+            case = f"clustering, {len(points):,} points, d = 10, k = 64, {name}{variant}"
+            answers = f"cost ratio {found.cost / fitted.inertia_:.3f}"
+            yield _row(case, "`KMeans(n_init=10)`", ours, theirs, answers)
 
 
 def numpy_greedy(items: np.ndarray, room: float) -> float:

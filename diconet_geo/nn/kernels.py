@@ -8,8 +8,8 @@ try:
 except (ImportError, OSError):  # OSError: built against another torch
     torch_scatter = None
 
-#: torch-scatter is the faster one for ranges that average fewer rows than this.
-SHORT = 32
+#: torch-scatter is reliably faster only for ranges that average fewer rows than this.
+SHORT = 16
 
 
 def gathered_sum(x: Tensor, rows: Tensor, ptr: Tensor, weight: Tensor | None = None) -> Tensor:

@@ -35,6 +35,13 @@ print is a 95% interval over instances, not over training runs. Rows in italics 
 figures, from the thesis and the poster on Divide and Conquer Networks. Instances come from seeds
 that training never uses.
 """
+CURVES = """### Learning curves
+
+The cost of sampled answers to each step's new instances, averaged over ever longer spans. For the
+knapsack and the cut, higher is better.
+
+![Training cost by step](learning-curves.png)
+"""
 
 
 def measure(lab: Lab, section: str) -> None:
@@ -70,7 +77,7 @@ def write_page(out: Path) -> Path:
     metrics = {name: out / "models" / name / "metrics.csv" for name in models}
     if metrics := {name: path for name, path in metrics.items() if path.exists()}:
         write_atomically(out / "learning-curves.png", _curves(metrics))
-        parts.append("### Learning curves\n\n![Training cost by step](learning-curves.png)\n")
+        parts.append(CURVES)
     write_atomically(out / "results.json", json.dumps(sections, indent=1))
     write_atomically(out / "results.md", "\n".join(parts))
     return out / "results.md"
@@ -96,8 +103,10 @@ def _curves(metrics: dict[str, Path]) -> bytes:
     for place, (title, curves) in enumerate(panels.items(), 1):
         ax = figure.add_subplot(down, 4, place, title=title, xlabel="step", ylabel="training cost")
         for label, cost in curves.items():
-            spans = np.array_split(np.arange(len(cost)), min(len(cost), 25))
+            ends = np.geomspace(min(8, len(cost)), len(cost), 14).round().astype(int)
+            spans = np.split(np.arange(len(cost)), np.unique(ends)[:-1])
             ax.plot([s.mean() + 1 for s in spans], [cost[s].mean() for s in spans], label=label)
+        ax.set_xscale("log")
         ax.legend(fontsize=7)
     content = io.BytesIO()
     figure.savefig(content, format="png", dpi=80)
