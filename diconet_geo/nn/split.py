@@ -1,5 +1,7 @@
 """The split network: a GNN with mean aggregation (3.7)."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -26,7 +28,7 @@ class MeanLayer(nn.Module):
         if edges is not None:
             weights = [None, *([] if edges.attr is None else edges.attr.unbind(1))]
             for linear, weight in zip(self.neighbors, weights):
-                out.addmm_(edges.mean(x, weight), linear.weight.T)
+                out.addmm_(edges.mean(x, weight), cast(Tensor, linear.weight).T)
         return out.relu_()
 
 
