@@ -3,10 +3,11 @@
 import io
 import json
 import math
+import os
 import shlex
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -151,15 +152,28 @@ def evaluate(
     task: str, sizes: str | None, data: Path | None, as_json: bool, **options: Any
 ) -> None:
     common = _Common(task, options)
-    report = common.trained().evaluate(
-        common.read(data),
-        sizes=None if sizes is None else [_value(size) for size in sizes.split(",")],
-        seed=common.seed or 0,
-        limits=common.limits,
-        **{name: options[name] for name in ("instances", "samples", "refine", "controls")},
-        **common.arguments,
-    )
+    with _native_output_to_stderr():
+        report = common.trained().evaluate(
+            common.read(data),
+            sizes=None if sizes is None else [_value(size) for size in sizes.split(",")],
+            seed=common.seed or 0,
+            limits=common.limits,
+            **{name: options[name] for name in ("instances", "samples", "refine", "controls")},
+            **common.arguments,
+        )
     click.echo("\n".join(map(json.dumps, report)) if as_json else str(report))
+
+
+@contextmanager
+def _native_output_to_stderr() -> Iterator[None]:
+    """Keep standard output for results: a baseline's C library may print, and HiGHS does."""
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
 
 
 def _value(text: str) -> Any:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,8 @@ import pytest
 from conftest import TASKS
 
 from diconet_geo import DiCoNet
+from diconet_geo.cli import main
+from diconet_geo.tasks.sorting import Sorting
 
 SQUARE = "name,lat,lon\n=cmd(),0,-1\n@in,1,0\n-b,0,2\nc,3,2\n+d,3,-1\n"
 MAX_CUT = f"{Path(__file__).parents[1] / 'examples' / 'custom_max_cut.py'}:MaxCut"
@@ -130,3 +133,14 @@ def test_reproduce_evaluates_shipped_models(table, cli, tmp_path):
     assert cli("reproduce", table, "--out", tmp_path, "--pretrained", "--instances", 1)[0] == 0
     (section,) = json.loads((tmp_path / "results.json").read_text()).values()
     assert len(section["tables"]) == 2 and not (tmp_path / "models").exists()
+
+
+def test_what_a_baseline_prints_natively_stays_out_of_the_results(capfd, monkeypatch):
+    def noisy(instance):
+        os.write(1, b"chatter\n")
+        return [0]
+
+    monkeypatch.setattr(Sorting, "baselines", lambda self, tries: {"noisy": noisy})
+    main(["eval", "sorting", "--sizes", "1", "--instances", "1", "--json"])
+    out, err = capfd.readouterr()
+    assert "noisy" in out and "chatter" not in out and "chatter" in err
