@@ -81,12 +81,16 @@ class Segments:
         running = x.cumsum(0)
         return running - self.spread(torch.cat([running.new_zeros(1), running])[self.ptr[:-1]])
 
+    def sort_keys(self, x: Tensor) -> Tensor:
+        """Return int64 `[M]` that order the rows by group, then by rising float32 `x`."""
+        # Float bits, made monotone, share one int64 key with the group: torch radix-sorts that.
+        bits = x.float().view(torch.int32)
+        key = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).long()
+        return key + (self.index << 32)
+
     def descending(self, x: Tensor) -> Tensor:
         """Return the rows `[M]` sorted by group, then by falling float32 `x`, then by position."""
-        # Float bits, made monotone, share one int64 key with the group: torch radix-sorts that.
-        bits = (0.0 - x.float()).view(torch.int32)
-        key = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).long()
-        return (key + (self.index << 32)).argsort(stable=True)
+        return self.sort_keys(0.0 - x.float()).argsort(stable=True)
 
     def blocks(self) -> Iterator[Tensor]:
         """Yield runs of group numbers with about `BLOCK` rows each; one run off the CPU."""

@@ -36,8 +36,9 @@ def item_features(cells: nn.Cells) -> Tensor:
     earned = torch.cat([share.new_zeros(1), profit.clamp(0, 1)[order].cumsum(0)])
     loss = (spread(earned[count]) - earned[staying] - profit).clamp(min=0) * ~denser
     # Only one of several equal items can fill the room; the others would just displace more.
-    best = segments.argmax(-(left + loss))
-    twin = left + loss == spread((left + loss)[best])
+    alone = left + loss
+    best = segments.argmax(-alone)
+    twin = alone == spread(alone[best])
     twin[best] = False
     left = torch.where(twin, room, left)
     waste = left + loss
@@ -82,8 +83,9 @@ def best_within(room: Tensor, weight: Tensor, worth: Tensor, segments: nn.Segmen
     It is 0 where nothing fits, or where that item is the one that asks.
     """
     cell = segments.index
-    keys, order = ((cell << 32) + weight.float().view(torch.int32)).sort(stable=True)
+    keys, order = segments.sort_keys(weight).sort(stable=True)
     leader = order[(worth[order] + 2 * cell).cummax(0)[1]]
-    last = torch.searchsorted(keys, (cell << 32) + room.float().view(torch.int32), right=True) - 1
-    other = leader[last] != torch.arange(len(cell), device=cell.device)
-    return worth[leader[last]] * (other & (last >= segments.spread(segments.ptr[:-1])))
+    last = torch.searchsorted(keys, segments.sort_keys(room), right=True) - 1
+    best = leader[last]
+    other = best != torch.arange(len(cell), device=cell.device)
+    return worth[best] * (other & (last >= segments.spread(segments.ptr[:-1])))
