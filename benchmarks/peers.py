@@ -121,15 +121,15 @@ def coloring(bench: Bench) -> Iterator[Row]:
 
 def clustering(bench: Bench) -> Iterator[Row]:
     rng, n = np.random.default_rng(0), max(bench.size(100_000), 500)
-    for name, points in (
-        ("64 Gaussians", gaussian_grid(n, 10, 64, rng)),
-        ("uniform", rng.random((n // 5, 10))),
-        ("64 overlapping blobs", make_blobs(n, 10, centers=64, cluster_std=2, random_state=0)[0]),
+    default = {"": bench.model("clustering")}
+    finer = {", `overshoot=32`": bench.model("clustering", overshoot=32)}
+    blobs = make_blobs(n, 10, centers=64, cluster_std=2, random_state=0)[0]
+    for name, points, variants in (
+        ("64 Gaussians", gaussian_grid(n, 10, 64, rng), default),
+        ("uniform", rng.random((n // 5, 10)), default),
+        ("64 overlapping blobs", blobs, default | finer),
     ):
         theirs, fitted = bench.time(partial(KMeans(64, n_init=10, random_state=0).fit, points), 1)
-        variants = {"": bench.model("clustering")}
-        if "blobs" in name:
-            variants[", `overshoot=32`"] = bench.model("clustering", overshoot=32)
         for variant, model in variants.items():
             ours, found = bench.time(partial(model.solve, points, k=64))
             case = f"clustering, {len(points):,} points, d = 10, k = 64, {name}{variant}"
