@@ -1,0 +1,66 @@
+"""Release 0.1.0 is kept: its names, parameters and flags, and the answers of its saved models."""
+
+import inspect
+import json
+import pkgutil
+import shutil
+from pathlib import Path
+
+import networkx as nx
+import pytest
+from conftest import quietly
+from released_tasks import OWN, Districts, as_input
+
+from diconet_geo import DiCoNet
+
+FIXTURES = Path(__file__).parent / "fixtures"
+RELEASED = json.loads((FIXTURES / "released.json").read_text())
+ANSWERS = json.loads((FIXTURES / "format1" / "answers.json").read_text())
+
+
+def test_released_names_take_the_released_calls():
+    for name, released in RELEASED["names"].items():
+        found = pkgutil.resolve_name(name)
+        if released is None:
+            continue
+        now = dict(inspect.signature(found).parameters)
+        positions = list(now)
+        for position, (argument, kind, default) in enumerate(released):
+            parameter = now.pop(argument)
+            assert parameter.kind.name == kind, (name, argument)
+            if kind == "POSITIONAL_OR_KEYWORD":
+                assert positions[position] == argument, (name, argument)
+            if default == "optional":
+                assert parameter.default is not parameter.empty, (name, argument)
+            elif default != "required":
+                assert repr(parameter.default) == default, (name, argument)
+        for added in now.values():
+            assert added.default is not added.empty or "VAR" in added.kind.name, (name, added)
+
+
+def test_released_flags_and_recipes_remain(cli):
+    for command, flags in RELEASED["flags"].items():
+        assert set(flags) <= set(cli(command, "--help")[1].replace(",", " ").split())
+    for task, recipes in RELEASED["recipes"].items():
+        assert [DiCoNet(task, recipe).recipe for recipe in recipes] == recipes
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_released_models_give_their_answers_also_when_saved_again(name, tmp_path):
+    case, own = ANSWERS[name], OWN.get(name.removeprefix("own/"), ())
+    model = DiCoNet.from_pretrained(FIXTURES / "format1" / name, *own)
+    model.save_pretrained(tmp_path)
+    for each in (model, DiCoNet.from_pretrained(tmp_path, *own)):
+        solution = quietly(each.solve, as_input(case["input"]), **case["arguments"])
+        assert solution.answer.tolist() == case["answer"] and solution.stats == case["stats"]
+        assert solution.tree.labels(solution.tree.depth).tolist() == case["leaves"]
+
+
+def test_a_users_released_checkpoint_resumes(tmp_path):
+    shutil.copytree(FIXTURES / "format1" / "own" / "interrupted", tmp_path, dirs_exist_ok=True)
+    model = DiCoNet(Districts, batch_size=2, width=4)
+    history = model.fit(
+        validation=[nx.path_graph(8)], k=2, out=tmp_path, resume=True, progress=False
+    )
+    assert [row["step"] for row in history] == [1, 2, 3, 4]
+    assert DiCoNet.from_pretrained(tmp_path, Districts).solve(nx.path_graph(8), k=2).valid
