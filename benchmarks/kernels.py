@@ -6,7 +6,8 @@ from unittest.mock import patch
 
 import torch
 
-from diconet_geo.nn import Segments, kernels
+from diconet_geo.data import kernels
+from diconet_geo.nn import Segments
 
 from .measure import Bench
 

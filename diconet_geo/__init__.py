@@ -4,18 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .batch import Elements
-    from .io.reading import read
+    from .data.elements import Elements
+    from .data.hierarchy import Hierarchy
+    from .data.tree import PartitionTree
     from .limits import LimitError, Limits
     from .model import DiCoNet
-    from .settings import Recipe, Settings
-    from .solution import Solution
+    from .reading import read
+    from .recipe import Recipe
+    from .settings import Settings
+    from .solver.solution import Solution
     from .task import Task
-    from .tree import PartitionTree
 
 __all__ = [
     "DiCoNet",
     "Elements",
+    "Hierarchy",
     "LimitError",
     "Limits",
     "PartitionTree",
@@ -29,15 +32,16 @@ __all__ = [
 # Exports load on first use, so that `diconet --help` does not wait for torch.
 _HOME = {
     "DiCoNet": "model",
-    "Elements": "batch",
+    "Elements": "data.elements",
+    "Hierarchy": "data.hierarchy",
     "LimitError": "limits",
     "Limits": "limits",
-    "PartitionTree": "tree",
-    "Recipe": "settings",
+    "PartitionTree": "data.tree",
+    "Recipe": "recipe",
     "Settings": "settings",
-    "Solution": "solution",
+    "Solution": "solver.solution",
     "Task": "task",
-    "read": "io.reading",
+    "read": "reading",
 }
 
 

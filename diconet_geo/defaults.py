@@ -1,6 +1,6 @@
 """What a task gets when it declares only a sampler and a cost or a target."""
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -8,25 +8,36 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from . import nn
-from .batch import Elements
-from .nn.features import mean_scaled
-from .settings import Recipe, Settings
+from .data.elements import Elements
+from .data.scaling import mean_scaled
+from .recipe import Recipe
+from .settings import Settings
+from .solver.problem import Problem
 
-if TYPE_CHECKING:
-    from .task import Task
+#: The sizes of the samples whose targets decide the kind of merge.
+_TARGET_SIZES = (12, 16, 20, 24, 28, 32)
 
 
-def recipes(task: "Task") -> dict[str, Recipe]:
+class Declared(Problem, Protocol):
+    """A task as its user declared it."""
+
+    @property
+    def parts(self) -> int | str | None: ...
+
+    def example(self, size: int) -> Data: ...
+
+
+def recipes(task: Declared) -> dict[str, Recipe]:
     """Return the recipes for a partition, or for the kind of target that `task` gives."""
     if not task.has("target"):
-        if task.parts is None or not task.has("cost"):
+        if task.parts is None or not task.sense:
             raise TypeError(
                 f"{task.name} must define target(instance), "
                 "or both parts and cost(instance, labels)"
             )
         return {"default": Recipe(nn.Parts, nn.Label, Settings(rounds=8, steps=600))}
 
-    instances = [task.example(size) for size in (12, 16, 20, 24, 28, 32)]
+    instances = [task.example(size) for size in _TARGET_SIZES]
     targets = [task.checked_target(instance) for instance in instances]
     settings = Settings(
         merge_width=32, leaf_size=64, training_leaf_size=16, min_size=4, rollouts=2, batch_size=32
@@ -43,11 +54,11 @@ def recipes(task: "Task") -> dict[str, Recipe]:
     return {"default": Recipe(nn.Binary, merge, settings), "flat": flat}
 
 
-def elements(task: "Task", instance: Data) -> Elements:
+def elements(task: Declared, instance: Data) -> Elements:
     """Return all rows of `instance`, with the inputs that the task's samples have."""
     parts = instance[task.parts] if isinstance(task.parts, str) else task.parts or 0
     if not task.graph:
-        return Elements(instance.x.numpy(), budget=parts)
+        return Elements((instance.pos if "pos" in instance else instance.x).numpy(), budget=parts)
     sample, values, attr = task.probe, np.ones((instance.num_nodes, 1)), None
     if sample.x is not None:
         values = _like(instance.x, sample.x, "x")
@@ -86,9 +97,11 @@ def feedback(cells: nn.Cells, side: Tensor | None) -> Tensor:
     return torch.cat(found, 1)
 
 
-def check(task: "Task", instance: Data, answer: np.ndarray) -> str | None:
+def check(task: Declared, instance: Data, answer: np.ndarray, kind: str) -> str | None:
     """Return what is wrong with the form of an answer, if anything."""
     n = instance.num_nodes
+    if task.parts is None and kind == "labels":
+        return None if len(answer) == n and (answer >= 0).all() else f"there must be {n} labels"
     if task.parts is None:
         distinct = len(np.unique(answer)) == len(answer) and ((answer >= 0) & (answer < n)).all()
         return None if distinct else f"the indices must be distinct rows from 0 to {n - 1}"

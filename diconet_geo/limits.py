@@ -3,6 +3,8 @@
 from dataclasses import dataclass, fields
 from numbers import Integral
 
+MAX_SEED = 2**63 - 1
+
 
 class LimitError(ValueError):
     """An instance passed one of the `Limits`."""

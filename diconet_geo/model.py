@@ -3,28 +3,33 @@
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+from torch_geometric.data import Batch
 
-from . import pretrained, storage
-from .engine import Engine
-from .evaluation import Comparison, Report, generated
-from .instances import as_instances
-from .limits import Limits, whole_number
-from .nn.merge import Builder
+from . import pretrained
+from .config import FORMAT_VERSION
+from .data.instances import as_instances
+from .io import models
+from .limits import MAX_SEED, Limits, whole_number
+from .nn import Builder
 from .registry import get_task
-from .seeding import seeded
-from .solution import Solution
-from .solving import solve_all
+from .seeding import Seeded
+from .solver.engine import Engine
+from .solver.evaluation import Comparison, Report, generated
+from .solver.solution import Solution
+from .solver.solving import solve_all
 from .task import Task
-from .training.fit import fit
-from .training.objectives import objective
+from .training import Loss, ranks
+from .training.checkpoint import Checkpoint
+from .training.fit import Learner, Request, claimed, fit
+from .weights import restore
 
-_MAX_SEED = 2**63 - 1
+_MAX_SAMPLES = 10**6
 
 
 class DiCoNet(nn.Module):
@@ -37,7 +42,7 @@ class DiCoNet(nn.Module):
             `(x, cell, edge_index, edge_attr)` and returns one score per element.
         merge: likewise builds the network that scores the merge's candidates, from `(x, cell)`.
         seed: for the initial weights.
-        **settings: fields of `Settings`, in place of the recipe's.
+        **settings: fields of `Settings`, and options of the recipe's parts.
     """
 
     def __init__(
@@ -56,11 +61,12 @@ class DiCoNet(nn.Module):
         if self.recipe not in recipes:
             known = ", ".join(recipes)
             raise ValueError(f"unknown recipe {recipe!r}; {self.task.name} has {known}")
-        self.settings = recipes[self.recipe].settings.updated(**settings)
+        self.settings = recipes[self.recipe].configured(**settings)
+        self._recipe = recipes[self.recipe]
         #: One record per finished `fit`: its command, seed, steps, learning rate and seconds.
         self.runs: list[dict[str, Any]] = []
         self._builders = {"split": split, "merge": merge}
-        self.engine = self._build(whole_number("seed", seed, 0, _MAX_SEED))
+        self.engine = self._build(whole_number("seed", seed, 0, MAX_SEED))
         self.eval()
 
     @property
@@ -75,7 +81,7 @@ class DiCoNet(nn.Module):
             for part, builder in self._builders.items()
         }
         return {
-            "format_version": storage.FORMAT_VERSION,
+            "format_version": FORMAT_VERSION,
             "task": self.task.name,
             "task_class": type(self.task).__name__,
             "recipe": self.recipe,
@@ -116,14 +122,32 @@ class DiCoNet(nn.Module):
         """Return the answers for a sequence of instances or a PyG `Batch`, solved together."""
         return self._solve(instances, samples, seed, refine, limits, arguments)
 
-    def loss(self, instances: Any, **arguments: Any) -> Tensor:
-        """Return a scalar whose gradient improves the model on a batch of instances."""
-        return self(instances, **arguments)
+    def hierarchy(self, instances: Any, **arguments: Any) -> Batch:
+        """Return a `Batch` of the `Hierarchy` behind each instance's answer, on the device.
 
-    def forward(self, instances: Any, **arguments: Any) -> Tensor:
+        It takes the arguments of `solve_batch`.
+        """
+        solutions = self.solve_batch(instances, **arguments)
+        if not solutions:
+            raise ValueError("a hierarchy needs at least one instance, found none")
+        with torch.device("cpu"):
+            return Batch.from_data_list([each.hierarchy for each in solutions]).to(self.device)
+
+    def loss(self, instances: Any, *, details: bool = False, **arguments: Any) -> Any:
+        """Return a scalar whose gradient improves the model on a batch of instances.
+
+        With `details`, return it in a `Loss`, beside `cost`, `balance` and `depth`.
+        """
+        return self(instances, details=details, **arguments)
+
+    def forward(self, instances: Any, *, details: bool = False, **arguments: Any) -> Tensor | Loss:
         """Return `loss`."""
         batch = list(as_instances(self.task, instances, arguments, Limits()))
-        return objective(self.engine, batch).loss
+        objective = self._recipe.learning(self.engine)
+        found = objective(batch)
+        # Small trees leave weights unused, and DistributedDataParallel waits for them all.
+        found = found._replace(loss=found.loss + objective.zero())
+        return found if details else found.loss
 
     def fit(
         self,
@@ -143,7 +167,7 @@ class DiCoNet(nn.Module):
         """Train from the current weights, and return one row of figures per step.
 
         Args:
-            data: a sequence of instances; by default the task's sampler.
+            data: a sequence of instances, or a `DataLoader`; by default the task's sampler.
             validation: instances on which the best weights are chosen, the starting ones included.
             steps, minutes: when to stop; by default after the recipe's `steps`.
             lr: by default the recipe's, and 0.3 of it for a model that is already trained.
@@ -154,7 +178,19 @@ class DiCoNet(nn.Module):
         """
         asked = {"steps": steps, "minutes": minutes, "lr": lr, "seed": seed, "command": command}
         folder = None if out is None else Path(out)
-        return fit(self, data, validation, asked, folder, resume, progress, arguments)
+        request = Request(data, validation, asked, folder, progress, arguments)
+        self.to(ranks.join(self.device))
+        with claimed(folder, resume) as checkpoint:
+            if checkpoint is not None:
+                checkpoint = self._adopt(checkpoint)
+            recipe = self._recipe
+            sample = recipe.sample or self.task.sample
+            learner = Learner(self.engine, recipe.learning, sample, self.config)
+            history, self.runs = fit(learner, request, checkpoint)
+            if folder is not None and ranks.rank() == 0:
+                self.save_pretrained(folder)
+        ranks.wait_for_all()
+        return history
 
     def evaluate(
         self,
@@ -186,12 +222,14 @@ class DiCoNet(nn.Module):
         report = Report()
         for inputs in sets:
             batch = list(as_instances(task, inputs, arguments, bounds))
-            report += Comparison(self.engine, batch, samples, seed, bounds).rows(untrained, refine)
+            taught = self._recipe.learning.taught
+            comparison = Comparison(self.engine, batch, taught, samples, seed, bounds)
+            report += comparison.rows(untrained, refine)
         return report
 
     def save_pretrained(self, path: str | os.PathLike[str]) -> None:
         """Write `config.json` and `model.safetensors` into the folder `path`."""
-        storage.save(Path(path), self.config, self.engine.state_dict())
+        models.save(Path(path), self.config, self.engine.state_dict())
 
     @classmethod
     def from_pretrained(
@@ -209,19 +247,25 @@ class DiCoNet(nn.Module):
         folder. `recipe` chooses among shipped models; `settings` replace saved ones.
         """
         folder = pretrained.locate(path, recipe)
-        config, tensors = storage.load(folder)
+        config, tensors = models.load(folder)
         own = pretrained.task_for(config, folder, {"task": task, "split": split, "merge": merge})
-        if recipe not in (None, config["recipe"]):
+        saved_as, config = config["recipe"], pretrained.migrated(config, own)
+        if recipe not in (None, saved_as, config["recipe"]):
             raise ValueError(f"{folder} holds the recipe {config['recipe']!r}, not {recipe!r}")
         model = cls(own, config["recipe"], split, merge, **config["settings"] | settings)
-        storage.restore(model.engine, tensors, folder)
+        restore(model.engine, tensors, folder)
         model.runs = config["training"]
         return model
 
     def _build(self, seed: int) -> Engine:
-        recipe, cpu = self.task.recipes()[self.recipe], torch.device("cpu")
-        with seeded(seed, cpu), cpu:
-            return Engine(self.task, recipe, self.settings, **self._builders).float()
+        parts = self._recipe.rule, self._recipe.merge
+        split, merge = self._builders["split"], self._builders["merge"]
+        with Seeded(seed), torch.device("cpu"):
+            return Engine(self.task, parts, self.settings, split, merge).float()
+
+    def _adopt(self, checkpoint: Checkpoint) -> Checkpoint:
+        """Return the checkpoint with a config of the current format."""
+        return replace(checkpoint, config=pretrained.migrated(checkpoint.config, self.task))
 
     def _solve(
         self,
@@ -237,14 +281,15 @@ class DiCoNet(nn.Module):
         instances = list(as_instances(self.task, inputs, arguments, bounds))
         solutions = solve_all(self.engine, instances, int(samples), int(seed), refine, bounds)
         if problems := [solution.problem for solution in solutions if not solution.valid]:
+            advice = "; refine=True adds a classical finish" * (self.task.refines and not refine)
             warnings.warn(
                 f"{len(problems)} of {len(solutions)} answers failed the check of "
-                f"{self.task.name}: {problems[0]}; refine=True adds a classical finish",
+                f"{self.task.name}: {problems[0]}{advice}",
                 stacklevel=3,
             )
         return solutions
 
 
 def _check_options(samples: int, seed: int) -> None:
-    whole_number("samples", samples, 1, 10**6)
-    whole_number("seed", seed, 0, _MAX_SEED)
+    whole_number("samples", samples, 1, _MAX_SAMPLES)
+    whole_number("seed", seed, 0, MAX_SEED)

@@ -1,15 +1,12 @@
 """Pictures of solutions. Nothing here needs a display."""
 
-from typing import TYPE_CHECKING
-
 import networkx as nx
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-if TYPE_CHECKING:
-    from .solution import Solution
+from .solver.solution import Solution
 
 #: Larger graphs are drawn on a circle, grouped by label: a force layout is quadratic.
 SPRING_LIMIT = 400
@@ -25,7 +22,7 @@ def palette(labels: np.ndarray) -> np.ndarray:
     return colormaps["turbo"](labels * 0.618034 % 1)
 
 
-def draw(solution: "Solution", ax: Axes) -> None:
+def draw(solution: Solution, ax: Axes) -> None:
     """Draw a graph or a point set, coloured by label or with the selected elements marked."""
     labels, n = solution.labels, solution.tree.size
     if labels is None:
@@ -36,7 +33,7 @@ def draw(solution: "Solution", ax: Axes) -> None:
     if not n:
         return
     graph = solution.task.graph
-    places = _draw_edges(solution, ax) if graph else _plane(solution.instance.x.numpy())
+    places = _draw_edges(solution, ax) if graph else _plane(solution.instance.pos.numpy())
     size = np.clip(6000 / n, 3, 120 if graph else 25)
     ax.scatter(places[:, 0], places[:, 1], c=colors, s=size, linewidths=0, zorder=2)
 
@@ -52,7 +49,7 @@ def _plane(x: np.ndarray) -> np.ndarray:
     return x @ np.linalg.eigh(x.T @ x)[1][:, :-3:-1]
 
 
-def _draw_edges(solution: "Solution", ax: Axes) -> np.ndarray:
+def _draw_edges(solution: Solution, ax: Axes) -> np.ndarray:
     instance, n = solution.instance, solution.tree.size
     ends = instance.edge_index.numpy().T
     ends = ends[ends[:, 0] < ends[:, 1]]

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from .config import FORMAT_VERSION
 from .registry import get_task, task_names
 from .task import Task
 
@@ -44,3 +45,11 @@ def task_for(config: dict[str, Any], folder: Path, given: dict[str, Any]) -> Tas
     if task.name != config["task"]:
         raise ValueError(f"{folder} holds a model for {config['task']}, not for {task.name}")
     return task
+
+
+def migrated(config: dict[str, Any], task: Task) -> dict[str, Any]:
+    """Return a config of any released format as one of the current format."""
+    if config["format_version"] == 1:
+        renamed = {recipe.formerly: name for name, recipe in task.recipes().items()}
+        config = config | {"recipe": renamed.get(config["recipe"], config["recipe"])}
+    return config | {"format_version": FORMAT_VERSION}

@@ -5,10 +5,9 @@ import importlib.util
 import sys
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from .task import Task
+from .task import Task
 
 GROUP = "diconet_geo.tasks"
 
@@ -17,10 +16,8 @@ def task_names() -> list[str]:
     return sorted(entry_points(group=GROUP).names)
 
 
-def get_task(task: "str | Task | type[Task]") -> "Task":
+def get_task(task: str | Task | type[Task]) -> Task:
     """Return the task that a name, `file.py:Class`, a class or an instance stands for."""
-    from .task import Task
-
     found: Any = task
     if isinstance(task, str):
         if task in task_names():

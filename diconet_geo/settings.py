@@ -1,15 +1,24 @@
-"""What a model is made of (`Recipe`) and its numbers (`Settings`)."""
+"""A model's numbers."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .limits import whole_number
 
-if TYPE_CHECKING:
-    from .nn import Merge, SplitRule
+
+def checked(name: str, value: Any, kind: Any, low: int = 0, high: int | None = None) -> Any:
+    """Return a setting's `value` as `kind`: a bool, an int in its range, or a float from 0."""
+    if kind is int:
+        return whole_number(name, value, low, high)
+    if kind is bool:
+        if not isinstance(value, bool):
+            raise TypeError(f"{name} must be true or false, found {value!r}")
+        return value
+    if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+        raise ValueError(f"{name} must be a finite number, 0 or more, found {value!r}")
+    return float(value)
 
 
 def _whole(default: int, low: int, high: int) -> int:
@@ -18,7 +27,11 @@ def _whole(default: int, low: int, high: int) -> int:
 
 @dataclass(frozen=True)
 class Settings:
-    """The numbers of a model, saved with its weights. docs/training.md explains each."""
+    """The numbers of a model, saved with its weights. docs/training.md explains each.
+
+    `options` holds values for the `Option`s that a recipe's parts declare. The fields from
+    `leaf_size` to `pooled`, with `warmup` and `quantize`, are such options under their own names.
+    """
 
     width: int = _whole(16, 1, 1024)
     layers: int = _whole(2, 1, 32)
@@ -47,18 +60,15 @@ class Settings:
     warmup: float = 0.0
     quantize: float = 0.3
 
+    options: dict[str, Any] = field(default_factory=dict, hash=False)
+
     def __post_init__(self) -> None:
         for setting in fields(self):
             name, value = setting.name, getattr(self, setting.name)
-            if setting.type is int:
-                value = whole_number(name, value, *setting.metadata["range"])
-            elif setting.type is bool:
-                if not isinstance(value, bool):
-                    raise TypeError(f"{name} must be true or false, found {value!r}")
-            elif isinstance(value, Real) and 0 <= float(value) < math.inf:
-                value = float(value)
-            else:
-                raise ValueError(f"{name} must be a finite number, 0 or more, found {value!r}")
+            if name != "options":
+                value = checked(name, value, setting.type, *setting.metadata.get("range", ()))
+            elif not isinstance(value, dict):
+                raise TypeError(f"options must be a dict, found {value!r}")
             object.__setattr__(self, name, value)
         if self.min_size > self.max_size:
             raise ValueError(f"min_size ({self.min_size}) is above max_size ({self.max_size})")
@@ -70,13 +80,3 @@ class Settings:
             if name not in known:
                 raise TypeError(f"unknown setting {name!r}; the settings are {', '.join(known)}")
         return replace(self, **changes)
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """A split rule, a merge, their default settings, and a sampler to replace the task's."""
-
-    rule: "type[SplitRule]"
-    merge: "type[Merge]"
-    settings: Settings = field(default_factory=Settings)
-    sample: Callable[[int, Any], Any] | None = None

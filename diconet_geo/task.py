@@ -1,7 +1,7 @@
 """`Task`: the one class a user extends."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -9,26 +9,27 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Batch, Data
 
 from . import defaults
 from .arrays import as_matrix
-from .batch import Elements
-from .graphs import is_graph
-from .instances import as_instance
+from .data.batches import collated
+from .data.elements import Elements
+from .data.graph_sources import is_graph
+from .data.instances import as_instance
+from .io import ReadOptions, Record, read_graph, read_rows
 from .limits import Limits, whole_number
 from .nn import Cells, Step
 from .nn.pairs import generic_pair_features
-from .settings import Recipe
+from .recipe import Recipe
+from .solver.problem import Baseline, as_answer
+from .solver.solution import Solution
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from .io import ReadOptions, Record
-    from .solution import Solution
-
-#: A classical method: instance -> answer.
-Baseline = Callable[[Data], Any]
+#: The size of the sample from which a task's form is read.
+PROBE_SIZE = 20
 
 
 class Task:
@@ -67,8 +68,17 @@ class Task:
         raise TypeError(f"{self.name} has no target(instance), so every Data needs y")
 
     def cost(self, instance: Data, answer: Tensor) -> Any:
-        """Return one number for an answer. By default, its length."""
+        """Return one number for an answer. By default by `batch_cost`, or else its length."""
+        if self.has("batch_cost"):
+            return self.batch_cost(collated([instance], torch.device("cpu")), answer)[0]
         return len(answer)
+
+    def batch_cost(self, batch: Batch, answers: Tensor) -> Tensor:
+        """Return the costs `[B]` of a whole batch, on its device. Training then uses this.
+
+        `answers` holds a label for each node of `batch`, or the numbers of the selected nodes.
+        """
+        raise TypeError(f"{self.name} defines no batch_cost(batch, answers)")
 
     def training_costs(self, instances: Sequence[Data], answers: Sequence[Tensor]) -> Any:
         """Return the cost of each answer of a training batch: a faster or a smoother `cost`."""
@@ -76,7 +86,7 @@ class Task:
 
     def check(self, instance: Data, answer: Tensor) -> str | None:
         """Return what is wrong with an answer, or `None`. By default only its form is checked."""
-        return defaults.check(self, instance, answer.numpy())
+        return self.check_form(instance, np.asarray(answer), self._answer_kind)
 
     def refine(self, instance: Data, answer: Tensor) -> Any:
         """Return an answer finished by a classical method. By default the target, if any."""
@@ -85,7 +95,7 @@ class Task:
     def baselines(self, tries: int) -> dict[str, Baseline]:
         """Return classical methods by name; a randomised one keeps its best of `tries`."""
         if self.parts is None:
-            return {"target": self.target}
+            return {"target": self.target} if self.has("target") else {}
 
         def random_parts(instance: Data) -> np.ndarray:
             rng, parts = np.random.default_rng(0), self.elements(instance).budget
@@ -120,17 +130,15 @@ class Task:
         """Return the pointer's view of each candidate from its last pick, float32 `[M, F]`."""
         return generic_pair_features(step)
 
-    def read(self, path: Path, options: "ReadOptions") -> "list[Record]":
+    def read(self, path: Path, options: ReadOptions) -> list[Record]:
         """Return the instances in a file."""
-        from .io import read_graph, read_rows
-
         if self.graph:
             return [read_graph(path, options, self.attributes)]
         return [read_rows(self, path, options)]
 
-    def plot(self, solution: "Solution", ax: "Axes") -> None:
+    def plot(self, solution: Solution, ax: "Axes") -> None:
         """Draw a solution."""
-        from .plots import draw
+        from .plots import draw  # matplotlib is slow to load
 
         draw(solution, ax)
 
@@ -146,20 +154,34 @@ class Task:
     @cached_property
     def graph(self) -> bool:
         """Whether instances are graphs."""
-        return is_graph(self.sample(20, np.random.default_rng(0)))
+        return is_graph(self._first_sample)
 
     @cached_property
     def width(self) -> int | None:
         """The number of columns of a set instance; `None` for any."""
-        sample = self.sample(20, np.random.default_rng(0))
+        sample = self._first_sample
         if isinstance(sample, Data):
             sample = sample.x if sample.pos is None else sample.pos
         return int(as_matrix(sample, f"what {self.name}.sample returns").shape[1])
 
     @cached_property
+    def has_features(self) -> bool:
+        """Whether a set's samples hold features in `x`, beside the points in `pos`."""
+        sample = self._first_sample
+        return isinstance(sample, Data) and "x" in sample and "pos" in sample
+
+    @cached_property
+    def _first_sample(self) -> Any:
+        return self.sample(PROBE_SIZE, np.random.default_rng(0))
+
+    @cached_property
+    def _answer_kind(self) -> str:
+        return next(iter(self.recipes().values())).merge.answer
+
+    @cached_property
     def probe(self) -> Data:
         """A fixed sample, from which the networks' input sizes are read."""
-        return self.example(20)
+        return self.example(PROBE_SIZE)
 
     def example(self, size: int) -> Data:
         """Return a fixed sample of `size` elements, as hooks get it."""
@@ -171,7 +193,18 @@ class Task:
     @property
     def sense(self) -> int:
         """The factor that turns `cost` into something to minimise; 0 if the task defines none."""
-        return 0 if not self.has("cost") else -1 if self.maximize else 1
+        if not (self.has("cost") or self.has("batch_cost")):
+            return 0
+        return -1 if self.maximize else 1
+
+    @property
+    def refines(self) -> bool:
+        """Whether the task has a classical finish."""
+        return self.has("refine") or self.has("target")
+
+    def check_form(self, instance: Data, answer: np.ndarray, kind: str) -> str | None:
+        """Return what is wrong with the form of an answer of `kind` labels or indices."""
+        return defaults.check(self, instance, answer, kind)
 
     def has(self, hook: str) -> bool:
         """Return whether this task defines `hook` itself."""
@@ -209,10 +242,3 @@ class Task:
         if rows.size and (rows.min() < 0 or rows.max() >= n or len(set(rows.tolist())) < len(rows)):
             raise ValueError(f"{source} must give distinct indices from 0 to {n - 1}, found {rows}")
         return rows.astype(np.int64)
-
-
-def as_answer(answer: Any) -> Tensor:
-    """Return labels or indices in the form that hooks get them."""
-    return torch.from_numpy(
-        np.array(answer.numpy() if isinstance(answer, Tensor) else answer, "i8")
-    )

@@ -10,9 +10,10 @@ import torch
 from conftest import TASKS, draw, quietly, same_weights, shipped
 from torch_geometric.data import Batch, Data
 
-from diconet_geo import DiCoNet, LimitError, Limits, solving
-from diconet_geo.nn import segments
+from diconet_geo import DiCoNet, LimitError, Limits
+from diconet_geo.data import segments
 from diconet_geo.registry import get_task
+from diconet_geo.solver import attempts
 
 
 def answers(solutions):
@@ -33,12 +34,12 @@ def test_a_batch_equals_its_instances_solved_singly(task):
     assert [s.tree.order.tolist() for s in together] == [s.tree.order.tolist() for s in singly]
 
 
-def test_blocks_and_passes_do_not_change_answers(task, monkeypatch):
+def test_blocks_and_runs_do_not_change_answers(task, monkeypatch):
     model = shipped(task)
     batch = draw(model, 30, 50, 40, 600 if task == "convex_hull" else 20)
     expected = answers(model.solve_batch(batch))
     monkeypatch.setattr(segments, "BLOCK", 16)
-    monkeypatch.setattr(solving, "PASS_SIZE", 100)
+    monkeypatch.setattr(attempts, "RUN_SIZE", 100)
     assert answers(model.solve_batch(batch)) == expected
 
 

@@ -15,10 +15,11 @@ from sklearn.preprocessing import StandardScaler
 from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet
-from diconet_geo.nn import Segments, budget
+from diconet_geo.nn import Segments
+from diconet_geo.nn.split import budget
 from diconet_geo.tasks.clustering import DiCoNetClustering
 from diconet_geo.tasks.convex_hull.geometry import hull_problem
-from diconet_geo.tasks.knapsack.baselines import optimum
+from diconet_geo.tasks.knapsack.baselines import exact_core, optimum
 from diconet_geo.tasks.knapsack.features import best_within
 
 
@@ -125,6 +126,11 @@ def test_knapsack_refine_and_highs_match_brute_force(rng):
         best = max(value for value, weight in subsets @ items if weight <= 120)
         packing = shipped("knapsack").solve(items, capacity=120, refine=True)
         assert packing.cost == best == items[optimum(packing.instance), 0].sum()
+
+
+def test_the_knapsacks_core_keeps_its_size_when_the_break_is_near_an_end():
+    items = torch.tensor([[90, 60], *[[63, 60]] * 70, [103, 100]])
+    assert exact_core(Data(x=items, capacity=100)).tolist() == [71]
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,11 @@ import pytest
 import torch
 from torch_geometric.nn import SAGEConv
 
-from diconet_geo.nn import Segments, kernels
+from diconet_geo.data import kernels
+from diconet_geo.data.edges import Edges
+from diconet_geo.nn import Segments
 from diconet_geo.nn.chooser import Chooser
-from diconet_geo.nn.edges import Edges
-from diconet_geo.nn.split import MeanLayer
+from diconet_geo.nn.gnn import MeanLayer
 
 
 def sage(root, neighbors):
@@ -31,6 +32,7 @@ def test_split_without_edges_is_message_passing_on_the_complete_graph():
     layer, cells, x = MeanLayer(3, 5, None), Segments(torch.tensor([4, 1, 6])), torch.randn(11, 3)
     expected = sage(layer.own, layer.cell)(x, complete(cells.index)).relu()
     torch.testing.assert_close(layer(x, cells, None), expected)
+    torch.testing.assert_close(layer(x, cells.index, None), expected)
 
 
 def test_split_with_edges_matches_pyg_in_value_and_gradient():
@@ -43,6 +45,7 @@ def test_split_with_edges_matches_pyg_in_value_and_gradient():
     theirs = sage(layer.own, layer.cell)(x, complete(cells.index))
     theirs = (theirs + sage(None, layer.neighbors[0])(x, index)).relu()
     torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(layer(x, cells.index, index), theirs)  # through PyG's propagate
     torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in (ours, theirs)))
 
 

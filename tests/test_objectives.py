@@ -8,9 +8,9 @@ import torch
 from conftest import draw
 
 from diconet_geo import DiCoNet, Recipe, Settings, Task, nn
-from diconet_geo.nn.paper import EPSILON
+from diconet_geo.nn.merge.product import EPSILON
 from diconet_geo.tasks.convex_hull import ConvexHull
-from diconet_geo.training.objectives import objective
+from diconet_geo.training import Pairs
 
 
 class FixedTree(ConvexHull):
@@ -120,7 +120,7 @@ def test_the_papers_loss_equals_a_dense_product_of_matrices(soft):
     expected = (
         -(root[:-1, :-1] @ product)[range(len(target)), target].log().sum() - root[-1, -1].log()
     )
-    found = objective(model.engine, [instance], progress=0.0 if soft else 1.0).loss
+    found = Pairs(model.engine)([instance], progress=0.0 if soft else 1.0).loss
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=0)
 
 

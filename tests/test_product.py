@@ -52,8 +52,8 @@ def test_the_hull_example_takes_a_file_and_trains(brief, file, capsys):
     path = file("x,y\n0,0\n1,0\n0,1\n.2,.2\n")
     assert brief("examples/convex_hull.py", path) == 0
     assert "3 vertices of 4 points" in capsys.readouterr().out
-    assert brief("examples/convex_hull.py", path, "--train") in (0, 1)
-    assert "saved" in capsys.readouterr().out
+    assert brief("examples/convex_hull.py", "--train", "--plot", "weak.png") == 1  # after 2 steps
+    assert "exact check: passed" not in capsys.readouterr().out and Path("weak.png").exists()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

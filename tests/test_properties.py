@@ -51,6 +51,14 @@ def test_clustering(rows, k, seed):
     k = min(k, len(rows))
     found = quietly(model("clustering", seed).solve, rows, k=k)
     assert found.valid == (len(np.unique(found.labels)) == min(k, len(set(rows))))
+    if max(abs(x) for row in rows for x in row) <= 3 and isinstance(rows[0][0], int):
+        assert found.valid  # no digit is lost to rounding, so nothing excuses a missing cluster
+
+
+@given(st.integers(0, 99), st.integers(1, 20), seeds)
+def test_clustering_of_ordinary_points_is_valid(draw, k, seed):
+    found = model("clustering", seed).solve(np.random.default_rng(draw).random((20, 3)), k=k)
+    assert found.valid and sorted(set(found.labels)) == list(range(k))
 
 
 @given(st.lists(st.tuples(st.integers(0, 12), st.integers(0, 12)), max_size=60), seeds)

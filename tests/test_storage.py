@@ -52,7 +52,7 @@ def test_shipped_models_are_small_and_say_what_made_them(task):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "newer than this release"),
+        ({"format_version": 99}, "newer than this release"),
         ({"settings": {"width": 10**9}}, "width must be a whole number from 1 to"),
         ({"settings": {"width": 9, "layers": 1}}, "do not match the model"),
         ({"settings": {"task": "x"}}, "unknown setting"),

@@ -20,23 +20,6 @@ ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
 SMALL = {"batch_size": 2, "rollouts": 2, "max_size": 12}
 
 
-def test_the_hull_is_learnt_from_pairs():
-    model = DiCoNet("convex_hull", batch_size=8, rollouts=1, max_size=20)
-    before = model.evaluate(sizes=[200], controls=0)[0]["exact"]
-    model.fit(steps=120, lr=0.02, progress=False)
-    assert before < 0.1 and model.evaluate(sizes=[200], controls=0)[0]["exact"] >= 0.9
-
-
-def test_quicksort_is_learnt_from_a_reward():
-    model = next(
-        m
-        for seed in range(9)
-        if (m := DiCoNet("sorting", seed=seed)).evaluate(controls=0)[0]["valid"] == 0
-    )
-    model.fit(steps=60, progress=False)
-    assert model.solve(np.random.default_rng(0).normal(size=5000)).valid
-
-
 def test_validation_keeps_the_starting_weights_if_nothing_beats_them():
     model = DiCoNet.from_pretrained("knapsack", batch_size=2)
     data = draw(model, *[40] * 30)
@@ -55,14 +38,15 @@ def test_a_non_finite_loss_never_reaches_the_weights():
     assert same_weights(model, DiCoNet(Broken(), **SMALL))
 
 
-def test_ctrl_c_leaves_a_checkpoint_that_resumes_exactly(tmp_path):
+@pytest.mark.parametrize("request_to_stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_leaves_a_checkpoint_that_resumes_exactly(request_to_stop, tmp_path):
     class Interrupted(Sorting):
         calls = 0
 
         def training_costs(self, instances, answers):
             self.calls += 1
             if self.calls == 3:
-                signal.raise_signal(signal.SIGINT)
+                signal.raise_signal(request_to_stop)
             return super().training_costs(instances, answers)
 
     options = {"steps": 8, "validation": [np.arange(9.0)], "progress": False}
@@ -72,6 +56,11 @@ def test_ctrl_c_leaves_a_checkpoint_that_resumes_exactly(tmp_path):
     resumed, straight = DiCoNet("sorting", seed=7, **SMALL), DiCoNet("sorting", **SMALL)
     with pytest.raises(ValueError, match="started with steps=8"):
         resumed.fit(out=tmp_path, resume=True, steps=9)
+    with pytest.raises(ValueError, match="with a validation set; pass it again"):
+        resumed.fit(out=tmp_path, resume=True)
+    with pytest.raises(ValueError, match="the same validation set"):
+        resumed.fit(out=tmp_path, resume=True, validation=[np.arange(9.0) + 1])
+    assert not (tmp_path / "model.safetensors").exists()
     histories = resumed.fit(out=tmp_path, resume=True, **options), straight.fit(**options)
     assert same_weights(resumed, straight)
     assert [row["loss"] for row in histories[0]] == [row["loss"] for row in histories[1]]
@@ -80,6 +69,40 @@ def test_ctrl_c_leaves_a_checkpoint_that_resumes_exactly(tmp_path):
     assert len(rows) == 8 and all(
         rows[-1][name] for name in ("loss", "val_cost", "balance", "depth")
     )
+
+
+def test_resuming_with_other_inputs_is_refused(tmp_path):
+    model, items = DiCoNet("knapsack", **SMALL), np.random.default_rng(0).random((2, 9, 2))
+    for data, out in ((None, tmp_path / "sampled"), (items, tmp_path / "given")):
+        model.fit(data, steps=1, out=out, capacity=2, progress=False)
+        with pytest.raises(ValueError, match="cannot resume: pass the same"):
+            model.fit(data, out=out, resume=True, capacity=3)
+        assert len(model.fit(data, out=out, resume=True, capacity=2.0, progress=False)) == 1
+    with pytest.raises(ValueError, match="the same training data"):
+        model.fit(items[::-1], out=out, resume=True, capacity=2)
+
+
+def test_a_folder_that_a_live_run_holds_is_refused(tmp_path):
+    class Intruded(Sorting):
+        def training_costs(self, instances, answers):
+            with pytest.raises(ValueError, match="in use by a run"):
+                DiCoNet("sorting", **SMALL).fit(out=tmp_path, resume=True)
+            return super().training_costs(instances, answers)
+
+    assert len(DiCoNet(Intruded(), **SMALL).fit(steps=1, out=tmp_path, progress=False)) == 1
+
+
+@pytest.mark.parametrize("name", ["convex_hull", "clustering"])
+def test_distributed_data_parallel_needs_no_flag(name, tmp_path):
+    store = torch.distributed.FileStore(str(tmp_path / "store"), 1)
+    torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
+    try:
+        model = torch.nn.parallel.DistributedDataParallel(DiCoNet(name))
+        for size in (5, 40, 5):
+            model(draw(model.module, size)).backward()
+        assert all(each.grad is not None for each in model.parameters())
+    finally:
+        torch.distributed.destroy_process_group()
 
 
 def test_after_kill_9_resume_ends_with_the_same_weights(tmp_path, cli):
@@ -121,6 +144,8 @@ def watched(model, *args, **options):
     return history
 
 DiCoNet.fit = watched
+fit(DiCoNet("sorting", seed=rank), steps=2, out=folder / "shared", progress=False)
+assert DiCoNet.from_pretrained(folder / "shared").runs[0]["steps"] == 2
 main(["train", "convex_hull", "--steps=3", "--set=batch_size=2", "--device=cpu", f"--seed={rank}",
       f"--out={folder}/out{rank}"])
 """

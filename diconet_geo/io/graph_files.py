@@ -5,7 +5,7 @@ from pathlib import Path
 
 import networkx as nx
 
-from ..graphs import as_graph
+from ..data.graphs import as_graph
 from .dimacs import PROBLEM_LINE, parse_binary_dimacs, parse_dimacs
 from .edge_lists import parse_edge_list, without_attributes
 from .grid import read_grid, split_text

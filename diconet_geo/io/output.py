@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..solution import Solution
+from ..solver.solution import Solution
 from .numbers import is_number
 from .records import Record
 

@@ -5,26 +5,23 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch_geometric.data import Data
 
 from ..arrays import as_matrix
+from ..data.schema import Schema
 from . import columns as naming
 from . import numbers
 from .grid import BLANKS, Grid, read_grid
 from .layout import Layout, filled, find_layout
 from .records import ReadOptions, Record
 
-if TYPE_CHECKING:
-    from ..task import Task
-
 _TOTALS = {"total", "totals", "grandtotal", "sum", "mean", "average"}
 
 
-def read_rows(task: "Task", path: Path, options: ReadOptions) -> Record:
+def read_rows(task: Schema, path: Path, options: ReadOptions) -> Record:
     """Return the table in a delimited text file, a workbook or a `.npy` file."""
     if path.suffix.lower() == ".npy":
         return _read_array(task, path, options)
@@ -75,7 +72,7 @@ def report_bad_rows(faults: dict[int, str], options: ReadOptions, unit: str = "l
 
 
 def _columns(
-    task: "Task",
+    task: Schema,
     options: ReadOptions,
     header: naming.Header,
     width: int,
@@ -151,7 +148,7 @@ def _without(
     return values[kept], kept
 
 
-def _read_array(task: "Task", path: Path, options: ReadOptions) -> Record:
+def _read_array(task: Schema, path: Path, options: ReadOptions) -> Record:
     try:
         array = np.load(path, mmap_mode="r", allow_pickle=False)
     except (ValueError, EOFError, OverflowError) as error:

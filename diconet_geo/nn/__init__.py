@@ -1,46 +1,79 @@
-"""The parts from which a task's recipes and features are put together."""
+"""The parts from which recipes, features, rules and merges are put together."""
 
-from .binary import Binary, Halves, NoSplit, OneShot, Overshoot, Parts, RandomSplit
-from .budget import Budget, Fill
-from .cells import Cells
+from ..data.cells import Cells
+from ..data.edges import Edges
+from ..data.hierarchy import Hierarchy
+from ..data.segments import Segments, positions_of
+from .chooser import Chooser
 from .features import columns, end_gaps, squash
-from .fuse import Fuse
-from .independent import IndependentSet
-from .merge import Collect, Concatenate, Label, LabelLeaves, Merge
+from .gnn import MeanLayer, SplitNetwork
+from .layers import Builder, Scorer
+from .merge.base import Answers, Merge, labelled
+from .merge.fuse import Fuse
+from .merge.leaves import Collect, Concatenate, Label, LabelLeaves
+from .merge.pointer import Cycle, Order, Select, Subset
+from .merge.product import Product
+from .merge.walk import Candidates, note_pooled, walk_up
+from .options import Option
 from .pairs import Step
-from .paper import Product, Set2Set
-from .pointer import Cycle, Order, Select, Subset
-from .rule import SplitRule
-from .segments import Segments
+from .run import Run
+from .split.binary import Binary
+from .split.budget import Budget, Fill
+from .split.halves import Halves
+from .split.independent import IndependentSet
+from .split.no_split import NoSplit
+from .split.one_shot import OneShot
+from .split.overshoot import Overshoot
+from .split.parts import Parts
+from .split.random_split import RandomSplit
+from .split.rule import LEAF, Cut, SplitRule
+from .split.set2set import Set2Set
 
 __all__ = [
+    "LEAF",
+    "Answers",
     "Binary",
     "Budget",
+    "Builder",
+    "Candidates",
     "Cells",
+    "Chooser",
     "Collect",
     "Concatenate",
+    "Cut",
     "Cycle",
+    "Edges",
     "Fill",
     "Fuse",
     "Halves",
+    "Hierarchy",
     "IndependentSet",
     "Label",
     "LabelLeaves",
+    "MeanLayer",
     "Merge",
     "NoSplit",
     "OneShot",
+    "Option",
     "Order",
     "Overshoot",
     "Parts",
     "Product",
     "RandomSplit",
+    "Run",
+    "Scorer",
     "Segments",
     "Select",
     "Set2Set",
+    "SplitNetwork",
     "SplitRule",
     "Step",
     "Subset",
     "columns",
     "end_gaps",
+    "labelled",
+    "note_pooled",
+    "positions_of",
     "squash",
+    "walk_up",
 ]

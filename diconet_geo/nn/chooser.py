@@ -4,10 +4,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from .segments import Segments
+from ..data.segments import Segments
 
 #: Scores this close count as tied, so rounding that depends on the batch rarely decides.
 TIE = 1e-4
+#: Uniform draws stay this far from 0 and 1, where the noise would be infinite.
+_EDGE = 1e-7
 
 
 class Chooser:
@@ -85,7 +87,7 @@ class Chooser:
         scores = scores.detach()
         if self.temperature is None:
             return scores
-        uniform = torch.empty_like(scores).uniform_(1e-7, 1 - 1e-7, generator=self.generator)
+        uniform = torch.empty_like(scores).uniform_(_EDGE, 1 - _EDGE, generator=self.generator)
         noise = -(-uniform.log()).log() if gumbel else uniform.logit()
         return scores + noise * segments.spread(self.temperature[owner])
 

@@ -1,7 +1,16 @@
 """Small dense layers shared by the split and the merges."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
+
+#: Builds a network from its number of input channels.
+Builder = Callable[[int], nn.Module]
+#: A gain's logarithm learns this many times faster than a weight.
+GAIN_RATE = 3
+#: The score of an option that must not be chosen; finite, so that a softmax stays defined.
+MASKED = -1e9
 
 
 class Readout(nn.Module):
@@ -13,7 +22,7 @@ class Readout(nn.Module):
         self.log_gain = nn.Parameter(torch.zeros(()))
 
     def forward(self, x: Tensor) -> Tensor:
-        gain = (3 * self.log_gain).exp()
+        gain = (GAIN_RATE * self.log_gain).exp()
         # Not a matrix-vector product: BLAS rounds equal rows differently, which breaks ties.
         return (x * (self.linear.weight * gain)).sum(1) + self.linear.bias * gain
 
@@ -30,11 +39,12 @@ class Scorer(nn.Module):
         return self.readout(self.hidden(x).relu_())
 
 
-def checked_scores(scores: object, rows: int, name: str) -> Tensor:
-    """Return a network's output as `[rows]`, or say what is wrong with it."""
-    if not isinstance(scores, Tensor) or scores.shape not in ((rows,), (rows, 1)):
+def checked_scores(scores: object, rows: int, name: str, outputs: int = 1) -> Tensor:
+    """Return a network's output as `[rows]` or `[rows, outputs]`, or say what is wrong with it."""
+    shape = (rows,) if outputs == 1 else (rows, outputs)
+    if not isinstance(scores, Tensor) or scores.shape not in (shape, (rows, outputs)):
         found = list(scores.shape) if isinstance(scores, Tensor) else type(scores).__name__
         raise ValueError(
-            f"the {name} network must return one score per element, shape [{rows}], found {found}"
+            f"the {name} network must score every element, shape {list(shape)}, found {found}"
         )
-    return scores.reshape(rows).float()
+    return scores.float() if scores.shape == shape else scores.reshape(shape).float()

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .features import columns, log_gap, squash
-from .segments import Segments
+from ..data.segments import Segments
+from .features import LEAST_SPAN, columns, log_gap, squash
 
 #: Candidates are grouped by their side of the last pick in this many leading columns.
 _SIDED_COLUMNS = 4
+#: The log scale resolves offsets down to a thousandth of the cell's scale, and is near 1 at 1.
+_MAGNIFICATION = 1e3
+_LOG_MAGNIFICATION = 7
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ def generic_pair_features(step: Step) -> Tensor:
             value.new_zeros(groups).scatter_reduce_(0, group, value, end, include_self=False)[group]
             for end in ("amin", "amax")
         ]
-        span = (ends[1] - ends[0]).clamp(min=5e-324)
+        span = (ends[1] - ends[0]).clamp(min=LEAST_SPAN)
         gaps += [log_gap((value - end).abs() / span) for end in ends]
-    logs = sign * (1e3 * offset.abs()).log1p().float() / 7
+    logs = sign * (_MAGNIFICATION * offset.abs()).log1p().float() / _LOG_MAGNIFICATION
     return torch.cat([squash(place), squash(offset), sign, logs, columns(gaps)], 1)

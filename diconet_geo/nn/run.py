@@ -1,20 +1,17 @@
 """One forward pass over a batch: what the rules may call, and what they add up."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from ..data.cells import Cells
+from ..data.packed import Packed
 from ..limits import Limits
-from .cells import Cells
 from .chooser import Chooser
+from .hooks import Hooks
 from .layers import checked_scores
-from .split import SplitNetwork
-
-if TYPE_CHECKING:
-    from ..batch import Packed
-    from ..task import Task
 
 
 @dataclass
@@ -22,6 +19,7 @@ class Run:
     """The state shared by the split rule and the merge during one pass over `B` instances.
 
     Attributes:
+        collects: whether the answer is the leaves tagged 1, and no other tag is read.
         rank: `[N]`, each element's place in its instance's target, or -1; only for teaching.
         progress: the share of the training run that is done; 1 outside `fit`.
         split_scores, pointer_scores: `[B]` counts of the scores computed.
@@ -29,12 +27,13 @@ class Run:
         variance: `[B]`, the variance of the split probabilities, summed over `splits` `[B]`.
     """
 
-    task: "Task"
-    batch: "Packed"
+    task: Hooks
+    batch: Packed
     network: nn.Module | None
     limits: Limits = field(default_factory=Limits)
     split_chooser: Chooser = field(default_factory=Chooser)
     merge_chooser: Chooser = field(default_factory=Chooser)
+    collects: bool = False
     training: bool = False
     rank: Tensor | None = None
     progress: float = 1.0
@@ -45,16 +44,21 @@ class Run:
         self.nll = self.variance = self.splits = counter.float()
         self._work = 0
 
-    def score(self, x: Tensor, cells: Cells) -> Tensor:
-        """Return the split network's scores `[M]` for the features `x` `[M, F]`."""
+    def score(self, x: Tensor, cells: Cells, outputs: int = 1) -> Tensor:
+        """Return the split network's scores `[M]` or `[M, outputs]` for features `x` `[M, F]`."""
         assert self.network is not None
+        self.split_scores.index_add_(0, cells.instance, cells.segments.sizes)
+        scores = self.network(x, *self.structure(cells))
+        return checked_scores(scores, cells.segments.total, "split", outputs)
+
+    def structure(self, cells: Cells) -> tuple[Any, Any, Tensor | None]:
+        """Return the split network's arguments `cell`, `edge_index` and `edge_attr`."""
         segments, edges = cells.segments, cells.edges
-        self.split_scores.index_add_(0, cells.instance, segments.sizes)
-        if isinstance(self.network, SplitNetwork):
-            return self.network(x, segments, edges)
+        edge_attr = None if edges is None else edges.attr
+        if getattr(self.network, "takes_segments", False):
+            return segments, edges, edge_attr
         edge_index = segments.ptr.new_zeros(2, 0) if edges is None else edges.index
-        scores = self.network(x, segments.index, edge_index, edges and edges.attr)
-        return checked_scores(scores, segments.total, "split")
+        return segments.index, edge_index, edge_attr
 
     def note_balance(self, scores: Tensor, cells: Cells) -> None:
         """Add the variance of each cell's split probabilities, for the regulariser (3.25)."""

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from ..data.segments import Segments
 from .chooser import TIE
 from .run import Run
-from .segments import Segments
 
 
 class Teacher:

@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .. import storage
+from ..config import parse_config
+from ..weights import read_tensors, write_tensors
 
 CHECKPOINT = "checkpoint.safetensors"
 COLUMNS = ("step", "seconds", "loss", "cost", "balance", "depth", "val_cost", "val_correct")
@@ -20,7 +21,8 @@ COLUMNS = ("step", "seconds", "loss", "cost", "balance", "depth", "val_cost", "v
 class Plan:
     """What a run was asked to do. It ends at `steps` or after `minutes`, whichever comes first.
 
-    `data` is the number of training instances, 0 for the sampler.
+    `data` is the number of training instances, 0 for the sampler. `inputs` identifies the data,
+    the validation set and the arguments; format 1 did not record it.
     """
 
     steps: int | None
@@ -29,6 +31,7 @@ class Plan:
     seed: int
     data: int
     command: str | None
+    inputs: dict[str, str] | None = None
 
     def progress(self, step: int, seconds: float) -> float:
         by_time = seconds / (60 * self.minutes) if self.minutes else 0.0
@@ -70,15 +73,15 @@ class Checkpoint:
         counters = [state.step, state.seconds, state.validations, state.best_score]
         metadata = {"config": self.config, "plan": asdict(self.plan), "state": counters}
         texts = {name: json.dumps(value) for name, value in metadata.items()}
-        storage.write_tensors(folder / CHECKPOINT, tensors, texts)
+        write_tensors(folder / CHECKPOINT, tensors, texts)
 
     @classmethod
     def read(cls, folder: Path) -> "Checkpoint":
         path = folder / CHECKPOINT
         if not path.is_file():
             raise ValueError(f"there is no run to resume in {folder}: it has no {CHECKPOINT}")
-        tensors, metadata = storage.read_tensors(path)
-        config = storage.parse_config(metadata.get("config", "{}"), path)
+        tensors, metadata = read_tensors(path)
+        config = parse_config(metadata.get("config", "{}"), path)
 
         def group(prefix: str) -> dict[str, Tensor]:
             return {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}

@@ -1,14 +1,16 @@
 """Where each step's instances come from."""
 
-from collections.abc import Callable, Mapping
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 from torch_geometric.data import Data
 
-from ..engine import Engine
-from ..instances import as_instance, as_instances
+from ..data.instances import as_instance
 from ..limits import Limits
+from ..solver.engine import Engine
 
 #: A batch of instances from a generator.
 Source = Callable[[np.random.Generator], list[Data]]
@@ -27,20 +29,34 @@ def from_sampler(
     return draw
 
 
-def from_dataset(engine: Engine, dataset: Any, arguments: Mapping[str, Any]) -> Source:
-    """Return random batches of a dataset, which is checked in full first.
+def from_dataset(engine: Engine, instances: Sequence[Data], batch_size: int) -> Source:
+    """Return random batches of checked instances.
 
     A batch of large instances is cut short at `batch_size * max_size` elements.
     """
-    settings = engine.settings
-    instances = list(as_instances(engine.task, dataset, arguments, Limits()))
     if not instances:
         raise ValueError("the training data must hold at least one instance, found none")
-    sizes = np.array([instance.num_nodes for instance in instances])
+    sizes = np.array([instance.num_nodes for instance in instances], np.int64)
 
     def draw(rng: np.random.Generator) -> list[Data]:
-        drawn = rng.integers(len(instances), size=settings.batch_size)
-        fitting = (sizes[drawn].cumsum() <= settings.batch_size * settings.max_size).sum()
+        drawn = rng.integers(len(instances), size=batch_size)
+        fitting = (sizes[drawn].cumsum() <= batch_size * engine.settings.max_size).sum()
         return [instances[i] for i in drawn[: max(fitting, 1)]]
 
     return draw
+
+
+def fingerprint(instances: Sequence[Mapping[str, Any] | Data] | None) -> str:
+    """Return a digest of the numbers in `instances`, which names and file paths do not change."""
+    if instances is None:
+        return "none"
+    digest = hashlib.sha256()
+    for instance in instances:
+        for name, value in sorted(instance.items()):
+            if isinstance(value, Tensor):
+                value = value.to_dense().numpy(force=True)
+            if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+                digest.update(f"{name}{value.shape}".encode() + value.tobytes())
+            elif isinstance(value, int | float | np.number):
+                digest.update(f"{name}={int(value) if value % 1 == 0 else value}".encode())
+    return digest.hexdigest()

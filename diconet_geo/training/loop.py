@@ -1,7 +1,6 @@
-"""The training loop, for every task and both objectives."""
+"""The training loop, for every task and every objective."""
 
 import math
-import signal
 import threading
 import time
 import warnings
@@ -15,21 +14,25 @@ from torch.optim import Adam, Optimizer, RMSprop
 from torch_geometric.data import Data
 from tqdm import tqdm
 
-from .. import storage
-from ..engine import Engine
-from ..evaluation import validate
-from ..seeding import Stream, seeded
+from ..interrupts import deferred_interrupt
+from ..seeding import Seeded, Stream
+from ..solver.engine import Engine
+from ..solver.evaluation import validate
+from ..weights import restore
 from . import ranks
 from .checkpoint import Checkpoint, Plan, State, moments_of, restore_moments
 from .data import Source
 from .metrics import Metrics
-from .objectives import objective
+from .objective import Objective
 
 #: Validations in a run, besides the one at its start.
 VALIDATIONS = 10
 CHECKPOINT_SECONDS = 10.0
 #: Steps in a row with a non-finite loss or gradient, after which a run gives up.
 PATIENCE = 20
+GRADIENT_NORM = 1.0
+#: The share of the learning rate that the cosine decay ends at.
+FINAL_RATE = 0.02
 
 
 class Trainer:
@@ -41,6 +44,7 @@ class Trainer:
     def __init__(
         self,
         engine: Engine,
+        objective: type[Objective],
         config: dict[str, Any],
         plan: Plan,
         source: Source,
@@ -49,7 +53,7 @@ class Trainer:
         out: Path | None,
     ) -> None:
         self.engine, self.config, self.plan, self.source = engine, config, plan, source
-        self.validation, self.keep_best = validation, keep_best
+        self.objective, self.validation, self.keep_best = objective, validation, keep_best
         self.out = out if ranks.rank() == 0 else None
         self.state = State()
         self.optimizers: list[tuple[Optimizer, float]] = []
@@ -64,7 +68,7 @@ class Trainer:
             raise ValueError("this recipe has no weights to train")
 
     def resume(self, checkpoint: Checkpoint, folder: Path) -> None:
-        storage.restore(self.engine, checkpoint.weights, folder)
+        restore(self.engine, checkpoint.weights, folder)
         restore_moments(self.engine, [each for each, _ in self.optimizers], checkpoint.moments)
         self.state = checkpoint.state
 
@@ -75,7 +79,7 @@ class Trainer:
         shape = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
         bar = tqdm(total=1.0, bar_format=shape, disable=not progress_bar or ranks.rank() > 0)
         try:
-            with bar, _deferred_interrupt() as interrupt:
+            with bar, deferred_interrupt() as interrupt:
                 if state.step == 0 and self.keep_best:
                     self._validate()
                 self._save(metrics)
@@ -102,7 +106,7 @@ class Trainer:
                     if stop:
                         raise KeyboardInterrupt
         finally:
-            if state.best:
+            if self.keep_best and state.best:
                 self.engine.load_state_dict(state.best)
             if metrics:
                 metrics.close()
@@ -116,12 +120,11 @@ class Trainer:
         # All of a step's randomness follows from its number, which makes resuming exact.
         rng = Stream.TRAINING.rng(plan.seed, step, ranks.rank())
         engine.zero_grad()
-        with (
-            seeded(int(rng.integers(2**63)), engine.device),
-            _mode(engine, True),
-            torch.enable_grad(),
-        ):
-            result = objective(engine, self.source(rng), progress)
+        seeded = Seeded(int(rng.integers(2**63)))
+        with _mode(engine, True), torch.enable_grad():
+            with seeded:
+                instances = self.source(rng)
+            result = self.objective(engine, seeded)(instances, progress)
             result.loss.backward()
         clock = result.cost.new_tensor([time.monotonic() - began, interrupt.is_set()])
         figures = torch.stack([result.loss.detach(), result.cost, result.balance, result.depth])
@@ -129,12 +132,12 @@ class Trainer:
         loss, cost, balance, depth, seconds, stop = figures.tolist()
 
         norms = [
-            torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], 1.0)
+            torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], GRADIENT_NORM)
             for optimizer, _ in self.optimizers
         ]
         finite = math.isfinite(loss + sum(map(float, norms)))
         if finite:
-            decay = 0.02 + 0.49 * (1 + math.cos(math.pi * progress))
+            decay = FINAL_RATE + (1 - FINAL_RATE) / 2 * (1 + math.cos(math.pi * progress))
             for optimizer, factor in self.optimizers:
                 optimizer.param_groups[0]["lr"] = plan.lr * factor * decay
                 optimizer.step()
@@ -146,7 +149,7 @@ class Trainer:
     def _validate(self) -> dict[str, float]:
         engine, state = self.engine, self.state
         with _mode(engine, False):
-            correct, cost = validate(engine, self.validation)
+            correct, cost = validate(engine, self.validation, self.objective.taught)
         score = [-correct, engine.task.sense * cost]
         if self.keep_best and (state.best_score is None or score <= state.best_score):
             state.best_score = score
@@ -169,23 +172,3 @@ def _mode(engine: Engine, training: bool) -> Iterator[None]:
         yield
     finally:
         engine.train(before)
-
-
-@contextmanager
-def _deferred_interrupt() -> Iterator[threading.Event]:
-    """Turn the first Ctrl-C into an event, so that the step can end; a second one interrupts."""
-    event = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield event
-        return
-
-    def handle(*_: object) -> None:
-        if event.is_set():
-            raise KeyboardInterrupt
-        event.set()
-
-    before = signal.signal(signal.SIGINT, handle)
-    try:
-        yield event
-    finally:
-        signal.signal(signal.SIGINT, before)

@@ -1,8 +1,8 @@
 """Several training processes, as started by torchrun, kept on identical weights."""
 
+import atexit
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import torch
 import torch.distributed as dist
@@ -17,20 +17,26 @@ def rank() -> int:
     return dist.get_rank() if is_shared() else 0
 
 
-@contextmanager
-def joined(device: torch.device) -> Iterator[torch.device]:
-    """Join torchrun's process group, if there is one, and yield this rank's device."""
-    if int(os.environ.get("WORLD_SIZE", "1")) == 1 or is_shared():
-        yield device
-        return
+def join(device: torch.device) -> torch.device:
+    """Join torchrun's process group, if there is one, and return this rank's device."""
+    if int(os.environ.get("WORLD_SIZE", "1")) == 1 or "LOCAL_RANK" not in os.environ or is_shared():
+        return device
     if device.type == "cuda":
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
-    try:
-        yield device
-    finally:
+    atexit.register(_leave)  # a script may train again, and a group cannot be joined twice
+    return device
+
+
+def _leave() -> None:
+    if is_shared():
         dist.destroy_process_group()
+
+
+def wait_for_all() -> None:
+    if is_shared():
+        dist.barrier()
 
 
 def share_weights(module: nn.Module) -> None:

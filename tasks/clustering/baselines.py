@@ -20,22 +20,35 @@ def _points(instance: Data) -> np.ndarray:
     return shifted(rescaled(instance.x.numpy())[0])
 
 
-def centers_of(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def weights_of(instance: Data) -> np.ndarray | None:
+    """Return the points' weights `[n]`, if the instance has any."""
+    return np.asarray(instance.node_weight, np.float64) if "node_weight" in instance else None
+
+
+def centers_of(
+    points: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
     """Return each label's mean `[labels.max() + 1, d]`."""
-    sums = np.stack([np.bincount(labels, column) for column in points.T], 1)
-    return sums / np.bincount(labels).clip(min=1)[:, None]
+    weighed = points if weights is None else points * weights[:, None]
+    sums = np.stack([np.bincount(labels, column) for column in weighed.T], 1)
+    totals = np.bincount(labels, weights)
+    return sums / (totals + (totals == 0))[:, None]
 
 
-def _labels(estimator: Any, points: np.ndarray) -> np.ndarray:
-    return np.unique(estimator.fit(points).labels_, return_inverse=True)[1]
+def _labels(estimator: Any, points: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    return np.unique(estimator.fit(points, sample_weight=weights).labels_, return_inverse=True)[1]
 
 
 def kmeans(instance: Data, tries: int = 10) -> np.ndarray:
-    return _labels(KMeans(instance.k, n_init=tries, random_state=0), _points(instance))
+    return _labels(
+        KMeans(instance.k, n_init=tries, random_state=0), _points(instance), weights_of(instance)
+    )
 
 
 def bisecting(instance: Data) -> np.ndarray:
-    return _labels(BisectingKMeans(instance.k, random_state=0), _points(instance))
+    return _labels(
+        BisectingKMeans(instance.k, random_state=0), _points(instance), weights_of(instance)
+    )
 
 
 def recursive_lloyd(instance: Data) -> np.ndarray:
@@ -54,5 +67,7 @@ def recursive_lloyd(instance: Data) -> np.ndarray:
 def lloyd(instance: Data, labels: np.ndarray) -> np.ndarray:
     """Lloyd's steps from the centres of `labels`, until they settle."""
     points = _points(instance)
-    centers = centers_of(points, labels)
-    return _labels(KMeans(len(centers), init=centers, n_init=1, tol=1e-6), points)
+    centers = centers_of(points, labels, weights_of(instance))
+    return _labels(
+        KMeans(len(centers), init=centers, n_init=1, tol=1e-6), points, weights_of(instance)
+    )

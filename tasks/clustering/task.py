@@ -52,6 +52,10 @@ class Clustering(Task):
         if not len(instance.x):
             raise ValueError("points is empty; clustering needs at least one point")
         whole_number("k", instance.k, 1, len(instance.x))
+        if (weights := baselines.weights_of(instance)) is not None:
+            positive = np.isfinite(weights) & (weights > 0)
+            if weights.shape != (len(instance.x),) or not positive.all():
+                raise ValueError(f"node_weight must be {len(instance.x)} numbers above 0")
 
     def elements(self, instance: Data) -> Elements:
         points = instance.x.numpy()
@@ -64,7 +68,9 @@ class Clustering(Task):
                 "so there are as many clusters",
                 stacklevel=2,
             )
-        return Elements(baselines.rescaled(points)[0], budget=instance.k, load=distinct)
+        weights = baselines.weights_of(instance)
+        mass = None if weights is None else weights / weights.mean()
+        return Elements(baselines.rescaled(points)[0], budget=instance.k, load=distinct, mass=mass)
 
     def features(self, cells: nn.Cells) -> Tensor:
         """Each point's distance from its cell's mean, and the cell's size."""
@@ -88,8 +94,9 @@ class Clustering(Task):
 
     def cost(self, instance: Data, answer: Tensor) -> float:
         (points, exponent), labels = baselines.rescaled(instance.x.numpy()), np.asarray(answer)
-        points = shifted(points)
-        scatter = np.square(points - baselines.centers_of(points, labels)[labels]).sum()
+        points, weights = shifted(points), baselines.weights_of(instance)
+        squares = np.square(points - baselines.centers_of(points, labels, weights)[labels])
+        scatter = squares.sum() if weights is None else squares.sum(1) @ weights
         with np.errstate(over="ignore"):
             return float(np.ldexp(scatter, 2 * exponent))
 

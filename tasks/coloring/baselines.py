@@ -19,7 +19,7 @@ def neighbors_of(graph: Data) -> Neighbors:
 
 def first_fit(neighbors: Neighbors, order: Iterable[int]) -> np.ndarray:
     """Give each vertex, in `order`, the lowest colour that its neighbours lack."""
-    colors = np.full(len(neighbors), -1)
+    colors = np.full(len(neighbors), -1, np.int64)
     for vertex in order:
         colors[vertex] = _lowest_free(set(colors[neighbors[vertex]].tolist()))
     return colors
@@ -48,7 +48,7 @@ def dsatur(neighbors: Neighbors, ties: np.ndarray) -> np.ndarray:
 def rlf(neighbors: Neighbors, ties: np.ndarray) -> np.ndarray:
     """Leighton's rule: fill each colour with the vertex that has most excluded neighbours."""
     n = len(neighbors)
-    colors, degree = np.full(n, -1), np.array([len(each) for each in neighbors], np.int64)
+    colors, degree = np.full(n, -1, np.int64), np.array([len(each) for each in neighbors], np.int64)
     while (free := colors < 0).any():
         color, excluded, score = colors.max() + 1, np.zeros(n, np.int64), degree
         while len(candidates := np.flatnonzero(free)):
@@ -67,7 +67,7 @@ def best_of(method: Method, tries: int) -> Callable[[Data], np.ndarray]:
 
     def color(graph: Data) -> np.ndarray:
         neighbors, rng, n = neighbors_of(graph), np.random.default_rng(0), graph.num_nodes
-        ties = [np.arange(n), *(rng.permutation(n) for _ in range(tries - 1))]
+        ties = [np.arange(n, dtype=np.int64), *(rng.permutation(n) for _ in range(tries - 1))]
         return min((method(neighbors, each) for each in ties), key=lambda c: c.max(initial=0))
 
     return color

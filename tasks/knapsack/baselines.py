@@ -6,7 +6,7 @@ from torch_geometric.data import Data
 
 from .loads import integer_loads
 
-#: Items on each side of the greedy's break that `exact_core` decides anew.
+#: `exact_core` decides twice this many items anew, around the greedy's break.
 CORE = 60
 #: Partial packings that `exact_core` keeps; past this it thins them, and is no longer exact.
 STATES = 50_000
@@ -71,7 +71,8 @@ def exact_core(instance: Data) -> np.ndarray:
     """Keep the densest items, and decide those near the break by dynamic programming."""
     rows, values, loads, budget = _by_ratio(instance)
     split = int(np.searchsorted(loads.cumsum(), budget, side="right"))
-    low, high = max(split - CORE, 0), min(split + CORE, len(rows))
+    low = max(min(split - CORE, len(rows) - 2 * CORE), 0)
+    high = min(low + 2 * CORE, len(rows))
     room = budget - int(loads[:low].sum())
     load, value, parents = np.zeros(1, np.int64), np.zeros(1), []
     for item in range(low, high):  # the packings that no lighter one beats

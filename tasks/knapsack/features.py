@@ -51,30 +51,29 @@ def item_features(cells: nn.Cells) -> Tensor:
     fitting = (count - segments.ptr[:-1]).double()
     zoom = spread((fitting / HORIZON).clamp(min=1))
     near = (share * zoom).clamp(max=1)
-    return nn.squash(
-        nn.columns(
-            [
-                denser,
-                edge,
-                (1e4 * edge).asinh() / 4,
-                (10 * profit / room).asinh() / 2,
-                (left / room).log(),
-                (waste / room).log(),
-                excess,
-                3 * (excess == 0),
-                paired,
-                3 * (paired < 1e-6),
-                (share / room).log() / 2,
-                3 * near,
-                (near + 1e-3).log() / 3,
-                (place - spread(count)).double().asinh().clamp(-4, 4) / 2,
-                3 * spread((fitting.clamp(max=HORIZON) + 1).rsqrt()),
-                ((zoom * (filled[place + 1] - spread(empty) - 1)).clamp(-1, 50) + 1.01).log(),
-                (room * zoom + 1e-3).log() / 3,
-                spread(segments.sizes.clamp(max=100).double().rsqrt()),
-            ]
-        )
-    )
+    overfill = zoom * (filled[place + 1] - spread(empty) - 1)
+    # The factors and offsets bring each feature to a range of about -3 to 3.
+    features = {
+        "denser than the break": denser,
+        "ratio over the break's": edge,
+        "the same, magnified": (1e4 * edge).asinh() / 4,
+        "profit over the room": (10 * profit / room).asinh() / 2,
+        "room left after it": (left / room).log(),
+        "waste": (waste / room).log(),
+        "waste over the least": excess,
+        "wastes least": 3 * (excess == 0),
+        "waste with a second item, over the least": paired,
+        "wastes least with a second item": 3 * (paired < 1e-6),
+        "weight over the room": (share / room).log() / 2,
+        "share of the horizon": 3 * near,
+        "the same, on a log scale": (near + 1e-3).log() / 3,
+        "places past the break": (place - spread(count)).double().asinh().clamp(-4, 4) / 2,
+        "few items fit": 3 * spread((fitting.clamp(max=HORIZON) + 1).rsqrt()),
+        "overfill with all denser items": (overfill.clamp(-1, 50) + 1.01).log(),
+        "room within the horizon": (room * zoom + 1e-3).log() / 3,
+        "few items remain": spread(segments.sizes.clamp(max=100).double().rsqrt()),
+    }
+    return nn.squash(nn.columns(list(features.values())))
 
 
 def best_within(room: Tensor, weight: Tensor, worth: Tensor, segments: nn.Segments) -> Tensor:

@@ -1,0 +1,142 @@
+"""The `diconet` command's arguments. The work is in `commands`, which loads torch."""
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+import click
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _options(*options: Decorator) -> Decorator:
+    def apply(function: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return apply
+
+
+option, FILE = click.option, click.Path(path_type=Path)
+_common = _options(
+    option("--model", metavar="DIR", help="A saved model, or a task's name for its shipped one."),
+    option("--recipe", metavar="NAME", help="One of the task's recipes; see `diconet tasks`."),
+    option("--device", help="A torch device. By default the GPU, if there is one."),
+    option("--seed", type=int, help="0 by default."),
+    option("-k", "k", metavar="K", help="The number of clusters or parts."),
+    option("--capacity", metavar="C", help="The knapsack's capacity."),
+    option("--arg", "args", metavar="NAME=VALUE", multiple=True, help="Another task's argument."),
+    option("--columns", metavar="A,B", help="Names, 1-based numbers or ranges such as 1-32."),
+    option("--header/--no-header", default=None, help="Whether the first row names the columns."),
+    option("--delimiter", metavar="CHAR", help="The character between cells, if misjudged."),
+    option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if ambiguous."),
+    option("--skip-bad-rows", is_flag=True, help="Leave out rows with a missing or bad cell."),
+    option(
+        "--limit", "limits", metavar="NAME=N", multiple=True, help="elements, edges, work or depth."
+    ),
+)
+_solving = _options(
+    option("--samples", default=1, help="Keep the best of the greedy answer and sampled ones."),
+    option("--refine", is_flag=True, help="Add the task's classical finish."),
+    option("--json", "as_json", is_flag=True, help="Print one JSON object per line."),
+)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="diconet-geo")
+def diconet() -> None:
+    """Divide and Conquer Networks. TASK is a name from `diconet tasks`, or file.py:ClassName.
+
+    Exit status: 0 done, 1 an answer failed its check, 2 bad input, bad usage or a limit.
+    """
+
+
+@diconet.command()
+@click.argument("task")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=FILE)
+@_solving
+@option("--output", type=FILE, help="Write the rows with their answers (.csv, .tsv, .jsonl).")
+@option("--plot", type=FILE, help="Draw the answers (.png, .svg, .pdf).")
+@_common
+def solve(**arguments: Any) -> None:
+    """Solve the instances in files or folders."""
+    from . import commands
+
+    if not commands.solve(**arguments):
+        sys.exit(1)
+
+
+@diconet.command()
+@click.argument("task")
+@option("--out", type=FILE, required=True, help="The folder for the model and its checkpoint.")
+@option("--steps", type=int, help="By default the recipe's.")
+@option("--minutes", type=float, help="Train for this long instead.")
+@option("--data", type=FILE, help="Train on these instances, not on generated ones.")
+@option("--validation", type=FILE, help="Keep the weights that do best on these instances.")
+@option("--lr", type=float, help="The learning rate.")
+@option("--set", "settings", metavar="NAME=VALUE", multiple=True, help="Change a setting.")
+@option("--resume", is_flag=True, help="Go on with the interrupted run in --out.")
+@_common
+def train(**arguments: Any) -> None:
+    """Train a model from scratch, or fine-tune --model."""
+    from . import commands
+
+    commands.train(**arguments)
+
+
+@diconet.command("eval")
+@click.argument("task")
+@option("--sizes", metavar="25,50", help="Sizes of generated instances.")
+@option("--instances", default=20, help="Generated instances per size.")
+@option("--data", type=FILE, help="Evaluate on these instances instead.")
+@option("--controls", default=10, help="Untrained models to compare with.")
+@_solving
+@_common
+def evaluate(**arguments: Any) -> None:
+    """Compare a model with untrained ones and with classical methods."""
+    from . import commands
+
+    commands.evaluate(**arguments)
+
+
+@diconet.command()
+def tasks() -> None:
+    """List the registered tasks and their recipes."""
+    from ..registry import get_task, task_names
+
+    for task in map(get_task, task_names()):
+        summary = (type(task).__doc__ or "").strip().split("\n")[0]
+        click.echo(f"{task.name}\n    {summary}\n    recipes: {', '.join(task.recipes())}")
+
+
+def main(argv: list[str] | None = None) -> None:
+    """Run the command line; bad input ends in one message and status 2."""
+    for entry in entry_points(group="diconet_geo.commands"):
+        diconet.add_command(entry.load(), entry.name)
+    logger, handler = logging.getLogger("diconet_geo"), logging.StreamHandler()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda text, *_, **__: click.echo(f"warning: {text}", err=True)
+            argv = sys.argv[1:] if argv is None else argv
+            diconet.main(argv, "diconet", standalone_mode=False, obj=argv)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(2)
+    except click.Abort:
+        click.echo("interrupted; a training run goes on with --resume", err=True)
+        sys.exit(130)
+    except (ValueError, TypeError, OSError, MemoryError) as error:
+        if os.environ.get("DICONET_TRACEBACK"):
+            raise
+        click.echo(f"error: {str(error) or 'out of memory'}", err=True)
+        sys.exit(2)
+    finally:
+        logger.removeHandler(handler)

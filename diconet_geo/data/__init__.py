@@ -1,0 +1,1 @@
+"""Inputs, the packed batch, and the ragged structures that the networks read."""

@@ -1,0 +1,36 @@
+"""What the networks see of one instance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Elements:
+    """The `m` elements of one instance that take part in the recursion.
+
+    Attributes:
+        values: `[m, d]` floats or 64-bit integers.
+        rows: `[m]`, the input row of each element; `None` if all rows take part, in order.
+        edge_index: `[2, E]`, both directions, sorted by source.
+        edge_attr: `[E, A]`.
+        budget: what the split rule shares out: a capacity, or a number of parts.
+        load: `[m]` int64, how much of the budget each element can take up.
+        mass: `[m]` float64, how much each element counts when a subtree is pooled; 1 if `None`.
+    """
+
+    values: np.ndarray
+    rows: np.ndarray | None = None
+    edge_index: np.ndarray | None = None
+    edge_attr: np.ndarray | None = None
+    budget: int = 0
+    load: np.ndarray | None = None
+    mass: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def input_rows(self) -> np.ndarray:
+        """`[m]` int64: `rows`, spelt out."""
+        return np.arange(len(self), dtype=np.int64) if self.rows is None else self.rows

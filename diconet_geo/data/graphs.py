@@ -1,0 +1,121 @@
+"""Users' graphs as simple undirected PyG `Data`."""
+
+import warnings
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import torch
+from torch_geometric.data import Data
+
+from ..arrays import as_matrix
+from ..limits import Limits
+from .graph_sources import Source, from_data, from_matrix, from_networkx, is_graph, node_count
+
+#: The two directions of an edge agree if their weights differ by less than this share.
+_ROUNDING = 1e-6
+
+
+def as_graph(value: Any, attributes: bool = True, limits: Limits | None = None) -> Data:
+    """Return `value` with each edge once in each direction, sorted, and no self-loops.
+
+    The result has `edge_index`, `num_nodes` and, for a networkx graph, the vertex names in `nodes`.
+    With `attributes` it has `edge_weight`, `edge_attr`, `node_weight`, and any `x` and `pos`.
+    Parallel edges add up, and two directions of equal weight are one edge.
+    """
+    if not (is_graph(value) or isinstance(value, Data)):
+        raise TypeError(
+            "graph must be a networkx graph, a PyG Data or a SciPy sparse matrix, "
+            f"found {type(value).__name__}"
+        )
+    limits, n = limits or Limits(), node_count(value)
+    limits.enforce("elements", n)
+    if isinstance(value, nx.Graph):
+        source = from_networkx(value, attributes)
+    else:
+        source = from_data(value, n) if isinstance(value, Data) else from_matrix(value)
+    edges = _SimpleEdges(source.ends, n)
+    limits.enforce("edges", edges.index.shape[1] // 2)
+
+    data = Data(edge_index=torch.from_numpy(edges.index), num_nodes=n)
+    if source.nodes is not None:
+        data.nodes = source.nodes
+    if attributes:
+        for name, matrix in (_vertex_columns(source, n) | _edge_columns(source, edges)).items():
+            data[name] = torch.from_numpy(matrix)
+    return data
+
+
+class _SimpleEdges:
+    """The sorted symmetric `index` `[2, E]` of the edges listed in `ends`."""
+
+    def __init__(self, ends: np.ndarray, n: int) -> None:
+        self.listed = ends.shape[1]
+        self._kept = np.flatnonzero(ends[0] != ends[1])
+        if len(self._kept) < self.listed:
+            loops = len(np.unique(ends[0, ends[0] == ends[1]]))
+            warnings.warn(f"dropped the self-loops of {loops} vertices", stacklevel=3)
+        u, v = ends[0, self._kept], ends[1, self._kept]
+        # Entry 2 i is edge i as it is listed, and entry 2 i + 1 its reverse.
+        key = np.stack([u * n + v, v * n + u], 1).ravel()
+        key, self._order = (each.numpy() for each in torch.from_numpy(key).sort(stable=True))
+        self._first = np.flatnonzero(np.diff(key, prepend=-1))
+        self.index = np.stack(np.divmod(key[self._first], max(n, 1)))
+
+    def first(self, values: np.ndarray) -> np.ndarray:
+        """Return, for each edge, the row of `values` of its first listing."""
+        return values[self._kept[self._order[self._first] // 2]]
+
+    def total(self, weights: np.ndarray | None) -> np.ndarray:
+        """Return each edge's weight `[E]`, given that of each listing; 1 by default."""
+        if len(self._first) == len(self._order):
+            return np.ones(len(self._first)) if weights is None else self.first(weights)
+        listings = 1.0 if weights is None else weights[self._kept[self._order // 2]]
+        is_reversed = (self._order & 1).astype(bool)
+        forward = np.add.reduceat(listings * ~is_reversed, self._first)
+        backward = np.add.reduceat(listings * is_reversed, self._first)
+        total = forward + backward
+        agree = np.abs(forward - backward) <= _ROUNDING * np.abs(total)
+        if (unequal := ~agree & (forward != 0) & (backward != 0)).any():
+            edge = unequal.argmax()
+            warnings.warn(
+                f"{unequal.sum() // 2} edges have unequal weights in their two directions, such "
+                f"as {forward[edge]:g} and {backward[edge]:g}; these are added up",
+                stacklevel=4,
+            )
+        return np.where(agree, total / 2, total)
+
+
+def _vertex_columns(source: Source, n: int) -> dict[str, np.ndarray]:
+    found = {"node_weight": np.ones(n)}
+    if source.node_weight is not None:
+        weight = _rows(source.node_weight, "node_weight", n, "vertex", 1)
+        found["node_weight"] = weight[:, 0].astype(np.float64)
+    if source.pos is not None:
+        found["x"] = found["pos"] = _rows(source.pos, "pos", n, "vertex")
+    if source.x is not None:
+        found["x"] = _rows(source.x, "x", n, "vertex")
+    return found
+
+
+def _edge_columns(source: Source, edges: _SimpleEdges) -> dict[str, np.ndarray]:
+    """`edge_weight` and a one-column `edge_attr` stand in for each other."""
+    weight = attr = None
+    if source.edge_weight is not None:
+        weight = _rows(source.edge_weight, "edge_weight", edges.listed, "edge", 1)
+    if source.edge_attr is not None:
+        attr = _rows(source.edge_attr, "edge_attr", edges.listed, "edge").astype(np.float64)
+        if attr.shape[1] == 1 and (weight is None or np.array_equal(weight, attr)):
+            weight, attr = attr, None
+    total = edges.total(None if weight is None else weight[:, 0].astype(np.float64))
+    return {
+        "edge_weight": total,
+        "edge_attr": total[:, None] if attr is None else edges.first(attr),
+    }
+
+
+def _rows(value: Any, name: str, count: int, unit: str, width: int | None = None) -> np.ndarray:
+    matrix = as_matrix(value, name, width)
+    if len(matrix) != count:
+        raise ValueError(f"{name} must have a row per {unit} ({count}), found {len(matrix)}")
+    return matrix

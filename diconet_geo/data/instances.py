@@ -1,0 +1,120 @@
+"""From what a user passes to the checked `Data` that a task's hooks get."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import torch
+from torch.utils.data import DataLoader
+from torch_geometric.data import Batch, Data
+
+from ..arrays import as_matrix
+from ..limits import Limits
+from .batches import loaded, unbatched
+from .graph_sources import EDGE_HOLDERS, is_graph
+from .graphs import as_graph
+from .schema import Schema
+
+_CONVERTED = {"x", "pos", "edge_attr", "edge_weight", "weight", "num_nodes", "nodes", *EDGE_HOLDERS}
+
+
+def as_instance(task: Schema, value: Any, arguments: Mapping[str, Any], limits: Limits) -> Data:
+    """Return a checked CPU copy of one input, with its per-instance arguments as attributes."""
+    if isinstance(value, Batch):
+        if value.num_graphs > 1:
+            raise TypeError(f"expected one instance, found a Batch of {value.num_graphs}")
+        (value,) = unbatched(value, _not_given(task, arguments))
+    data = as_graph(value, task.attributes, limits) if task.graph else _as_set(task, value, limits)
+    if isinstance(value, Data):
+        for name, attribute in value.items():
+            if name not in _CONVERTED and name not in data:
+                is_tensor = isinstance(attribute, torch.Tensor)
+                data[name] = attribute.detach().to("cpu", copy=True) if is_tensor else attribute
+    for name in task.arguments:
+        data[name] = _argument(task, name, value, arguments)
+    task.validate(data)
+    return data
+
+
+def _as_set(task: Schema, value: Any, limits: Limits) -> Data:
+    """Return the points in `pos`, and in `x` too unless the task's samples have features there."""
+    points, features = value, None
+    if isinstance(value, Data):
+        if value.pos is None and value.x is None:
+            raise ValueError(f"a Data must hold the {task.noun} in pos or x, found neither")
+        points, features = (value.x, None) if value.pos is None else (value.pos, value.x)
+    elif is_graph(value):
+        raise TypeError(f"{task.noun} must be an array, found a graph ({type(value).__name__})")
+    pos = torch.from_numpy(as_matrix(points, task.noun, task.width))
+    limits.enforce("elements", len(pos))
+    data = Data(x=pos, pos=pos)
+    if features is not None and features is not points:
+        if task.has_features:
+            data.x = torch.from_numpy(as_matrix(features, "x"))
+        else:
+            data.features = torch.as_tensor(features).detach().to("cpu", copy=True)
+    return data
+
+
+def _argument(task: Schema, name: str, value: Any, arguments: Mapping[str, Any]) -> Any:
+    argument = arguments.get(name)
+    if argument is None and isinstance(value, Data | nx.Graph):
+        argument = (value.graph if isinstance(value, nx.Graph) else value.to_dict()).get(name)
+    if argument is None:
+        raise TypeError(f"{task.name} needs {name}: pass {name}=, or set it on the Data")
+    if isinstance(argument, torch.Tensor | np.ndarray | np.generic):
+        if argument.reshape(-1).shape[0] != 1:
+            raise ValueError(f"{name} must be one number, found shape {list(argument.shape)}")
+        return argument.item()
+    return argument
+
+
+def _not_given(task: Schema, arguments: Mapping[str, Any]) -> list[str]:
+    return [name for name in task.arguments if arguments.get(name) is None]
+
+
+def as_sequence(inputs: Any, name: str = "instances", arguments: Sequence[str] = ()) -> Any:
+    """Return something to index and measure: a list, or a dataset left to load lazily."""
+    if isinstance(inputs, Batch):
+        return unbatched(inputs, arguments)
+    if isinstance(inputs, DataLoader):
+        return loaded(inputs)
+    single = isinstance(inputs, Data | str | bytes | Mapping) or hasattr(inputs, "columns")
+    if single or is_graph(inputs) or not (isinstance(inputs, Iterable) or _is_indexed(inputs)):
+        raise TypeError(f"{name} must be a sequence of instances, found {type(inputs).__name__}")
+    return inputs if _is_indexed(inputs) and not hasattr(inputs, "iloc") else list(inputs)
+
+
+def per_instance(task: Schema, arguments: Mapping[str, Any], count: int) -> list[dict[str, Any]]:
+    """Return each instance's arguments, from keywords with one value or one per instance."""
+    spread: list[dict[str, Any]] = [{} for _ in range(count)]
+    for name, value in arguments.items():
+        if name not in task.arguments:
+            takes = ", ".join(task.arguments) or "none"
+            raise TypeError(f"unexpected argument {name!r}; {task.name} takes: {takes}")
+        value = value.tolist() if hasattr(value, "tolist") else value
+        values = value if isinstance(value, list | tuple | range) else [value] * count
+        if len(values) != count:
+            raise ValueError(f"{name} must be one value or {count}, found {len(values)}")
+        for own, each in zip(spread, values):
+            own[name] = each
+    return spread
+
+
+def as_instances(
+    task: Schema, inputs: Any, arguments: Mapping[str, Any], limits: Limits
+) -> Iterator[Data]:
+    """Yield `as_instance` of each input; an error says which one is at fault."""
+    inputs = as_sequence(inputs, arguments=_not_given(task, arguments))
+    for number, own in enumerate(per_instance(task, arguments, len(inputs))):
+        try:
+            yield as_instance(task, inputs[number], own, limits)
+        except (ValueError, TypeError) as error:
+            if len(inputs) > 1 and error.args:
+                error.args = (f"instance {number}: {error.args[0]}", *error.args[1:])
+            raise
+
+
+def _is_indexed(inputs: Any) -> bool:
+    return hasattr(inputs, "__len__") and hasattr(inputs, "__getitem__")

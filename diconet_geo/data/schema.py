@@ -1,0 +1,29 @@
+"""What inputs and readers need to know of a task."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from torch_geometric.data import Data
+
+
+class Schema(Protocol):
+    """The form of a task's instances. `Task` documents each member."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def noun(self) -> str: ...
+    @property
+    def graph(self) -> bool: ...
+    @property
+    def attributes(self) -> bool: ...
+    @property
+    def width(self) -> int | None: ...
+    @property
+    def has_features(self) -> bool: ...
+    @property
+    def arguments(self) -> tuple[str, ...]: ...
+    @property
+    def column_names(self) -> Sequence[Sequence[str]]: ...
+
+    def validate(self, instance: Data) -> None: ...

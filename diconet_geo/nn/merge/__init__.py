@@ -1,0 +1,1 @@
+"""The merges that turn a hierarchy into answers."""

@@ -1,0 +1,44 @@
+"""The merges with nothing to learn: they read the answer off the leaves."""
+
+from ...data.hierarchy import Hierarchy
+from ...data.segments import Segments, positions_of
+from ..run import Run
+from .base import Answers, Merge, labelled
+
+
+class Concatenate(Merge):
+    """The answer is the order of the leaves, as in quicksort."""
+
+    def forward(self, hierarchy: Hierarchy, run: Run) -> Answers:
+        return Answers(hierarchy.order, run.batch.instances)
+
+
+class Collect(Merge):
+    """The answer is the elements of the leaves tagged 1."""
+
+    ordered = False
+    collects = True
+
+    def forward(self, hierarchy: Hierarchy, run: Run) -> Answers:
+        chosen = hierarchy.tag == 1
+        counts = run.batch.instances.sum(chosen)
+        return Answers(hierarchy.order[positions_of(chosen)], Segments(counts))
+
+
+class Label(Merge):
+    """The answer labels each element with its leaf's tag."""
+
+    answer = "labels"
+
+    def forward(self, hierarchy: Hierarchy, run: Run) -> Answers:
+        return labelled(hierarchy, run, hierarchy.tag)
+
+
+class LabelLeaves(Merge):
+    """The answer labels each element with its leaf's number."""
+
+    answer = "labels"
+
+    def forward(self, hierarchy: Hierarchy, run: Run) -> Answers:
+        leaves, by_instance = hierarchy.leaves()
+        return labelled(hierarchy, run, leaves.spread(by_instance.ranges(0 * by_instance.sizes)))

@@ -1,0 +1,1 @@
+"""The rules that turn scores into children, and the growth of a tree by them."""

@@ -1,0 +1,102 @@
+"""From a file or a folder to a task's instances."""
+
+import logging
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from torch_geometric.data import Data
+
+from .data.graphs import as_graph
+from .io.records import ReadOptions, Record
+from .limits import LimitError, Limits
+from .registry import get_task
+from .task import Task
+
+logger = logging.getLogger("diconet_geo")
+
+#: What a folder of instances may also hold: notes, pictures, and a table of reference values.
+_OTHER_SUFFIXES = {".md", ".rst", ".pdf", ".png", ".jpg", ".py", ".ini"}
+_OTHER_NAMES = ("readme", "license", "licence", "known.csv", "thumbs.db", ".", "~$")
+
+
+def read(
+    task: str | Task | type[Task],
+    path: str | os.PathLike[str],
+    *,
+    columns: str | Sequence[str | int] | None = None,
+    header: bool | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    skip_bad_rows: bool = False,
+    limits: Limits | dict[str, int] | None = None,
+    **arguments: Any,
+) -> list[Data]:
+    """Return the instances in a file, or in the files of a folder in order of name.
+
+    `arguments`, such as `k`, are set on each. What the reader chose, such as the columns, is in
+    each instance's `notes`, and is logged at level INFO.
+    """
+    task = get_task(task)
+    if unknown := arguments.keys() - set(task.arguments):
+        raise TypeError(f"unexpected argument {unknown.pop()!r} for {task.name}")
+    options = ReadOptions(
+        columns, header, delimiter, decimal, skip_bad_rows, Limits.of(limits), arguments
+    )
+    return [record.instance for _, _, record in records(task, [Path(path)], options)]
+
+
+def files_in(paths: Sequence[Path]) -> list[Path]:
+    """Return the files that `paths` name; subfolders are not entered."""
+    files = []
+    for path in paths:
+        if not path.exists():
+            raise FileNotFoundError(f"there is no file or folder {path}")
+        inside = [path]
+        if path.is_dir():
+            inside = [
+                file
+                for file in sorted(path.iterdir())
+                if file.is_file()
+                and file.suffix.lower() not in _OTHER_SUFFIXES
+                and not file.name.lower().startswith(_OTHER_NAMES)
+            ]
+        if not inside:
+            raise ValueError(f"the folder {path} holds no data files")
+        files += inside
+    return files
+
+
+def records(
+    task: Task, paths: Sequence[Path], options: ReadOptions
+) -> Iterator[tuple[Path, int, Record]]:
+    """Yield each instance with its file and its number there. Messages name the file."""
+    for file in files_in(paths):
+        try:
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                found = [_finished(task, each, options) for each in task.read(file, options)]
+        except ValueError as error:
+            kind = LimitError if isinstance(error, LimitError) else ValueError
+            raise kind(f"{file}: {error}") from None
+        for warning in caught:
+            warnings.warn(f"{file}: {warning.message}", warning.category, stacklevel=3)
+        for number, record in enumerate(found):
+            if record.notes:
+                logger.info("%s: %s", file, "; ".join(record.notes))
+            yield file, number, record
+
+
+def _finished(task: Task, record: Record, options: ReadOptions) -> Record:
+    instance = record.instance
+    if task.graph:
+        instance = as_graph(instance, task.attributes, options.limits)
+        for name, value in record.instance.items():
+            if name not in instance and name not in ("edge_weight", "edge_attr", "node_weight"):
+                instance[name] = value
+    instance.notes = "; ".join(record.notes)
+    for name, value in options.arguments.items():
+        instance[name] = value
+    return Record(instance, record.header, record.rows, record.kept, record.notes)

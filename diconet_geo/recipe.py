@@ -1,0 +1,50 @@
+"""`Recipe`: what a model is made of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from .nn import Merge, SplitRule
+from .nn.options import options_of
+from .settings import Settings
+from .training import Objective, Pairs, Reward
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A split rule, a merge, their default settings, and how they learn.
+
+    Attributes:
+        sample: replaces the task's sampler in training.
+        objective: by default `Pairs` for a merge that can be taught, and `Reward` for another.
+        formerly: the recipe's name in models saved in format 1, if it had another.
+    """
+
+    rule: type[SplitRule]
+    merge: type[Merge]
+    settings: Settings = field(default_factory=Settings)
+    sample: Callable[[int, Any], Any] | None = None
+    objective: type[Objective] | None = None
+    formerly: str | None = None
+
+    @property
+    def learning(self) -> type[Objective]:
+        """`objective`, or its default."""
+        return self.objective or (Pairs if self.merge.taught else Reward)
+
+    def configured(self, **changes: Any) -> Settings:
+        """Return the settings with `changes`, and with a value for every option of the parts."""
+        declared = options_of(self.rule, self.merge, self.learning)
+        named = {name: changes.pop(name) for name in declared if name in changes}
+        try:
+            settings = self.settings.updated(**changes)
+        except TypeError as error:
+            if declared and "unknown setting" in str(error):
+                raise TypeError(f"{error}; this recipe also has {', '.join(declared)}") from None
+            raise
+        given = self.settings.options | settings.options | named
+        if unknown := given.keys() - declared.keys():
+            known = ", ".join(declared) or "none"
+            raise TypeError(f"unknown option {unknown.pop()!r}; this recipe has {known}")
+        options = {n: each.checked(given.get(n, each.default)) for n, each in declared.items()}
+        return settings.updated(options=options)

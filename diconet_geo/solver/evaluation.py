@@ -1,0 +1,150 @@
+"""A model's figures beside the untrained control and the classical baselines."""
+
+import math
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from torch_geometric.data import Data
+
+from ..limits import LimitError, Limits, whole_number
+from ..seeding import Stream
+from .engine import Engine
+from .problem import Baseline, Problem, as_answer, judge
+from .solving import solve_all
+
+#: A control may use this many times the trained model's pointer scores before it counts as failed.
+CONTROL_WORK = 10
+_SPARE_WORK = 10**5
+
+Row = dict[str, Any]
+
+
+class Report(list[Row]):
+    """Rows of figures, one per method and size. Prints as a table."""
+
+    def __str__(self) -> str:
+        names = list(dict.fromkeys(name for row in self for name in row))
+        lines = [names, *([_shown(row.get(name)) for name in names] for row in self)]
+        widths = [max(map(len, column)) for column in zip(*lines)]
+        return "\n".join(
+            "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])])
+            for line in lines
+            if line
+        )
+
+    __repr__ = __str__
+
+
+def validate(engine: Engine, instances: Sequence[Data], taught: bool) -> tuple[float, float]:
+    """Return the share of correct answers (valid, and equal to any target) and the mean cost."""
+    solutions, targets = solve_all(engine, instances), _targets(engine, instances, taught)
+    correct = [
+        solution.valid and (targets is None or np.array_equal(solution.answer, targets[i]))
+        for i, solution in enumerate(solutions)
+    ]
+    return _mean(correct), _mean(solution.cost for solution in solutions)
+
+
+def generated(
+    task: Problem, sizes: Sequence[int], count: int, seed: int, limits: Limits
+) -> list[Any]:
+    """Return `count` test instances for each size."""
+    sets = []
+    for size in sizes:
+        limits.enforce("elements", whole_number("each size", size, 1))
+        rng = Stream.EVALUATION.rng(seed, size)
+        sets.append([task.sample_test(int(size), rng) for _ in range(count)])
+    return sets
+
+
+class Comparison:
+    """Several methods on one set of instances, which have targets if the model is `taught`."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        instances: Sequence[Data],
+        taught: bool,
+        samples: int,
+        seed: int,
+        limits: Limits,
+    ) -> None:
+        if not instances:
+            raise ValueError("the dataset must hold at least one instance, found none")
+        self.engine, self.task, self.instances = engine, engine.task, instances
+        self.samples, self.seed, self.limits = samples, seed, limits
+        self.targets = _targets(engine, instances, taught)
+        self.most_work = 0
+
+    def rows(self, controls: Sequence[Engine], refine: bool) -> list[Row]:
+        rows = [self._network("diconet", self.engine, self.limits)]
+        work = min(self.limits.work, CONTROL_WORK * self.most_work + _SPARE_WORK)
+        if refine and self.task.refines:
+            rows.append(self._network("diconet, refined", self.engine, self.limits, refine))
+        limits = replace(self.limits, work=work)
+        if ranked := sorted((self._control(each, limits) for each in controls), key=self._badness):
+            for name, row in (("median", ranked[len(ranked) // 2]), ("best", ranked[0])):
+                rows.append(row | {"method": f"untrained ({name} of {len(ranked)})"})
+        baselines = self.task.baselines(self.samples)
+        return rows + [self._classical(name, method) for name, method in baselines.items()]
+
+    def _network(self, name: str, engine: Engine, limits: Limits, refine: bool = False) -> Row:
+        began = time.perf_counter()
+        found = solve_all(engine, self.instances, self.samples, self.seed, refine, limits)
+        seconds = time.perf_counter() - began
+        self.most_work = max(solution.stats.pointer_scores for solution in found)
+        row = self._row(name, [(s.answer, s.problem, s.cost) for s in found], seconds)
+        return row | {n: _mean(s.stats[n] for s in found) for n in ("depth", "pointer_scores")}
+
+    def _control(self, engine: Engine, limits: Limits) -> Row:
+        began = time.perf_counter()
+        try:
+            return self._network("", engine, limits)
+        except LimitError as error:
+            failed = [(None, str(error), 0.0)] * len(self.instances)
+            return self._row("", failed, time.perf_counter() - began) | {"cost": None}
+
+    def _classical(self, name: str, method: Baseline) -> Row:
+        began = time.perf_counter()
+        answers = [as_answer(method(instance)).numpy() for instance in self.instances]
+        seconds = time.perf_counter() - began
+        kind = self.engine.merge.answer
+        judged = [(a, *judge(self.task, each, a, kind)) for each, a in zip(self.instances, answers)]
+        return self._row(name, judged, seconds)
+
+    def _row(
+        self, name: str, judged: Sequence[tuple[Any, str | None, float]], seconds: float
+    ) -> Row:
+        answers, problems, costs = zip(*judged)
+        row = {
+            "method": name,
+            "size": round(_mean(instance.num_nodes for instance in self.instances)),
+            "instances": len(answers),
+            "cost": _mean(costs),
+            "valid": _mean(problem is None for problem in problems),
+        }
+        if self.targets is not None:
+            row["exact"] = _mean(map(np.array_equal, answers, self.targets))
+        return row | {"seconds": seconds}
+
+    def _badness(self, row: Row) -> tuple[float, float]:
+        cost = math.inf if row["cost"] is None else self.task.sense * row["cost"]
+        return -row["valid" if self.targets is None else "exact"], cost
+
+
+def _mean(values: Iterable[Any]) -> float:
+    return float(np.mean(list(values)))
+
+
+def _targets(engine: Engine, instances: Sequence[Data], taught: bool) -> list[np.ndarray] | None:
+    if not taught:
+        return None
+    targets = [engine.task.checked_target(instance) for instance in instances]
+    return targets if engine.merge.ordered else [np.sort(target) for target in targets]
+
+
+def _shown(value: Any) -> str:
+    return "-" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)

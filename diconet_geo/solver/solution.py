@@ -1,0 +1,95 @@
+"""`Solution`: one answer, with its check, its cost and how it came about."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from torch_geometric.data import Data
+
+from ..data.hierarchy import Hierarchy
+from ..data.tree import PartitionTree
+from .problem import Problem
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Stats(dict[str, int]):
+    """`depth`, `split_scores` and `pointer_scores`, as keys and as attributes."""
+
+    def __getattr__(self, name: str) -> int:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """An answer: `indices` into the input, or `labels` for its rows; the other one is `None`.
+
+    Attributes:
+        cost: in the input's units.
+        problem: why the answer fails the task's check, or `None`.
+        refined: whether the task's classical finish was applied.
+        stats: the tree's depth, and the scores computed for all samples together.
+    """
+
+    indices: np.ndarray | None
+    labels: np.ndarray | None
+    cost: float
+    problem: str | None
+    refined: bool
+    stats: Stats
+    tree: PartitionTree = field(repr=False)
+    instance: Data = field(repr=False)
+    task: Problem = field(repr=False)
+    _build_hierarchy: Callable[[], Hierarchy] | None = field(default=None, repr=False)
+
+    @cached_property
+    def hierarchy(self) -> Hierarchy:
+        """The tree behind the answer, on the CPU. It is built when it is first read."""
+        if self._build_hierarchy is None:
+            raise ValueError("only a solution that a model returned has a hierarchy")
+        return self._build_hierarchy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy takes its own hierarchy along, and neither the model nor the rest of the batch."""
+        built = {"hierarchy": self.hierarchy} if self._build_hierarchy else {}
+        return vars(self) | built | {"_build_hierarchy": None}
+
+    @property
+    def valid(self) -> bool:
+        return self.problem is None
+
+    @property
+    def answer(self) -> np.ndarray:
+        """`labels` or `indices`, whichever the task gives."""
+        answer = self.indices if self.labels is None else self.labels
+        assert answer is not None
+        return answer
+
+    def by_row(self) -> np.ndarray:
+        """Return `[n]`: each row's label; for `indices`, its place in the list, or -1."""
+        if self.labels is not None:
+            return self.labels
+        places = np.full(self.tree.size, -1, np.int64)
+        places[self.answer] = np.arange(len(self.answer))
+        return places
+
+    def to_dict(self) -> dict[Hashable, int]:
+        """Return node or row -> label; for `indices`, each listed row -> its place in the list."""
+        names: Any = getattr(self.instance, "nodes", range(self.tree.size))
+        if self.labels is not None:
+            return dict(zip(names, self.labels.tolist()))
+        return {names[row]: place for place, row in enumerate(self.answer.tolist())}
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the answer, on new axes unless `ax` is given."""
+        if ax is None:
+            import matplotlib.pyplot as plt
+
+            ax = plt.subplots()[1]
+        self.task.plot(self, ax)
+        return ax
