@@ -18,7 +18,7 @@ from .task import Task
 logger = logging.getLogger("diconet_geo")
 
 #: What a folder of instances may also hold: notes, pictures, and a table of reference values.
-_OTHER_SUFFIXES = {".md", ".rst", ".pdf", ".png", ".jpg", ".py", ".ini"}
+_OTHER_SUFFIXES = {".md", ".rst", ".pdf", ".png", ".jpg", ".py", ".ini", ".crs"}
 _OTHER_NAMES = ("readme", "license", "licence", "known.csv", "thumbs.db", ".", "~$")
 
 
@@ -32,6 +32,7 @@ def read(
     decimal: str | None = None,
     skip_bad_rows: bool = False,
     limits: Limits | dict[str, int] | None = None,
+    groups: bool = False,
     **arguments: Any,
 ) -> list[Data]:
     """Return the instances in a file, or in the files of a folder in order of name.
@@ -43,7 +44,7 @@ def read(
     if unknown := arguments.keys() - set(task.arguments):
         raise TypeError(f"unexpected argument {unknown.pop()!r} for {task.name}")
     options = ReadOptions(
-        columns, header, delimiter, decimal, skip_bad_rows, Limits.of(limits), arguments
+        columns, header, delimiter, decimal, skip_bad_rows, Limits.of(limits), arguments, groups
     )
     return [record.instance for _, _, record in records(task, [Path(path)], options)]
 

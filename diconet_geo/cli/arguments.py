@@ -31,11 +31,14 @@ _common = _options(
     option("--seed", type=int, help="0 by default."),
     option("-k", "k", metavar="K", help="The number of clusters or parts."),
     option("--capacity", metavar="C", help="The knapsack's capacity."),
+    option("--imbalance", type=float, help="How far a part may exceed its share, such as 0.03."),
+    option("--pinned", type=FILE, help="Rows of node,label: vertices whose labels are fixed."),
     option("--arg", "args", metavar="NAME=VALUE", multiple=True, help="Another task's argument."),
     option("--columns", metavar="A,B", help="Names, 1-based numbers or ranges such as 1-32."),
     option("--header/--no-header", default=None, help="Whether the first row names the columns."),
     option("--delimiter", metavar="CHAR", help="The character between cells, if misjudged."),
     option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if ambiguous."),
+    option("--groups", is_flag=True, help="Rows are group,member; members of a group are joined."),
     option("--skip-bad-rows", is_flag=True, help="Leave out rows with a missing or bad cell."),
     option(
         "--limit", "limits", metavar="NAME=N", multiple=True, help="elements, edges, work or depth."
@@ -61,7 +64,9 @@ def diconet() -> None:
 @click.argument("task")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=FILE)
 @_solving
-@option("--output", type=FILE, help="Write the rows with their answers (.csv, .tsv, .jsonl).")
+@option(
+    "--output", type=FILE, help="Write the rows with their answers (.csv, .tsv, .jsonl, .part)."
+)
 @option("--plot", type=FILE, help="Draw the answers (.png, .svg, .pdf).")
 @_common
 def solve(**arguments: Any) -> None:

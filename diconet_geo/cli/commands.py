@@ -16,7 +16,8 @@ import click
 import torch
 
 from ..files import write_atomically
-from ..io.output import Solved, to_csv
+from ..io.output import Solved, output_suffix, to_csv, to_part
+from ..io.pins import read_pins
 from ..io.records import ReadOptions
 from ..limits import Limits
 from ..model import DiCoNet
@@ -29,6 +30,8 @@ from ..training.checkpoint import Checkpoint
 
 #: Instances drawn by --plot, at most.
 PLOTTED = 16
+#: Per-instance arguments that have a flag of their own.
+ARGUMENT_FLAGS = ("k", "capacity", "imbalance", "pinned")
 
 
 class _Common:
@@ -38,13 +41,22 @@ class _Common:
         self.task: Task = get_task(task)
         self.model, self.recipe, self.seed = options["model"], options["recipe"], options["seed"]
         self.device = pick_device(options["device"])
-        given = [f"{name}={options[name]}" for name in ("k", "capacity") if options[name]]
+        given = [f"{name}={options[name]}" for name in ARGUMENT_FLAGS if options[name] is not None]
         self.arguments = _assignments([*given, *options["args"]], self.task.arguments, "argument")
+        if options["imbalance"] is not None:
+            self.arguments["imbalance"] = options["imbalance"]
+        if options["pinned"] is not None:
+            try:
+                self.arguments["pinned"] = read_pins(options["pinned"])
+            except ValueError as error:
+                raise ValueError(f"{options['pinned']}: {error}") from None
         names = [field.name for field in fields(Limits)]
         self.limits = Limits(**_assignments(options["limits"], names, "limit"))
         delimiter = {"\\t": "\t", "tab": "\t"}.get(options["delimiter"], options["delimiter"])
         layout = (options["columns"], options["header"], delimiter, options["decimal"])
-        self.reading = ReadOptions(*layout, options["skip_bad_rows"], self.limits, self.arguments)
+        self.reading = ReadOptions(
+            *layout, options["skip_bad_rows"], self.limits, self.arguments, options["groups"]
+        )
 
     def trained(self, **settings: Any) -> DiCoNet:
         if self.model is None and (self.task.name not in task_names() or not self.task.weights):
@@ -82,7 +94,7 @@ def solve(
 ) -> bool:
     """Return whether every answer passed its check."""
     common = _Common(task, options)
-    _check_destination(output, (".csv", ".tsv", ".json", ".jsonl"), paths)
+    _check_destination(output, (".csv", ".tsv", ".json", ".jsonl", ".part"), paths)
     _check_destination(plot, (".png", ".svg", ".pdf"), paths)
     model, results = common.trained(), []
     for file, number, record in list(records(common.task, paths, common.reading)):
@@ -102,6 +114,8 @@ def solve(
         click.echo(json.dumps(results[-1].to_json()) if as_json else _summary(results[-1]))
     if output and output.suffix.lower() in (".json", ".jsonl"):
         write_atomically(output, "".join(json.dumps(each.to_json()) + "\n" for each in results))
+    elif output and output_suffix(output) == ".part":
+        write_atomically(output, to_part(results))
     elif output:
         write_atomically(output, to_csv(results, "\t" if output.suffix.lower() == ".tsv" else ","))
     if plot:
@@ -203,7 +217,7 @@ def _check_destination(path: Path | None, suffixes: Sequence[str], inputs: Seque
         return
     if path.exists() and any(path.samefile(file) for file in files_in(inputs)):
         raise ValueError(f"{path} is an input, and is never overwritten; choose another name")
-    if path.suffix.lower() not in suffixes:
+    if output_suffix(path) not in suffixes:
         raise ValueError(f"{path} must end in one of {', '.join(suffixes)}")
     if not path.parent.is_dir():
         raise ValueError(f"cannot write {path}: there is no folder {path.parent}")

@@ -4,24 +4,35 @@ import re
 import warnings
 
 import numpy as np
-import torch
 from torch_geometric.data import Data
 
 from ..limits import Limits
+from .graphs import graph_of, numbered
+from .numbers import parse
 from .records import ReadOptions
 from .rows import report_bad_rows
 
-PROBLEM_LINE = re.compile(r"^[ \t]*p[ \t]+(?:edges?|col)\b[ \t]*(\S*)[ \t]*(\S*)", re.M | re.I)
+PROBLEM_LINE = re.compile(r"^[ \t]*p[ \t]+(?:edges?|col|clq)\b[ \t]*(\S*)[ \t]*(\S*)", re.M | re.I)
+#: Lines that record how a geometric graph was generated.
+_PARAMETERS = ("d", "v", "x")
 
 
 def parse_dimacs(text: str, options: ReadOptions) -> Data:
-    """Return the graph of a `p edge n m` line and `e u v [weight]` lines; vertices are 1..n."""
+    """Return the graph of `p edge n m`, `e u v [weight]` and `n v weight`; vertices are 1..n."""
     n, claimed = _sizes(text, options.limits)
     ends, weights, faults, headers = [], [], {}, 0
+    node_weights: dict[int, float] = {}
     for number, line in enumerate(text.split("\n"), 1):
         kind, *fields = line.lower().split() or ["c"]
         headers += kind == "p"
-        if kind == "n" or kind[0] in "c#%" or (kind == "p" and headers == 1):
+        if kind in _PARAMETERS or kind[0] in "c#%" or (kind == "p" and headers == 1):
+            continue
+        if kind == "n":
+            weight = parse(fields[1], ".") if len(fields) == 2 else None
+            if weight is None or not (fields[0].isdecimal() and 1 <= int(fields[0]) <= n):
+                faults[number] = f": expected 'n VERTEX WEIGHT', found {line.strip()[:40]!r}"
+            else:
+                node_weights[int(fields[0])] = weight
             continue
         try:
             u, v, weight = int(fields[0]), int(fields[1]), float([*fields, "1"][2])
@@ -41,10 +52,12 @@ def parse_dimacs(text: str, options: ReadOptions) -> Data:
             f"the header states {claimed} edges, but the file lists {len(ends)}; is it truncated?",
             stacklevel=2,
         )
-    graph = _graph(np.array(ends, np.int64).reshape(-1, 2).T, n)
-    if any(weight != 1 for weight in weights):
-        graph.edge_weight = torch.from_numpy(np.array(weights))
-    return graph
+    return graph_of(
+        np.array(ends, np.int64).reshape(-1, 2).T,
+        numbered(n),
+        np.array(weights) if any(weight != 1 for weight in weights) else None,
+        np.array([node_weights.get(v, 1) for v in range(1, n + 1)]) if node_weights else None,
+    )
 
 
 def parse_binary_dimacs(raw: bytes, limits: Limits) -> Data:
@@ -60,7 +73,7 @@ def parse_binary_dimacs(raw: bytes, limits: Limits) -> Data:
     for u, end in enumerate(row_bytes.cumsum()):
         v = np.flatnonzero(np.unpackbits(bits[end - row_bytes[u] : end])[: u + 1])
         ends.append(np.stack([np.full_like(v, u), v]))
-    return _graph(np.hstack(ends), n)
+    return graph_of(np.hstack(ends), numbered(n))
 
 
 def _sizes(text: str, limits: Limits) -> tuple[int, int]:
@@ -71,8 +84,3 @@ def _sizes(text: str, limits: Limits) -> tuple[int, int]:
     limits.enforce("elements", int(found[1]))
     limits.enforce("edges", int(found[2]) // 2)
     return int(found[1]), int(found[2])
-
-
-def _graph(ends: np.ndarray, n: int) -> Data:
-    edge_index = torch.from_numpy(np.ascontiguousarray(ends))
-    return Data(edge_index=edge_index, num_nodes=n, nodes=[str(v) for v in range(1, n + 1)])

@@ -11,11 +11,13 @@ from torch_geometric.data import Data
 from . import columns as naming
 from . import numbers
 from .grid import BLANKS, Grid
+from .groups import shared_groups
 from .layout import filled
 from .records import ReadOptions, Record
 from .rows import report_bad_rows
 
 _ENDS = (("source", "target"), ("from", "to"), ("src", "dst"), ("src", "dest"), ("head", "tail"))
+_GROUPS = (("group", "member"), ("student", "exam"), ("student", "course"))
 _STEMS = ("node", "vertex", "id")
 _SUFFIXES = (("1", "2"), ("a", "b"), ("u", "v"), ("i", "j"))
 #: networkx's `write_edgelist` ends each line with the edge's attributes.
@@ -61,6 +63,11 @@ def parse_edge_list(grid: Grid, path: Path, options: ReadOptions) -> Record:
             number.setdefault(u, len(number))
             alone += 1
     report_bad_rows(faults, options)
+    if options.groups:
+        group, member = np.array(ends, np.int64).reshape(-1, 2).T
+        members, member = np.unique(member, return_inverse=True)
+        names = list(number)
+        return shared_groups(group, member, [names[i] for i in members], options.limits)
     if not number:
         warnings.warn("it lists no edges, so the graph is empty", stacklevel=2)
     edge_index = torch.from_numpy(np.array(ends, np.int64).reshape(-1, 2).T.copy())
@@ -76,7 +83,8 @@ def parse_edge_list(grid: Grid, path: Path, options: ReadOptions) -> Record:
 def _end_columns(row: list[str]) -> list[int] | None:
     """Return the columns of the two ends, if `row` has the usual names for them."""
     names = [naming.plain(cell) for cell in row]
-    pairs = [*_ENDS, *((s + a, s + b) for s in _STEMS for a, b in _SUFFIXES), ("u", "v")]
+    pairs = [*_ENDS, *_GROUPS, *((s + a, s + b) for s in _STEMS for a, b in _SUFFIXES)]
+    pairs.append(("u", "v"))
     return next(([names.index(a), names.index(b)] for a, b in pairs if {a, b} <= {*names}), None)
 
 
@@ -139,7 +147,8 @@ def _declared_vertices(
     if not used or max(used) >= n + low:
         return []
     options.limits.enforce("elements", n)
-    if not options.header and path.suffix.lower() != ".col":
+    gset = all(len(row) == 3 for row in rows[1:])
+    if not (options.header or gset) and path.suffix.lower() != ".col":
         raise ValueError(
             f"line {grid.lines[0]}: '{' '.join(rows[0])}' may be the numbers of vertices and "
             "edges, or an edge; say which with --header or --no-header"

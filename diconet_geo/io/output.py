@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -97,3 +98,19 @@ def to_csv(results: Sequence[Solved], delimiter: str = ",") -> str:
             )
         writer.writerows(map(as_text, [*source, *row]) for row in rows)
     return text.getvalue()
+
+
+def output_suffix(path: Path) -> str:
+    """Return the suffix that decides what is written; METIS's `name.part.8` is a `.part`."""
+    return ".part" if re.search(r"\.part\.\d+$", path.name.lower()) else path.suffix.lower()
+
+
+def to_part(results: Sequence[Solved]) -> str:
+    """Return METIS's one label a line. Vertices that are named by numbers are in their order."""
+    if len(results) != 1 or results[0].solution.labels is None:
+        raise ValueError("a .part file holds the labels of one instance; write .csv or .jsonl")
+    labels = results[0].answer()
+    names = [str(name) for name in getattr(results[0].solution.instance, "nodes", ())]
+    if names and all(map(str.isdecimal, names)):
+        labels = [labels[i] for i in sorted(range(len(names)), key=lambda i: int(names[i]))]
+    return "".join(f"{-1 if label is None else label}\n" for label in labels)

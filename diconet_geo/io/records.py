@@ -20,6 +20,7 @@ class ReadOptions:
     skip_bad_rows: bool = False
     limits: Limits = field(default_factory=Limits)
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    groups: bool = False
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
