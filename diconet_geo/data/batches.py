@@ -97,8 +97,8 @@ def _still_fits(batch: Batch, name: str, bounds: Any) -> bool:
         return name in batch
     value = batch[name]
     if isinstance(value, Tensor | np.ndarray) and value.ndim:
-        if bounds.dim() > 1:  # a sparse matrix, joined along both axes
-            return list(value.shape[:2]) == bounds[-1].tolist()
+        if bounds.dim() > 1:  # a sparse matrix, which PyG cannot take apart again
+            return False
         axis = batch.__cat_dim__(name, value)
         return value.shape[axis if isinstance(axis, int) else 0] == int(bounds[-1])
     return not isinstance(value, Number | str | Tensor) and (
@@ -118,6 +118,15 @@ def _edges_as_collated(batch: Batch, noted: dict[str, Any]) -> bool:
 def _shared_out(batch: Batch, name: str, sizes: list[int]) -> list[Any]:
     """Return each instance's part of an attribute that was set after collation."""
     value, count = batch[name], len(sizes)
+    if isinstance(value, Tensor) and value.layout != torch.strided:
+        matrix, firsts = value.to_sparse_coo(), np.cumsum([0, *sizes]).tolist()
+        blocks = [matrix.narrow_copy(0, *s).narrow_copy(1, *s) for s in zip(firsts, sizes)]
+        if (
+            sum(block.coalesce().values().numel() for block in blocks)
+            < matrix.coalesce().values().numel()
+        ):
+            raise ValueError(f"{name} joins two instances of the Batch")
+        return blocks
     if name in ("adj", "adj_t", "face"):
         raise ValueError(f"{name} was set after collation; transform the instances before it")
     if isinstance(value, Number | str) or getattr(value, "ndim", 1) == 0:
