@@ -6,6 +6,24 @@ import numpy as np
 
 
 @dataclass(frozen=True)
+class Terms:
+    """The cost of labelling a graph as a sum to minimise, and the constraints on the labels.
+
+    Attributes:
+        edge_cost: `[E]`, paid once when the ends of an edge get different labels.
+        node_cost: `[n, parts]`.
+        weight: `[n]`; the total of each part must lie within `bounds`.
+        pinned: `[n]`, each vertex's fixed label, or -1.
+    """
+
+    edge_cost: np.ndarray
+    node_cost: np.ndarray | None
+    weight: np.ndarray
+    bounds: tuple[float, float]
+    pinned: np.ndarray | None
+
+
+@dataclass(frozen=True)
 class Elements:
     """The `m` elements of one instance that take part in the recursion.
 
@@ -17,6 +35,7 @@ class Elements:
         budget: what the split rule shares out: a capacity, or a number of parts.
         load: `[m]` int64, how much of the budget each element can take up.
         mass: `[m]` float64, how much each element counts when a subtree is pooled; 1 if `None`.
+        terms: for multilevel labelling into `budget` parts.
     """
 
     values: np.ndarray
@@ -26,6 +45,7 @@ class Elements:
     budget: int = 0
     load: np.ndarray | None = None
     mass: np.ndarray | None = None
+    terms: Terms | None = None
 
     def __len__(self) -> int:
         return len(self.values)

@@ -30,6 +30,14 @@ class Segments:
         self.ptr = torch.constant_pad_nd(sizes.cumsum(0), (1, 0))
         self.total = int(self.ptr[-1]) if total is None else total
 
+    @classmethod
+    def of(cls, index: Tensor, count: int) -> "Segments":
+        """Return the `count` groups of rows that an ascending `index` `[M]` describes."""
+        bounds = torch.searchsorted(index, torch.arange(count + 1, device=index.device))
+        segments = cls(bounds.diff(), len(index))
+        segments.index = index
+        return segments
+
     @cached_property
     def index(self) -> Tensor:
         return torch.repeat_interleave(self.sizes, output_size=self.total)

@@ -9,6 +9,7 @@ from .features import columns, end_gaps, squash
 from .gnn import MeanLayer, SplitNetwork
 from .layers import Builder, Scorer
 from .merge.base import Answers, Merge, labelled
+from .merge.contract import Contract
 from .merge.fuse import Fuse
 from .merge.leaves import Collect, Concatenate, Label, LabelLeaves
 from .merge.pointer import Cycle, Order, Select, Subset
@@ -19,6 +20,7 @@ from .pairs import Step
 from .run import Run
 from .split.binary import Binary
 from .split.budget import Budget, Fill
+from .split.coarse_to_fine import CoarseToFine
 from .split.halves import Halves
 from .split.independent import IndependentSet
 from .split.no_split import NoSplit
@@ -26,7 +28,7 @@ from .split.one_shot import OneShot
 from .split.overshoot import Overshoot
 from .split.parts import Parts
 from .split.random_split import RandomSplit
-from .split.rule import LEAF, Cut, SplitRule
+from .split.rule import LEAF, Cut, GrowingRule, SplitRule
 from .split.set2set import Set2Set
 
 __all__ = [
@@ -38,13 +40,16 @@ __all__ = [
     "Candidates",
     "Cells",
     "Chooser",
+    "CoarseToFine",
     "Collect",
     "Concatenate",
+    "Contract",
     "Cut",
     "Cycle",
     "Edges",
     "Fill",
     "Fuse",
+    "GrowingRule",
     "Halves",
     "Hierarchy",
     "IndependentSet",

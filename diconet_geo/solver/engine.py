@@ -12,7 +12,7 @@ from ..data.cells import Cells
 from ..data.elements import Elements
 from ..data.hierarchy import Hierarchy
 from ..data.packed import Packed
-from ..nn import Answers, Builder, Merge, Run, Scorer, SplitNetwork, SplitRule
+from ..nn import Answers, Builder, GrowingRule, Merge, Run, Scorer, SplitNetwork, SplitRule
 from ..nn.split.growth import grow
 from ..settings import Settings
 from .problem import Problem
@@ -27,7 +27,7 @@ class Engine(nn.Module):
     def __init__(
         self,
         task: Problem,
-        parts: tuple[type[SplitRule], type[Merge]],
+        parts: tuple[type[SplitRule | GrowingRule], type[Merge]],
         settings: Settings,
         split: Builder | None = None,
         scorer: Builder | None = None,
@@ -71,7 +71,10 @@ class Engine(nn.Module):
     def forward(self, run: Run) -> tuple[Hierarchy, Answers]:
         # Scores must tell near-ties apart, which half precision cannot.
         with torch.autocast(self.device.type, enabled=False):
-            hierarchy = grow(self.rule, run)
+            if isinstance(self.rule, GrowingRule):
+                hierarchy = self.rule.grow(run, self.merge)
+            else:
+                hierarchy = grow(self.rule, run)
             return hierarchy, self.merge(hierarchy, run)
 
     @torch.no_grad()
@@ -82,7 +85,7 @@ class Engine(nn.Module):
         """
         run = self._plain_run(instances)
         roots = Cells.roots(run.batch)
-        if self.split is None:
+        if self.split is None or isinstance(self.rule, GrowingRule):
             return roots.normalized.float()
         with torch.autocast(self.device.type, enabled=False):
             x, embed = self.rule.inputs(roots, run), getattr(self.split, "embed", None)
@@ -113,10 +116,10 @@ class Engine(nn.Module):
         return self.begin(instances, torch.zeros(len(instances), dtype=torch.long, device="cpu"))
 
     def _split_network(self, builder: Builder | None, probe: Cells, run: Run) -> nn.Module | None:
-        if not self.rule.outputs:
+        if isinstance(self.rule, GrowingRule) or not self.rule.outputs:
             if builder is not None:
-                raise ValueError("split= was given, but this recipe has no split network")
-            return None
+                raise ValueError("split= was given, but this recipe takes no split network")
+            return self.rule.network() if isinstance(self.rule, GrowingRule) else None
         x = self.rule.inputs(probe, run)
         if x.dim() != 2 or len(x) != probe.segments.total or x.dtype != torch.float32:
             raise ValueError(

@@ -1,11 +1,13 @@
-"""The interface of a split rule."""
+"""The interfaces of split rules."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...data.cells import Cells
+from ...data.hierarchy import Hierarchy
 from ...settings import Settings
 from ..run import Run
 
@@ -53,3 +55,18 @@ class SplitRule(ABC):
     @abstractmethod
     def cut(self, cells: Cells, run: Run) -> Cut:
         """Score the elements, as often as needed, and divide every cell."""
+
+
+class GrowingRule(ABC):
+    """Labels a hierarchy that the merge grows from the bottom, with a network of its own."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    def network(self) -> nn.Module:
+        """Build the split network."""
+
+    @abstractmethod
+    def grow(self, run: Run, merge: Any) -> Hierarchy:
+        """Return the hierarchy that `merge` grew, with its leaves tagged."""

@@ -1,0 +1,1 @@
+"""What multilevel labelling works on: graphs with costs, their levels, and two-way choices."""
