@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 #: Ctrl-C, and what a scheduler sends.
@@ -10,7 +10,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 @contextmanager
-def deferred_interrupt() -> Iterator[threading.Event]:
+def deferred_interrupt(signals: Sequence[int] = _SIGNALS) -> Iterator[threading.Event]:
     """Turn the first request to stop into an event, so that a step can end; a second interrupts."""
     event = threading.Event()
     if threading.current_thread() is not threading.main_thread():
@@ -22,9 +22,9 @@ def deferred_interrupt() -> Iterator[threading.Event]:
             raise KeyboardInterrupt
         event.set()
 
-    before = [signal.signal(number, handle) for number in _SIGNALS]
+    before = [signal.signal(number, handle) for number in signals]
     try:
         yield event
     finally:
-        for number, handler in zip(_SIGNALS, before):
+        for number, handler in zip(signals, before):
             signal.signal(number, signal.SIG_DFL if handler is None else handler)

@@ -1,7 +1,6 @@
 """`DiCoNet`: the front door."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch
 
 from . import pretrained
+from .call import Call
 from .config import FORMAT_VERSION
 from .data.instances import as_instances
 from .io import models
@@ -22,14 +22,11 @@ from .seeding import Seeded
 from .solver.engine import Engine
 from .solver.evaluation import Comparison, Report, generated
 from .solver.solution import Solution
-from .solver.solving import solve_all
 from .task import Task
 from .training import Loss, ranks
 from .training.checkpoint import Checkpoint
 from .training.fit import Learner, Request, claimed, fit
 from .weights import restore
-
-_MAX_SAMPLES = 10**6
 
 
 class DiCoNet(nn.Module):
@@ -98,6 +95,10 @@ class DiCoNet(nn.Module):
         seed: int = 0,
         refine: bool = False,
         limits: Limits | dict[str, int] | None = None,
+        passes: int | None = None,
+        seconds: float | None = None,
+        start: Any = None,
+        progress: bool | None = None,
         **arguments: Any,
     ) -> Solution:
         """Return the network's answer for one instance.
@@ -105,9 +106,16 @@ class DiCoNet(nn.Module):
         Args:
             samples: above 1, the best valid one of the greedy answer and sampled ones is kept.
             refine: add the task's classical finish.
+            passes: how often to re-split the answer and solve the parts again; by default the
+                recipe's number.
+            seconds: go on with passes until this time is used. The first answer is always finished.
+            start: a valid answer to go on from, in place of the network's first one.
+            progress: show a bar during the passes.
             **arguments: the task's per-instance arguments, such as `k`.
         """
-        return self._solve([instance], samples, seed, refine, limits, arguments)[0]
+        timing = {"passes": passes, "seconds": seconds, "start": start, "progress": progress}
+        call = Call(self.engine, self._recipe, (samples, seed, refine, limits), timing, arguments)
+        return call.solve([instance], single=True)[0]
 
     def solve_batch(
         self,
@@ -117,10 +125,19 @@ class DiCoNet(nn.Module):
         seed: int = 0,
         refine: bool = False,
         limits: Limits | dict[str, int] | None = None,
+        passes: int | None = None,
+        seconds: float | None = None,
+        start: Any = None,
+        progress: bool | None = None,
         **arguments: Any,
     ) -> list[Solution]:
-        """Return the answers for a sequence of instances or a PyG `Batch`, solved together."""
-        return self._solve(instances, samples, seed, refine, limits, arguments)
+        """Return the answers for a sequence of instances or a PyG `Batch`, solved together.
+
+        `seconds` is for the whole batch, and `start` holds an answer or `None` for each instance.
+        """
+        timing = {"passes": passes, "seconds": seconds, "start": start, "progress": progress}
+        call = Call(self.engine, self._recipe, (samples, seed, refine, limits), timing, arguments)
+        return call.solve(instances)
 
     def hierarchy(self, instances: Any, **arguments: Any) -> Batch:
         """Return a `Batch` of the `Hierarchy` behind each instance's answer, on the device.
@@ -142,6 +159,8 @@ class DiCoNet(nn.Module):
 
     def forward(self, instances: Any, *, details: bool = False, **arguments: Any) -> Tensor | Loss:
         """Return `loss`."""
+        if "details" in self.task.arguments:  # a task's argument keeps its name
+            arguments, details = arguments | {"details": details}, False
         batch = list(as_instances(self.task, instances, arguments, Limits()))
         objective = self._recipe.learning(self.engine)
         found = objective(batch)
@@ -203,14 +222,20 @@ class DiCoNet(nn.Module):
         refine: bool = False,
         controls: int = 10,
         limits: Limits | dict[str, int] | None = None,
+        passes: int | None = None,
+        seconds: float | None = None,
+        start: Any = None,
+        progress: bool | None = None,
         **arguments: Any,
     ) -> Report:
         """Return the model's figures beside `controls` untrained models and the task's baselines.
 
         The figures are for `data`, or else for `instances` generated ones of each of `sizes`.
+        `seconds` is for each instance and model.
         """
-        task, bounds = self.task, Limits.of(limits)
-        _check_options(samples, seed)
+        timing = {"passes": passes, "seconds": seconds, "start": start, "progress": progress}
+        call = Call(self.engine, self._recipe, (samples, seed, refine, limits), timing, arguments)
+        task, bounds = self.task, call.effort.limits
         if data is not None and sizes is not None:
             raise ValueError("give either a dataset or sizes, found both")
         sets = [data]
@@ -221,10 +246,9 @@ class DiCoNet(nn.Module):
         untrained = [self._build(each).to(self.device).eval() for each in seeds]
         report = Report()
         for inputs in sets:
-            batch = list(as_instances(task, inputs, arguments, bounds))
+            batch, starts = call.checked(inputs)
             taught = self._recipe.learning.taught
-            comparison = Comparison(self.engine, batch, taught, samples, seed, bounds)
-            report += comparison.rows(untrained, refine)
+            report += Comparison(self.engine, batch, taught, call.effort, starts).rows(untrained)
         return report
 
     def save_pretrained(self, path: str | os.PathLike[str]) -> None:
@@ -266,30 +290,3 @@ class DiCoNet(nn.Module):
     def _adopt(self, checkpoint: Checkpoint) -> Checkpoint:
         """Return the checkpoint with a config of the current format."""
         return replace(checkpoint, config=pretrained.migrated(checkpoint.config, self.task))
-
-    def _solve(
-        self,
-        inputs: Any,
-        samples: int,
-        seed: int,
-        refine: bool,
-        limits: Limits | dict[str, int] | None,
-        arguments: dict[str, Any],
-    ) -> list[Solution]:
-        _check_options(samples, seed)
-        bounds = Limits.of(limits)
-        instances = list(as_instances(self.task, inputs, arguments, bounds))
-        solutions = solve_all(self.engine, instances, int(samples), int(seed), refine, bounds)
-        if problems := [solution.problem for solution in solutions if not solution.valid]:
-            advice = "; refine=True adds a classical finish" * (self.task.refines and not refine)
-            warnings.warn(
-                f"{len(problems)} of {len(solutions)} answers failed the check of "
-                f"{self.task.name}: {problems[0]}{advice}",
-                stacklevel=3,
-            )
-        return solutions
-
-
-def _check_options(samples: int, seed: int) -> None:
-    whole_number("samples", samples, 1, _MAX_SAMPLES)
-    whole_number("seed", seed, 0, MAX_SEED)

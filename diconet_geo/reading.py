@@ -10,6 +10,7 @@ from typing import Any
 from torch_geometric.data import Data
 
 from .data.graphs import as_graph
+from .data.schema import argument_names
 from .io.records import ReadOptions, Record
 from .limits import LimitError, Limits
 from .registry import get_task
@@ -41,7 +42,7 @@ def read(
     each instance's `notes`, and is logged at level INFO.
     """
     task = get_task(task)
-    if unknown := arguments.keys() - set(task.arguments):
+    if unknown := arguments.keys() - set(argument_names(task)):
         raise TypeError(f"unexpected argument {unknown.pop()!r} for {task.name}")
     options = ReadOptions(
         columns, header, delimiter, decimal, skip_bad_rows, Limits.of(limits), arguments, groups

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from .nn import Merge, SplitRule
+from .nn import GrowingRule, Merge, SplitRule
 from .nn.options import options_of
 from .settings import Settings
+from .solver.resplit import Resplit
 from .training import Objective, Pairs, Reward
 
 
@@ -18,14 +19,18 @@ class Recipe:
         sample: replaces the task's sampler in training.
         objective: by default `Pairs` for a merge that can be taught, and `Reward` for another.
         formerly: the recipe's name in models saved in format 1, if it had another.
+        resplit: how a pass cuts up an answer; `None` if passes have nothing to improve.
+        passes: how many follow the first answer, unless the caller says.
     """
 
-    rule: type[SplitRule]
+    rule: type[SplitRule | GrowingRule]
     merge: type[Merge]
     settings: Settings = field(default_factory=Settings)
     sample: Callable[[int, Any], Any] | None = None
     objective: type[Objective] | None = None
     formerly: str | None = None
+    resplit: type[Resplit] | None = None
+    passes: int = 0
 
     @property
     def learning(self) -> type[Objective]:
@@ -34,7 +39,7 @@ class Recipe:
 
     def configured(self, **changes: Any) -> Settings:
         """Return the settings with `changes`, and with a value for every option of the parts."""
-        declared = options_of(self.rule, self.merge, self.learning)
+        declared = options_of(self.rule, self.merge, self.learning, self.resplit or object)
         named = {name: changes.pop(name) for name in declared if name in changes}
         try:
             settings = self.settings.updated(**changes)

@@ -20,11 +20,12 @@ _DRAWING_LIKE = {torch.rand_like: Tensor.uniform_, torch.randn_like: Tensor.norm
 
 
 class Stream(IntEnum):
-    """Keeps the instances for training, validation and evaluation apart, whatever the seed."""
+    """Keeps the draws for training, validation, evaluation and passes apart, whatever the seed."""
 
     TRAINING = 1
     VALIDATION = 2
     EVALUATION = 3
+    PASSES = 4
 
     def rng(self, *key: int) -> np.random.Generator:
         return np.random.default_rng([int(self), *key])

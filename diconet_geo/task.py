@@ -1,7 +1,7 @@
 """`Task`: the one class a user extends."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -52,6 +52,8 @@ class Task:
     attributes = True
     #: Names by which to find the columns of a table: the spellings of each column, in order.
     column_names: ClassVar[Sequence[Sequence[str]]] = ()
+    #: The arguments of which one value is itself a sequence or a mapping.
+    compound_arguments: ClassVar[Sequence[str]] = ("pinned",)
     #: The folder of shipped weights, with one subfolder per recipe.
     weights: ClassVar[Path | None] = None
 
@@ -151,6 +153,14 @@ class Task:
         """The names of the per-instance arguments."""
         return (self.parts,) if isinstance(self.parts, str) else ()
 
+    @property
+    def optional_arguments(self) -> Mapping[str, Any]:
+        """The per-instance arguments that may be left out, with their defaults.
+
+        One that is `None` is absent from the instance.
+        """
+        return {}
+
     @cached_property
     def graph(self) -> bool:
         """Whether instances are graphs."""
@@ -187,7 +197,8 @@ class Task:
         """Return a fixed sample of `size` elements, as hooks get it."""
         sample = self.sample(size, np.random.default_rng(size))
         given = sample.to_dict() if isinstance(sample, Data) else getattr(sample, "graph", {})
-        missing = {name: 2 for name in self.arguments if name not in given}
+        required = set(self.arguments) - self.optional_arguments.keys()
+        missing = {name: 2 for name in required if name not in given}
         return as_instance(self, sample, missing, Limits())
 
     @property

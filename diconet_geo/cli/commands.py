@@ -15,6 +15,7 @@ from typing import Any
 import click
 import torch
 
+from ..data.schema import argument_names
 from ..files import write_atomically
 from ..io.output import Solved, output_suffix, to_csv, to_part
 from ..io.pins import read_pins
@@ -42,7 +43,9 @@ class _Common:
         self.model, self.recipe, self.seed = options["model"], options["recipe"], options["seed"]
         self.device = pick_device(options["device"])
         given = [f"{name}={options[name]}" for name in ARGUMENT_FLAGS if options[name] is not None]
-        self.arguments = _assignments([*given, *options["args"]], self.task.arguments, "argument")
+        self.arguments = _assignments(
+            [*given, *options["args"]], argument_names(self.task), "argument"
+        )
         if options["imbalance"] is not None:
             self.arguments["imbalance"] = options["imbalance"]
         if options["pinned"] is not None:

@@ -14,7 +14,7 @@ from ..limits import Limits
 from .batches import loaded, unbatched
 from .graph_sources import EDGE_HOLDERS, is_graph
 from .graphs import as_graph
-from .schema import Schema
+from .schema import Schema, argument_names
 
 _CONVERTED = {"x", "pos", "edge_attr", "edge_weight", "weight", "num_nodes", "nodes", *EDGE_HOLDERS}
 
@@ -31,8 +31,9 @@ def as_instance(task: Schema, value: Any, arguments: Mapping[str, Any], limits: 
             if name not in _CONVERTED and name not in data:
                 is_tensor = isinstance(attribute, torch.Tensor)
                 data[name] = attribute.detach().to("cpu", copy=True) if is_tensor else attribute
-    for name in task.arguments:
-        data[name] = _argument(task, name, value, arguments)
+    for name in argument_names(task):
+        if (argument := _argument(task, name, value, arguments)) is not None:
+            data[name] = argument
     task.validate(data)
     return data
 
@@ -61,8 +62,12 @@ def _argument(task: Schema, name: str, value: Any, arguments: Mapping[str, Any])
     argument = arguments.get(name)
     if argument is None and isinstance(value, Data | nx.Graph):
         argument = (value.graph if isinstance(value, nx.Graph) else value.to_dict()).get(name)
+    if argument is None and name in task.optional_arguments:
+        return task.optional_arguments[name]
     if argument is None:
         raise TypeError(f"{task.name} needs {name}: pass {name}=, or set it on the Data")
+    if name in task.compound_arguments:
+        return argument.numpy(force=True) if isinstance(argument, torch.Tensor) else argument
     if isinstance(argument, torch.Tensor | np.ndarray | np.generic):
         if argument.reshape(-1).shape[0] != 1:
             raise ValueError(f"{name} must be one number, found shape {list(argument.shape)}")
@@ -90,11 +95,14 @@ def per_instance(task: Schema, arguments: Mapping[str, Any], count: int) -> list
     """Return each instance's arguments, from keywords with one value or one per instance."""
     spread: list[dict[str, Any]] = [{} for _ in range(count)]
     for name, value in arguments.items():
-        if name not in task.arguments:
-            takes = ", ".join(task.arguments) or "none"
+        if name not in argument_names(task):
+            takes = ", ".join(argument_names(task)) or "none"
             raise TypeError(f"unexpected argument {name!r}; {task.name} takes: {takes}")
-        value = value.tolist() if hasattr(value, "tolist") else value
-        values = value if isinstance(value, list | tuple | range) else [value] * count
+        if name in task.compound_arguments:
+            values = value if _lists_compounds(value) else [value] * count
+        else:
+            value = value.tolist() if hasattr(value, "tolist") else value
+            values = value if isinstance(value, list | tuple | range) else [value] * count
         if len(values) != count:
             raise ValueError(f"{name} must be one value or {count}, found {len(values)}")
         for own, each in zip(spread, values):
@@ -114,6 +122,12 @@ def as_instances(
             if len(inputs) > 1 and error.args:
                 error.args = (f"instance {number}: {error.args[0]}", *error.args[1:])
             raise
+
+
+def _lists_compounds(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return bool(value) and all(each is None or _is_indexed(each) for each in value)
+    return getattr(value, "ndim", 0) > 1
 
 
 def _is_indexed(inputs: Any) -> bool:

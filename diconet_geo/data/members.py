@@ -10,7 +10,7 @@ from torch_geometric.data import Data
 from .elements import Elements
 from .hierarchy import Hierarchy, between
 from .segments import Segments
-from .tree import PartitionTree
+from .tree import UNCUT, PartitionTree
 
 
 class Members:
@@ -70,6 +70,15 @@ def empty_hierarchy(channels: int, graph: bool) -> Hierarchy:
     if graph:
         own.edge_index, own.edge_weight = none.view(2, 0), none.double()
     return own
+
+
+def undivided(size: int) -> Hierarchy:
+    """Return a batch of one tree, whose root is a leaf of `size` elements."""
+    order = torch.arange(size, device="cpu")
+    root = {name: order.new_zeros(1) for name in ("level", "parent", "start", "batch")}
+    reach = torch.full_like(order, UNCUT, dtype=torch.int32)
+    count = order.new_tensor([size])
+    return Hierarchy(count=count, order=order, tag=0 * order, reach=reach, num_nodes=1, **root)
 
 
 def _leaf_edges(hierarchy: Hierarchy, instance: Data) -> tuple[Tensor, Tensor]:

@@ -1,7 +1,7 @@
 """What inputs and readers need to know of a task."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 from torch_geometric.data import Data
 
@@ -24,6 +24,15 @@ class Schema(Protocol):
     @property
     def arguments(self) -> tuple[str, ...]: ...
     @property
+    def optional_arguments(self) -> Mapping[str, Any]: ...
+    @property
+    def compound_arguments(self) -> Sequence[str]: ...
+    @property
     def column_names(self) -> Sequence[Sequence[str]]: ...
 
     def validate(self, instance: Data) -> None: ...
+
+
+def argument_names(task: Schema) -> tuple[str, ...]:
+    """Return the names of all per-instance arguments, the optional ones included."""
+    return tuple(dict.fromkeys([*task.arguments, *task.optional_arguments]))

@@ -10,7 +10,7 @@ from torch_geometric.data import Data
 
 from ..data.elements import Elements
 from ..data.hierarchy import Hierarchy
-from ..data.members import Members, empty_hierarchy
+from ..data.members import Members, empty_hierarchy, undivided
 from ..data.tree import PartitionTree
 from ..limits import Limits
 from ..nn import Chooser
@@ -64,6 +64,13 @@ def empty_attempt(engine: Engine, instance: Data) -> Attempt:
     none = np.zeros(0, np.int64)
     tree = PartitionTree(instance.num_nodes, none, none, none)
     return Attempt(none, tree, partial(_empty_hierarchy, engine))
+
+
+def given_attempt(engine: Engine, job: Job, answer: np.ndarray) -> Attempt:
+    """Return an answer from elsewhere. No recursion is behind it, so its tree is one cell."""
+    members = Members(undivided(len(job.seen)))
+    tree = members.tree(0, job.seen, job.instance)
+    return Attempt(answer, tree, partial(_own_hierarchy, engine, members, 0, job))
 
 
 @torch.inference_mode()

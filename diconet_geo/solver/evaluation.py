@@ -13,7 +13,8 @@ from ..limits import LimitError, Limits, whole_number
 from ..seeding import Stream
 from .engine import Engine
 from .problem import Baseline, Problem, as_answer, judge
-from .solving import solve_all
+from .solution import Solution
+from .solving import Effort, solve_all
 
 #: A control may use this many times the trained model's pointer scores before it counts as failed.
 CONTROL_WORK = 10
@@ -68,36 +69,44 @@ class Comparison:
         engine: Engine,
         instances: Sequence[Data],
         taught: bool,
-        samples: int,
-        seed: int,
-        limits: Limits,
+        effort: Effort,
+        starts: Sequence[np.ndarray | None] | None = None,
     ) -> None:
         if not instances:
             raise ValueError("the dataset must hold at least one instance, found none")
         self.engine, self.task, self.instances = engine, engine.task, instances
-        self.samples, self.seed, self.limits = samples, seed, limits
+        self.effort, self.starts = effort, starts
         self.targets = _targets(engine, instances, taught)
         self.most_work = 0
 
-    def rows(self, controls: Sequence[Engine], refine: bool) -> list[Row]:
-        rows = [self._network("diconet", self.engine, self.limits)]
-        work = min(self.limits.work, CONTROL_WORK * self.most_work + _SPARE_WORK)
+    def rows(self, controls: Sequence[Engine]) -> list[Row]:
+        limits, refine = self.effort.limits, self.effort.refine
+        rows = [self._network("diconet", self.engine, limits)]
+        work = min(limits.work, CONTROL_WORK * self.most_work + _SPARE_WORK)
         if refine and self.task.refines:
-            rows.append(self._network("diconet, refined", self.engine, self.limits, refine))
-        limits = replace(self.limits, work=work)
+            rows.append(self._network("diconet, refined", self.engine, limits, refine))
+        limits = replace(limits, work=work)
         if ranked := sorted((self._control(each, limits) for each in controls), key=self._badness):
             for name, row in (("median", ranked[len(ranked) // 2]), ("best", ranked[0])):
                 rows.append(row | {"method": f"untrained ({name} of {len(ranked)})"})
-        baselines = self.task.baselines(self.samples)
+        baselines = self.task.baselines(self.effort.samples)
         return rows + [self._classical(name, method) for name, method in baselines.items()]
 
     def _network(self, name: str, engine: Engine, limits: Limits, refine: bool = False) -> Row:
         began = time.perf_counter()
-        found = solve_all(engine, self.instances, self.samples, self.seed, refine, limits)
+        found = self._solved(engine, replace(self.effort, refine=refine, limits=limits))
         seconds = time.perf_counter() - began
         self.most_work = max(solution.stats.pointer_scores for solution in found)
         row = self._row(name, [(s.answer, s.problem, s.cost) for s in found], seconds)
         return row | {n: _mean(s.stats[n] for s in found) for n in ("depth", "pointer_scores")}
+
+    def _solved(self, engine: Engine, effort: Effort) -> list[Solution]:
+        """A time limit is each instance's own. Ctrl-C ends the whole comparison."""
+        effort = replace(effort, passes=replace(effort.passes, interruptible=False))
+        if effort.passes.seconds is None:
+            return solve_all(engine, self.instances, effort, self.starts)
+        pairs = zip(self.instances, self.starts or [None] * len(self.instances))
+        return [solve_all(engine, [each], effort, [start])[0] for each, start in pairs]
 
     def _control(self, engine: Engine, limits: Limits) -> Row:
         began = time.perf_counter()

@@ -33,7 +33,10 @@ class Solution:
         cost: in the input's units.
         problem: why the answer fails the task's check, or `None`.
         refined: whether the task's classical finish was applied.
-        stats: the tree's depth, and the scores computed for all samples together.
+        stats: the tree's depth, and the scores computed for all samples and passes together.
+        tree: the recursion behind the first answer, which passes may have changed since.
+        history: the cost of the first answer, and after each pass.
+        interrupted: whether Ctrl-C ended the passes early.
     """
 
     indices: np.ndarray | None
@@ -46,6 +49,8 @@ class Solution:
     instance: Data = field(repr=False)
     task: Problem = field(repr=False)
     _build_hierarchy: Callable[[], Hierarchy] | None = field(default=None, repr=False)
+    history: list[float] = field(default_factory=list, repr=False)
+    interrupted: bool = field(default=False, repr=False)
 
     @cached_property
     def hierarchy(self) -> Hierarchy:

@@ -1,63 +1,111 @@
-"""From checked instances to `Solution`s: run the engine, keep the best sample, check it."""
+"""From checked instances to `Solution`s: a first answer, passes over it, and any finish."""
 
+import time
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from torch_geometric.data import Data
 
 from ..limits import Limits
-from .attempts import Attempt, Job, attempt_all, empty_attempt
+from .attempts import Attempt, Job, attempt_all, empty_attempt, given_attempt
 from .engine import Engine
-from .problem import as_answer, judge
+from .passes import Passes, Standing, improve
+from .problem import as_answer
 from .solution import Solution, Stats
+
+
+@dataclass(frozen=True)
+class Effort:
+    """The options of `DiCoNet.solve`, checked."""
+
+    samples: int = 1
+    seed: int = 0
+    refine: bool = False
+    limits: Limits = field(default_factory=Limits)
+    passes: Passes = field(default_factory=Passes)
 
 
 def solve_all(
     engine: Engine,
     instances: Sequence[Data],
-    samples: int = 1,
-    seed: int = 0,
-    refine: bool = False,
-    limits: Limits | None = None,
+    effort: Effort | None = None,
+    starts: Sequence[np.ndarray | None] | None = None,
+    began: float | None = None,
 ) -> list[Solution]:
-    """Return one solution per instance."""
+    """Return one solution per instance. A time limit counts from `began`, by default from now."""
+    began, effort = time.monotonic() if began is None else began, effort or Effort()
     engine.check_weights()
-    limits, seen = limits or Limits(), [engine.task.elements(each) for each in instances]
-    filled = [number for number, each in enumerate(seen) if len(each)]
-    attempts = [[] if len(s) else [empty_attempt(engine, i)] for i, s in zip(instances, seen)]
+    jobs = [Job(instance, engine.task.elements(instance)) for instance in instances]
+    attempts = _first_attempts(engine, jobs, effort, starts or [None] * len(jobs))
+    found = [_Found(engine, job, own) for job, own in zip(jobs, attempts)]
 
-    def add(numbers: range, generator: torch.Generator | None) -> None:
-        pairs = [(i, sample) for i in filled for sample in numbers]
-        jobs = [Job(instances[i], seen[i], sample) for i, sample in pairs]
-        for (i, _), attempt in zip(pairs, attempt_all(engine, jobs, seed, limits, generator)):
+    passes, interrupted = effort.passes, False
+    filled = [each for each in found if len(each.standing.job.seen)]
+    if filled and passes.resplit is not None and passes.count != 0:
+        standings = [each.standing for each in filled]
+        resplit = passes.resplit(engine, [s.job for s in standings], effort.seed, effort.limits)
+        interrupted = improve(resplit, standings, passes, began)
+        for each, split, pointer in zip(filled, resplit.split_scores, resplit.pointer_scores):
+            each.stats["split_scores"] += int(split)
+            each.stats["pointer_scores"] += int(pointer)
+    return [each.solution(effort.refine and not interrupted, interrupted) for each in found]
+
+
+def _first_attempts(
+    engine: Engine, jobs: Sequence[Job], effort: Effort, starts: Sequence[np.ndarray | None]
+) -> list[list[Attempt]]:
+    """Return each job's candidates for a first answer: its start, or else its samples."""
+    attempts: list[list[Attempt]] = [[] for _ in jobs]
+    for own, job, start in zip(attempts, jobs, starts):
+        if not len(job.seen):
+            own.append(empty_attempt(engine, job.instance))
+        elif start is not None:
+            own.append(given_attempt(engine, job, start))
+    unsolved = [number for number, own in enumerate(attempts) if not own]
+
+    def add(samples: range, generator: torch.Generator | None) -> None:
+        pairs = [(i, sample) for i in unsolved for sample in samples]
+        tries = [Job(jobs[i].instance, jobs[i].seen, sample) for i, sample in pairs]
+        found = attempt_all(engine, tries, effort.seed, effort.limits, generator)
+        for (i, _), attempt in zip(pairs, found):
             attempts[i].append(attempt)
 
     # The greedy answers get runs of their own, so more samples never change them.
     add(range(1), generator=None)
-    add(range(1, samples), torch.Generator(engine.device).manual_seed(seed))
-    return [_best(engine, *pair, refine) for pair in zip(instances, attempts)]
+    add(range(1, effort.samples), torch.Generator(engine.device).manual_seed(effort.seed))
+    return attempts
 
 
-def _best(engine: Engine, instance: Data, attempts: list[Attempt], refine: bool) -> Solution:
-    task, kind = engine.task, engine.merge.answer
+class _Found:
+    """The best of a job's attempts, on its way to a `Solution`."""
 
-    def badness(verdict: tuple[str | None, float]) -> tuple[bool, float]:
-        return verdict[0] is not None, task.sense * verdict[1]
+    def __init__(self, engine: Engine, job: Job, attempts: Sequence[Attempt]) -> None:
+        judged = [(Standing(engine, job, attempt.answer), attempt) for attempt in attempts]
+        self.standing, self.attempt = min(judged, key=lambda pair: pair[0].badness)
+        self.task, self.kind = engine.task, engine.merge.answer
+        self.stats = Stats(
+            depth=self.attempt.tree.depth,
+            split_scores=sum(attempt.split_scores for attempt in attempts),
+            pointer_scores=sum(attempt.pointer_scores for attempt in attempts),
+        )
 
-    verdicts = [judge(task, instance, attempt.answer, kind) for attempt in attempts]
-    verdict, best = min(zip(verdicts, attempts), key=lambda pair: badness(pair[0]))
-    answer, refined = best.answer, refine and task.refines
-    if refined:
-        finished = as_answer(task.refine(instance, as_answer(answer))).numpy()
-        if badness(new := judge(task, instance, finished, kind)) <= badness(verdict):
-            answer, verdict = finished, new
-    stats = Stats(
-        depth=best.tree.depth,
-        split_scores=sum(attempt.split_scores for attempt in attempts),
-        pointer_scores=sum(attempt.pointer_scores for attempt in attempts),
-    )
-    indices, labels = (answer, None) if kind == "indices" else (None, answer)
-    problem, cost = verdict
-    return Solution(
-        indices, labels, cost, problem, refined, stats, best.tree, instance, task, best.hierarchy
-    )
+    def solution(self, refine: bool, interrupted: bool) -> Solution:
+        task, best, instance = self.task, self.standing, self.standing.job.instance
+        if refined := refine and task.refines:
+            best.offer(as_answer(task.refine(instance, as_answer(best.answer))).numpy())
+        return Solution(
+            indices=best.answer if self.kind == "indices" else None,
+            labels=best.answer if self.kind == "labels" else None,
+            cost=best.cost,
+            problem=best.problem,
+            refined=refined,
+            stats=self.stats,
+            tree=self.attempt.tree,
+            instance=instance,
+            task=task,
+            _build_hierarchy=self.attempt.hierarchy,
+            history=best.history,
+            interrupted=interrupted,
+        )

@@ -58,5 +58,7 @@ def fingerprint(instances: Sequence[Mapping[str, Any] | Data] | None) -> str:
             if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
                 digest.update(f"{name}{value.shape}".encode() + value.tobytes())
             elif isinstance(value, int | float | np.number):
-                digest.update(f"{name}={int(value) if value % 1 == 0 else value}".encode())
+                digest.update(
+                    f"{name}={int(value) if float(value).is_integer() else value}".encode()
+                )
     return digest.hexdigest()
