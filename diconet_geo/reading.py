@@ -4,6 +4,7 @@ import logging
 import os
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from .task import Task
 logger = logging.getLogger("diconet_geo")
 
 #: What a folder of instances may also hold: notes, pictures, and a table of reference values.
-_OTHER_SUFFIXES = {".md", ".rst", ".pdf", ".png", ".jpg", ".py", ".ini", ".crs"}
+_OTHER_SUFFIXES = {".md", ".rst", ".pdf", ".png", ".jpg", ".py", ".ini", ".crs", ".tour"}
 _OTHER_NAMES = ("readme", "license", "licence", "known.csv", "thumbs.db", ".", "~$")
 
 
@@ -74,21 +75,26 @@ def files_in(paths: Sequence[Path]) -> list[Path]:
 def records(
     task: Task, paths: Sequence[Path], options: ReadOptions
 ) -> Iterator[tuple[Path, int, Record]]:
-    """Yield each instance with its file and its number there. Messages name the file."""
+    """Yield each instance with its file and its number there."""
     for file in files_in(paths):
-        try:
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always")
-                found = [_finished(task, each, options) for each in task.read(file, options)]
-        except ValueError as error:
-            kind = LimitError if isinstance(error, LimitError) else ValueError
-            raise kind(f"{file}: {error}") from None
-        for warning in caught:
-            warnings.warn(f"{file}: {warning.message}", warning.category, stacklevel=3)
-        for number, record in enumerate(found):
-            if record.notes:
-                logger.info("%s: %s", file, "; ".join(record.notes))
+        for number, record in enumerate(file_records(task, file, options)):
             yield file, number, record
+
+
+def file_records(task: Task, file: Path, options: ReadOptions) -> list[Record]:
+    """Return the instances in one file. Errors, warnings and notes name the file."""
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            found = [_finished(task, each, options) for each in task.read(file, options)]
+    except ValueError as error:
+        kind = LimitError if isinstance(error, LimitError) else ValueError
+        raise kind(f"{file}: {error}") from None
+    for warning in caught:
+        warnings.warn(f"{file}: {warning.message}", warning.category, stacklevel=4)
+    for notes in dict.fromkeys("; ".join(record.notes) for record in found if record.notes):
+        logger.info("%s: %s", file, notes)
+    return found
 
 
 def _finished(task: Task, record: Record, options: ReadOptions) -> Record:
@@ -101,4 +107,8 @@ def _finished(task: Task, record: Record, options: ReadOptions) -> Record:
     instance.notes = "; ".join(record.notes)
     for name, value in options.arguments.items():
         instance[name] = value
-    return Record(instance, record.header, record.rows, record.kept, record.notes)
+    if record.kept is not None and isinstance(ends := options.arguments.get("ends"), tuple | list):
+        if skipped := [row for row in ends if row not in record.kept]:
+            raise ValueError(f"ends names row {skipped[0]}, which is not among the rows kept")
+        instance.ends = tuple(map(record.kept.index, ends))
+    return replace(record, instance=instance)

@@ -1,7 +1,6 @@
-"""The `diconet` command's arguments. The work is in `commands`, which loads torch."""
+"""The `diconet` command's arguments. The work is in `solving` and `commands`, which load torch."""
 
 import logging
-import os
 import sys
 import warnings
 from collections.abc import Callable
@@ -10,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import click
+
+from .console import Status, complain, say
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -33,6 +34,8 @@ _common = _options(
     option("--capacity", metavar="C", help="The knapsack's capacity."),
     option("--imbalance", type=float, help="How far a part may exceed its share, such as 0.03."),
     option("--pinned", type=FILE, help="Rows of node,label: vertices whose labels are fixed."),
+    option("--metric", help="How points' distances are measured, such as haversine or EUC_2D."),
+    option("--ends", metavar="I,J", help="The 0-based rows at which an open path starts and ends."),
     option("--arg", "args", metavar="NAME=VALUE", multiple=True, help="Another task's argument."),
     option("--columns", metavar="A,B", help="Names, 1-based numbers or ranges such as 1-32."),
     option("--header/--no-header", default=None, help="Whether the first row names the columns."),
@@ -46,6 +49,10 @@ _common = _options(
 )
 _solving = _options(
     option("--samples", default=1, help="Keep the best of the greedy answer and sampled ones."),
+    option("--passes", type=click.IntRange(0), help="Re-split and solve again this many times."),
+    option(
+        "--seconds", type=click.FloatRange(0), help="Go on with passes this long, per instance."
+    ),
     option("--refine", is_flag=True, help="Add the task's classical finish."),
     option("--json", "as_json", is_flag=True, help="Print one JSON object per line."),
 )
@@ -56,7 +63,8 @@ _solving = _options(
 def diconet() -> None:
     """Divide and Conquer Networks. TASK is a name from `diconet tasks`, or file.py:ClassName.
 
-    Exit status: 0 done, 1 an answer failed its check, 2 bad input, bad usage or a limit.
+    Exit status: 0 done, 1 an answer failed its check, 2 bad input, bad usage or a limit,
+    130 interrupted.
     """
 
 
@@ -64,17 +72,16 @@ def diconet() -> None:
 @click.argument("task")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=FILE)
 @_solving
-@option(
-    "--output", type=FILE, help="Write the rows with their answers (.csv, .tsv, .jsonl, .part)."
-)
+@option("--start", type=FILE, help="Go on from the answers that --output wrote.")
+@option("--output", type=FILE, help="Write the answers (.csv, .tsv, .json, .jsonl, .part, .tour).")
 @option("--plot", type=FILE, help="Draw the answers (.png, .svg, .pdf).")
 @_common
 def solve(**arguments: Any) -> None:
     """Solve the instances in files or folders."""
-    from . import commands
+    from . import solving
 
-    if not commands.solve(**arguments):
-        sys.exit(1)
+    if status := solving.solve(**arguments):
+        sys.exit(int(status))
 
 
 @diconet.command()
@@ -120,6 +127,10 @@ def tasks() -> None:
         click.echo(f"{task.name}\n    {summary}\n    recipes: {', '.join(task.recipes())}")
 
 
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    say(f"warning: {message}", err=True)
+
+
 def main(argv: list[str] | None = None) -> None:
     """Run the command line; bad input ends in one message and status 2."""
     for entry in entry_points(group="diconet_geo.commands"):
@@ -127,21 +138,18 @@ def main(argv: list[str] | None = None) -> None:
     logger, handler = logging.getLogger("diconet_geo"), logging.StreamHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
+    argv = sys.argv[1:] if argv is None else argv
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda text, *_, **__: click.echo(f"warning: {text}", err=True)
-            argv = sys.argv[1:] if argv is None else argv
+            warnings.showwarning = _show_warning
             diconet.main(argv, "diconet", standalone_mode=False, obj=argv)
     except click.ClickException as error:
         error.show()
-        sys.exit(2)
+        sys.exit(int(Status.BAD_INPUT))
     except click.Abort:
-        click.echo("interrupted; a training run goes on with --resume", err=True)
-        sys.exit(130)
+        say("interrupted" + "; the run goes on with --resume" * (argv[:1] == ["train"]), err=True)
+        sys.exit(int(Status.INTERRUPTED))
     except (ValueError, TypeError, OSError, MemoryError) as error:
-        if os.environ.get("DICONET_TRACEBACK"):
-            raise
-        click.echo(f"error: {str(error) or 'out of memory'}", err=True)
-        sys.exit(2)
+        sys.exit(int(complain(error)))
     finally:
         logger.removeHandler(handler)

@@ -1,17 +1,25 @@
-"""Answers as JSON objects, and as the user's own rows with one more column."""
+"""Answers as JSON, as the user's own rows with one more column, and as METIS and TSPLIB files."""
 
 import csv
 import io
+import json
 import math
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ..solver.solution import Solution
 from .numbers import is_number
-from .records import Record
+from .records import Dialect, Record
+
+SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".part", ".tour")
+#: The columns that say whose answer a row is, in a table of several instances.
+SOURCE_COLUMNS = ["file", "instance"]
+#: Put before the name of the answer's column while the user's table has one of that name.
+OWN_PREFIX = "diconet_"
 
 
 @dataclass(frozen=True)
@@ -25,15 +33,23 @@ class Solved:
     seconds: float
     ordered: bool
 
-    def answer(self) -> list[int | None]:
+    def answer(self) -> list[Any]:
         """Return the answer in terms of the file's data rows; a skipped row has no label."""
         answer, kept = self.solution.answer.tolist(), self.record.kept
-        if kept is None or self.record.rows is None:
+        if kept is None:
             return answer
         if self.solution.labels is None:
             return [kept[index] for index in answer]
         labels = dict(zip(kept, answer))
-        return [labels.get(row) for row in range(len(self.record.rows))]
+        return [labels.get(row) for row in range(self.record.row_count)]
+
+    def by_row(self) -> list[int | None]:
+        """Return each data row's label, its position, or whether it is selected."""
+        if self.solution.labels is not None:
+            return self.answer()
+        place = {row: i for i, row in enumerate(self.answer())}
+        rows = range(self.record.row_count)
+        return [place.get(row) if self.ordered else int(row in place) for row in rows]
 
     def to_json(self) -> dict[str, Any]:
         solution = self.solution
@@ -48,56 +64,24 @@ class Solved:
             "seconds": round(self.seconds, 6),
             "indices" if solution.labels is None else "labels": self.answer(),
         }
-        return found | (
-            {"nodes": list(solution.instance.nodes)} if "nodes" in solution.instance else {}
-        )
+        if "nodes" in solution.instance:
+            found["nodes"] = list(solution.instance.nodes)
+        return found | ({"interrupted": True} if solution.interrupted else {})
 
-    def table(self) -> tuple[list[str], Iterator[list[Any]]]:
-        """Return the header and rows to write: the input's, then the answer."""
-        instance, record = self.solution.instance, self.record
-        header, rows = record.header, record.rows
+    def table(self) -> tuple[list[str], Sequence[Sequence[Any]]]:
+        """Return the input's header and rows; the header is as wide as the widest row."""
+        instance, header, rows = self.solution.instance, self.record.header, self.record.rows
         if "nodes" in instance:
             header, rows = ["node"], [[name] for name in instance.nodes]
         rows = instance.x.tolist() if rows is None else rows
-        header = list(header or (f"column{i + 1}" for i in range(max(map(len, rows), default=0))))
-        name, answer = "label", self.answer()
-        if self.solution.labels is None:
-            name, place = (
-                "position" if self.ordered else "selected",
-                dict(zip(answer, range(len(answer)))),
-            )
-            answer = [place.get(i) if self.ordered else int(i in place) for i in range(len(rows))]
-        while name in header:
-            name = f"diconet_{name}"
-        width = max(len(header), max(map(len, rows), default=0))
-        header += [""] * (width - len(header))
-        return [*header, name], ([*r, *[""] * (width - len(r)), a] for r, a in zip(rows, answer))
+        width = max(map(len, rows), default=0)
+        header = list(header or (f"column{i + 1}" for i in range(width)))
+        return header + [""] * (width - len(header)), rows
 
 
-def as_text(cell: Any) -> str:
-    """Return a cell that no spreadsheet will run as a formula; numbers are left alone."""
-    text = "" if cell is None else str(cell)
-    risky = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{text}" if risky and not is_number(text) else text
-
-
-def to_csv(results: Sequence[Solved], delimiter: str = ",") -> str:
-    """Return one table; with several instances, each row starts with its file and instance."""
-    text, first = io.StringIO(), None
-    writer = csv.writer(text, delimiter=delimiter)
-    for result in results:
-        header, rows = result.table()
-        source = [result.file, result.number] if len(results) > 1 else []
-        if first is None:
-            first = header
-            writer.writerow(map(as_text, ["file", "instance"][: len(source)] + header))
-        elif header != first:
-            raise ValueError(
-                f"{result.file} has other columns than {results[0].file}, so they cannot share one "
-                "table; solve them one by one, or write .jsonl"
-            )
-        writer.writerows(map(as_text, [*source, *row]) for row in rows)
-    return text.getvalue()
+def answer_column(kind: str, ordered: bool) -> str:
+    """Return the name of the column for answers of `kind` labels or indices."""
+    return "label" if kind == "labels" else "position" if ordered else "selected"
 
 
 def output_suffix(path: Path) -> str:
@@ -105,12 +89,107 @@ def output_suffix(path: Path) -> str:
     return ".part" if re.search(r"\.part\.\d+$", path.name.lower()) else path.suffix.lower()
 
 
-def to_part(results: Sequence[Solved]) -> str:
-    """Return METIS's one label a line. Vertices that are named by numbers are in their order."""
-    if len(results) != 1 or results[0].solution.labels is None:
-        raise ValueError("a .part file holds the labels of one instance; write .csv or .jsonl")
-    labels = results[0].answer()
-    names = [str(name) for name in getattr(results[0].solution.instance, "nodes", ())]
+def check_fits(path: Path, column: str, count: int) -> None:
+    """Raise an error unless the format of `path` holds `count` answers of the kind `column`."""
+    suffix = output_suffix(path)
+    if suffix == ".part" and column == "position":
+        raise ValueError(f"{path}: a .part file holds labels, not an order; use .tour or .csv")
+    if suffix == ".tour" and column != "position":
+        raise ValueError(f"{path}: a .tour file holds an order, not labels; use .part or .csv")
+    if suffix in (".part", ".tour") and count > 1:
+        raise ValueError(f"{path}: a {suffix} file holds one answer, not {count}; use .jsonl")
+
+
+def render(path: Path, results: Sequence[Solved], several: bool) -> bytes:
+    """Return the content of `path`; `several` is whether the input held several instances."""
+    suffix = output_suffix(path)
+    if suffix in (".csv", ".tsv"):
+        return _to_csv(results, suffix, several)
+    if suffix in (".part", ".tour"):
+        return (_to_part if suffix == ".part" else _to_tour)(results[0]).encode()
+    objects = [json.dumps(each.to_json()) for each in results]
+    if suffix == ".json" and several:
+        return ("[\n" + ",\n".join(objects) + "\n]\n").encode()
+    return "".join(f"{each}\n" for each in objects).encode()
+
+
+def as_text(cell: Any) -> str:
+    """Return a cell that no spreadsheet will run as a formula; amounts and dashes stay."""
+    text = "" if cell is None else str(cell)
+    if not (text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))):
+        return text
+    is_harmless = not text.strip("-+ ") or is_number(re.sub("[$€£¥%]", "", text))
+    return text if is_harmless else f"'{text}"
+
+
+def _to_csv(results: Sequence[Solved], suffix: str, several: bool) -> bytes:
+    """Return one table, in the inputs' dialect if they share one, with all their columns."""
+    dialects = {each.record.dialect for each in results}
+    dialect = dialects.pop() if len(dialects) == 1 else Dialect()
+    if suffix == ".tsv" or (dialect.delimiter == "\t" and results[0].file.suffix.lower() != suffix):
+        mark = dialect.preamble.partition("sep=")[0]
+        dialect = replace(dialect, delimiter="\t" if suffix == ".tsv" else ",", preamble=mark)
+    tables = [each.table() for each in results]
+    columns = list(dict.fromkeys(key for header, _ in tables for key in _distinct(header)))
+    names = [name for name, _ in columns]
+    kind = "indices" if results[0].solution.labels is None else "labels"
+    own = answer_column(kind, results[0].ordered)
+    while own in names:
+        own = OWN_PREFIX + own
+
+    text = io.StringIO(dialect.preamble, newline="")
+    text.seek(0, io.SEEK_END)
+    writer = csv.writer(_Lines(text, dialect.newline), delimiter=dialect.delimiter)
+    writer.writerow(map(as_text, [*SOURCE_COLUMNS * several, *names, own]))
+    for result, (header, rows) in zip(results, tables):
+        source, keys = [result.file, result.number] * several, _distinct(header)
+        for row, answer in zip(rows, result.by_row()):
+            cells = map(dict(zip(keys, row)).get, columns)
+            writer.writerow(map(as_text, [*source, *cells, answer]))
+    return text.getvalue().encode(dialect.encoding, "backslashreplace")
+
+
+@dataclass(frozen=True)
+class _Lines:
+    """Ends rows in `newline`. `csv` itself quotes only the line breaks that it ends rows with."""
+
+    text: io.StringIO
+    newline: str
+
+    def write(self, row: str) -> None:
+        self.text.write(row.removesuffix("\r\n") + self.newline)
+
+
+def _distinct(header: Sequence[str]) -> list[tuple[str, int]]:
+    """Return each name with the count of its uses so far."""
+    uses, keys = Counter[str](), []
+    for name in header:
+        uses[name] += 1
+        keys.append((name, uses[name]))
+    return keys
+
+
+def part_order(record: Record) -> list[int]:
+    """Return the row on each line of a `.part` file: vertices named by numbers are in order."""
+    names = [str(name) for name in getattr(record.instance, "nodes", ())]
     if names and all(map(str.isdecimal, names)):
-        labels = [labels[i] for i in sorted(range(len(names)), key=lambda i: int(names[i]))]
-    return "".join(f"{-1 if label is None else label}\n" for label in labels)
+        return sorted(range(len(names)), key=lambda row: int(names[row]))
+    return list(range(record.row_count))
+
+
+def tour_ids(record: Record) -> Sequence[int]:
+    """Return the number of each row in a `.tour` file."""
+    return range(1, record.row_count + 1) if record.ids is None else record.ids
+
+
+def _to_part(result: Solved) -> str:
+    labels = result.by_row()
+    return "".join(f"{-1 if labels[i] is None else labels[i]}\n" for i in part_order(result.record))
+
+
+def _to_tour(result: Solved) -> str:
+    ids, order = tour_ids(result.record), result.answer()
+    name = re.sub(r"[^\w.-]", "_", result.file.stem)
+    lines = [f"NAME : {name}.tour", f"COMMENT : Length = {result.solution.cost:.15g}"]
+    lines += ["TYPE : TOUR", f"DIMENSION : {len(order)}", "TOUR_SECTION"]
+    return "\n".join([*lines, *(str(ids[row]) for row in order), "-1", "EOF", ""])

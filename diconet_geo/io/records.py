@@ -30,17 +30,35 @@ class ReadOptions:
 
 
 @dataclass(frozen=True)
+class Dialect:
+    """How a table was saved. `preamble` is a byte order mark, or Excel's line `sep=;`."""
+
+    delimiter: str = ","
+    encoding: str = "utf-8"
+    newline: str = "\r\n"
+    preamble: str = ""
+
+
+@dataclass(frozen=True)
 class Record:
     """One instance of a file.
 
     Attributes:
-        header, rows: the user's table as text, to write back with the answer.
+        header, rows: the user's table, to write back with the answer in its `dialect`.
         kept: the data row of each element, if bad rows were skipped.
         notes: what the reader chose, such as the columns.
+        ids: the numbers by which the file's format knows its rows, if it has any.
     """
 
     instance: Data
     header: Sequence[str] | None = None
-    rows: Sequence[Sequence[str]] | None = None
+    rows: Sequence[Sequence[Any]] | None = None
     kept: Sequence[int] | None = None
     notes: Sequence[str] = ()
+    dialect: Dialect = Dialect()
+    ids: Sequence[int] | None = None
+
+    @property
+    def row_count(self) -> int:
+        """The number of data rows, the skipped ones included."""
+        return int(self.instance.num_nodes) if self.kept is None else len(self.rows or ())

@@ -11,12 +11,14 @@ import torch
 from torch_geometric.data import Data
 
 from ..arrays import as_matrix
-from ..data.schema import Schema
+from ..data.schema import Schema, argument_names
 from . import columns as naming
 from . import numbers
 from .grid import BLANKS, Grid, read_grid
 from .layout import Layout, filled, find_layout
 from .records import ReadOptions, Record
+from .text import read_text
+from .tsplib import SIGNATURE, parse_tsplib
 
 _TOTALS = {"total", "totals", "grandtotal", "sum", "mean", "average"}
 
@@ -25,6 +27,8 @@ def read_rows(task: Schema, path: Path, options: ReadOptions) -> Record:
     """Return the table in a delimited text file, a workbook or a `.npy` file."""
     if path.suffix.lower() == ".npy":
         return _read_array(task, path, options)
+    if path.suffix.lower() not in (".xlsx", ".xlsm") and SIGNATURE.search(text := read_text(path)):
+        return parse_tsplib(task, text, options)
     known = {name for spellings in task.column_names for name in spellings}
     known |= {naming.plain(str(name)) for name in naming.requested(options.columns)}
     grid = read_grid(path, options)
@@ -85,6 +89,10 @@ def _columns(
         chosen, notes = naming.as_asked(options.columns, header, width), []
         if task.width not in (None, len(chosen)):
             raise ValueError(f"{task.name} takes {task.width} columns, found {len(chosen)}")
+    names = {word for column in chosen for word in naming.words(header[column] if header else "")}
+    takes_metric = "metric" in argument_names(task) and "metric" not in options.arguments
+    if takes_metric and names & {"lat", "latitude"}:
+        notes.append("these look like degrees: --metric haversine measures them on the globe")
     return chosen, [f"columns {naming.listed(chosen, header)}", *notes]
 
 

@@ -1,0 +1,116 @@
+"""The options that `solve`, `train` and `eval` share."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..data.schema import argument_names
+from ..io.pins import read_pins
+from ..io.records import ReadOptions
+from ..limits import Limits
+from ..model import DiCoNet
+from ..reading import records
+from ..registry import get_task, task_names
+from ..task import Task
+
+#: Per-instance arguments that have a flag of their own.
+ARGUMENT_FLAGS = ("k", "capacity", "imbalance", "pinned", "metric", "ends")
+_READING_FLAGS = ("columns", "header", "decimal", "skip_bad_rows", "groups")
+
+
+class Common:
+    """A command's task, device, per-instance arguments and way of reading files."""
+
+    def __init__(self, task: str, options: dict[str, Any]) -> None:
+        self.task: Task = get_task(task)
+        self.model, self.recipe, self.seed = options["model"], options["recipe"], options["seed"]
+        self.device = pick_device(options["device"])
+        self.arguments = _arguments(self.task, options)
+        names = [field.name for field in fields(Limits)]
+        self.limits = Limits(**assignments(options["limits"], names, "limit"))
+        self.reading = ReadOptions(
+            delimiter={"\\t": "\t", "tab": "\t"}.get(options["delimiter"], options["delimiter"]),
+            limits=self.limits,
+            arguments=self.arguments,
+            **{name: options[name] for name in _READING_FLAGS},
+        )
+
+    def trained(self, **settings: Any) -> DiCoNet:
+        if self.model is None and (self.task.name not in task_names() or not self.task.weights):
+            raise ValueError(f"{self.task.name} ships no weights: train it, then pass --model DIR")
+        source = self.model or self.task.name
+        model = DiCoNet.from_pretrained(source, self.task, recipe=self.recipe, **settings)
+        return model.to(self.device)
+
+    def read(self, path: Path | None) -> list[Any] | None:
+        if path is None:
+            return None
+        return [record.instance for _, _, record in records(self.task, [path], self.reading)]
+
+    def timing(self, model: DiCoNet, passes: int | None, seconds: float | None) -> dict[str, Any]:
+        """Return the model's options for passes, but for those that the task has as arguments."""
+        recipe = self.task.recipes()[model.recipe]
+        if recipe.resplit is None and (passes or seconds):
+            flag = "--passes" if passes else "--seconds"
+            message = f"the recipe {model.recipe!r} has no passes, so {flag} changes nothing"
+            warnings.warn(message, stacklevel=2)
+        if passes is None and seconds is None:
+            passes = recipe.passes  # Ctrl-C keeps the answer only of passes that were asked for
+        timing = {"passes": passes, "seconds": seconds, "progress": sys.stderr.isatty()}
+        return {name: each for name, each in timing.items() if name not in self.task.arguments}
+
+
+def pick_device(name: str | None) -> torch.device:
+    """Return the named device if it works; by default the GPU, if there is one."""
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        torch.zeros(1, device=device, dtype=torch.float64).item()
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        reason = str(error).split("\n")[0][:200]
+        raise ValueError(f"the device {name!r} cannot be used: {reason}") from None
+    return device
+
+
+def typed(text: str) -> Any:
+    """Return the number or truth value that `text` spells, or else the text."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def assignments(texts: Sequence[str], names: Sequence[str] | None, kind: str) -> dict[str, Any]:
+    """Return the values of `NAME=VALUE` texts; `names` lists those that a `kind` may have."""
+    found = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise ValueError(f"expected NAME=VALUE for a {kind}, found {text!r}")
+        if names is not None and name not in names:
+            raise ValueError(
+                f"there is no {kind} {name!r} here, only: {', '.join(names) or 'none'}"
+            )
+        found[name] = typed(value)
+    return found
+
+
+def _arguments(task: Task, options: dict[str, Any]) -> dict[str, Any]:
+    given = [f"{name}={options[name]}" for name in ARGUMENT_FLAGS if options[name] is not None]
+    arguments = assignments([*given, *options["args"]], argument_names(task), "argument")
+    if options["pinned"] is not None:
+        try:
+            arguments["pinned"] = read_pins(options["pinned"])
+        except ValueError as error:
+            raise ValueError(f"{options['pinned']}: {error}") from None
+    if options["ends"] is not None:
+        ends = tuple(map(typed, options["ends"].split(",")))
+        if len(ends) != 2 or not all(type(end) is int for end in ends):
+            raise ValueError(f"--ends takes two 0-based rows as I,J, found {options['ends']!r}")
+        arguments["ends"] = ends
+    return arguments

@@ -1,0 +1,180 @@
+"""The file of `--start`: answers in any format that `--output` writes."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .grid import read_grid
+from .output import (
+    OWN_PREFIX,
+    SOURCE_COLUMNS,
+    SUFFIXES,
+    as_text,
+    check_fits,
+    output_suffix,
+    part_order,
+    tour_ids,
+)
+from .records import ReadOptions, Record
+from .text import read_text
+
+#: The file and the number of an instance.
+Key = tuple[str, int]
+
+
+@dataclass(frozen=True)
+class _Saved:
+    """An answer as a list of rows, or else as a value for each row; `nodes` names those rows."""
+
+    indices: Sequence[int] | None = None
+    by_row: Sequence[int | None] = ()
+    nodes: Sequence[str] | None = None
+
+
+class Starts:
+    """The answers in `path`, of the kind `column`, for the instances `wanted`."""
+
+    def __init__(self, path: Path, column: str, wanted: Sequence[tuple[Path, int, Record]]) -> None:
+        self.path, self.column = path, column
+        check_fits(path, column, len(wanted))
+        try:
+            self._saved = self._read(wanted[0][2])
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+        if len(wanted) == len(self._saved) == 1:
+            self._saved = {(str(wanted[0][0]), wanted[0][1]): self._saved.popitem()[1]}
+        if not any(self._find(file, number) for file, number, _ in wanted):
+            raise ValueError(f"{path} holds no answer for {wanted[0][0]} or any other input")
+
+    def answer(self, file: Path, number: int, record: Record) -> list[int] | None:
+        """Return an instance's start as `solve` takes it, if the file holds one."""
+        if (saved := self._find(file, number)) is None:
+            return None
+        try:
+            return self._placed(saved, record)
+        except ValueError as error:
+            raise ValueError(f"{self.path} does not fit it: {error}") from None
+
+    def _find(self, file: Path, number: int) -> _Saved | None:
+        """A file is known by its path, or else by its name: the folder may have moved."""
+        for name in (str(file), as_text(file)):
+            if (name, number) in self._saved:
+                return self._saved[name, number]
+        keys = [key for key in self._saved if (Path(key[0]).name, key[1]) == (file.name, number)]
+        return self._saved[keys[0]] if len(keys) == 1 else None
+
+    def _read(self, first: Record) -> dict[Key, _Saved]:
+        suffix = output_suffix(self.path)
+        if suffix in (".json", ".jsonl"):
+            return _from_json(read_text(self.path), self.column)
+        if suffix == ".tour":
+            return {("", 0): _from_tour(read_text(self.path), first)}
+        if suffix == ".part":
+            return {("", 0): _from_part(read_text(self.path), first)}
+        if suffix not in SUFFIXES:
+            raise ValueError(f"a start must end in one of {', '.join(SUFFIXES)}")
+        return _from_table(self.path, self.column)
+
+    def _placed(self, saved: _Saved, record: Record) -> list[int]:
+        rows = _rows_of(saved, record)
+        element = {row: i for i, row in enumerate(record.kept or range(record.row_count))}
+        if self.column == "label":
+            labels = dict(zip(rows, saved.by_row))
+            if missing := [row for row in element if labels[row] is None]:
+                raise ValueError(f"it gives no label for row {missing[0]}")
+            return [labels[row] or 0 for row in element]
+        if saved.indices is not None:
+            if wrong := [index for index in saved.indices if not 0 <= index < len(rows)]:
+                raise ValueError(f"it lists row {wrong[0]}, and there are {len(rows)} rows")
+            listed = [rows[index] for index in saved.indices]
+        elif self.column == "position":
+            places = [(place, row) for row, place in zip(rows, saved.by_row) if place is not None]
+            listed = [row for _, row in sorted(places)]
+        elif set(saved.by_row) <= {0, 1, None}:
+            listed = [row for row, chosen in zip(rows, saved.by_row) if chosen]
+        else:
+            raise ValueError("a selection must be 0 or 1 in every row")
+        if skipped := [row for row in listed if row not in element]:
+            raise ValueError(f"it lists row {skipped[0]}, which was skipped")
+        return [element[row] for row in listed]
+
+
+def _rows_of(saved: _Saved, record: Record) -> Sequence[int]:
+    """Return the instance's data row for each row of the saved answer."""
+    rows: Sequence[int] = range(record.row_count)
+    if saved.nodes is not None and "nodes" in record.instance:
+        names = list(map(str, record.instance.nodes))
+        row_of = {as_text(name).strip(): row for row, name in enumerate(names)}
+        row_of |= {name: row for row, name in enumerate(names)}
+        if strangers := [name for name in saved.nodes if name not in row_of]:
+            raise ValueError(f"it names {strangers[0]!r}, which the graph does not have")
+        rows = [row_of[name] for name in saved.nodes]
+        if absent := set(range(len(names))) - set(rows):
+            raise ValueError(f"it does not name {names[min(absent)]!r}")
+    if saved.indices is None and len(saved.by_row) != record.row_count:
+        raise ValueError(f"it has {len(saved.by_row)} rows, not {record.row_count}")
+    return rows
+
+
+def _whole(cell: Any) -> int | None:
+    if cell is None or not str(cell).strip():
+        return None
+    if not (whole := re.fullmatch(r"(-?\d{1,18})(\.0*)?", str(cell).strip())):
+        raise ValueError(f"expected a whole number, found {str(cell)[:40]!r}")
+    return int(whole[1])
+
+
+def _from_json(text: str, column: str) -> dict[Key, _Saved]:
+    try:
+        objects = json.loads(text)
+    except json.JSONDecodeError:
+        objects = [json.loads(line) for line in text.split("\n") if line.strip()]
+    found, name = {}, "labels" if column == "label" else "indices"
+    for each in objects if isinstance(objects, list) else [objects]:
+        if not (isinstance(each, dict) and isinstance(each.get(name), list)):
+            raise ValueError(f"expected objects with a list of {name}, as --output writes them")
+        values = list(map(_whole, each[name]))
+        indices = None if name == "labels" else [value for value in values if value is not None]
+        key = (str(each.get("file")), _whole(each.get("instance")) or 0)
+        found[key] = _Saved(indices, values, each.get("nodes"))
+    return found
+
+
+def _from_table(path: Path, column: str) -> dict[Key, _Saved]:
+    header, *rows = read_grid(path, ReadOptions()).rows or [[""]]
+    own = [i for i, name in enumerate(header) if name.strip().replace(OWN_PREFIX, "") == column]
+    if not own:
+        raise ValueError(f"it has no column {column!r}, as --output writes it")
+    source = len(SOURCE_COLUMNS) * (header[: len(SOURCE_COLUMNS)] == SOURCE_COLUMNS)
+    groups: dict[Key, list[list[str]]] = {}
+    for row in rows:
+        key = (row[0], _whole(row[1]) or 0) if source else ("", 0)
+        groups.setdefault(key, []).append(row + [""] * (len(header) - len(row)))
+    return {
+        key: _Saved(
+            by_row=[_whole(row[own[-1]]) for row in group],
+            nodes=[row[source].strip() for row in group] if header[source] == "node" else None,
+        )
+        for key, group in groups.items()
+    }
+
+
+def _from_part(text: str, record: Record) -> _Saved:
+    labels, order = list(map(_whole, text.split())), part_order(record)
+    if len(labels) != len(order):
+        raise ValueError(f"it has {len(labels)} labels, not {len(order)}")
+    label_of = {row: None if label == -1 else label for row, label in zip(order, labels)}
+    return _Saved(by_row=[label_of[row] for row in range(len(order))])
+
+
+def _from_tour(text: str, record: Record) -> _Saved:
+    if not (section := re.search(r"^\s*TOUR_SECTION\b:?(.*?)(?:-1|EOF|\Z)", text, re.M | re.S)):
+        raise ValueError("a TSPLIB tour needs a TOUR_SECTION")
+    row_of: dict[int | None, int] = {each: row for row, each in enumerate(tour_ids(record))}
+    ids = list(map(_whole, section[1].split()))
+    if strangers := [each for each in ids if each not in row_of]:
+        raise ValueError(f"it lists node {strangers[0]}, which the instance does not have")
+    return _Saved([row_of[each] for each in ids])
