@@ -34,7 +34,7 @@ def reproduce(
     clustering or own-tasks; by default all. Run it again to go on after an interruption: models
     and tables already in --out are kept.
     """
-    from diconet_geo.cli.commands import pick_device
+    from diconet_geo.cli.common import pick_device
 
     from .lab import Lab
     from .report import SECTIONS, measure, write_page
