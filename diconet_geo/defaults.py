@@ -1,5 +1,7 @@
 """What a task gets when it declares only a sampler and a cost or a target."""
 
+from dataclasses import replace
+from functools import cache
 from typing import Protocol
 
 import numpy as np
@@ -7,24 +9,35 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from . import nn
-from .data.elements import Elements
+from . import multilevel, nn
+from .data.constraints import Constraints
+from .data.elements import Costs, Elements
 from .data.scaling import mean_scaled
 from .recipe import Recipe
 from .settings import Settings
-from .solver.problem import Problem
+from .sums.declared import Summed, declares
+from .sums.source import CostSum
 
 #: The sizes of the samples whose targets decide the kind of merge.
 _TARGET_SIZES = (12, 16, 20, 24, 28, 32)
+#: Beyond this, no more parts are used than there are elements.
+_MOST_SPARE_PARTS = 1024
+#: A task that defines one of these was written for recursive bisection, and keeps it.
+_BISECTION_HOOKS = ("recipes", "elements", "features", "feedback", "training_costs")
 
 
-class Declared(Problem, Protocol):
+class Declared(Summed, Protocol):
     """A task as its user declared it."""
 
     @property
     def parts(self) -> int | str | None: ...
 
-    def example(self, size: int) -> Data: ...
+    @property
+    def balanced(self) -> bool: ...
+    @property
+    def cost_sum(self) -> CostSum: ...
+
+    def constraints(self, instance: Data) -> Constraints: ...
 
 
 def recipes(task: Declared) -> dict[str, Recipe]:
@@ -35,7 +48,7 @@ def recipes(task: Declared) -> dict[str, Recipe]:
                 f"{task.name} must define target(instance), "
                 "or both parts and cost(instance, labels)"
             )
-        return {"default": Recipe(nn.Parts, nn.Label, Settings(rounds=8, steps=600))}
+        return _partition_recipes(task)
 
     instances = [task.example(size) for size in _TARGET_SIZES]
     targets = [task.checked_target(instance) for instance in instances]
@@ -54,9 +67,58 @@ def recipes(task: Declared) -> dict[str, Recipe]:
     return {"default": Recipe(nn.Binary, merge, settings), "flat": flat}
 
 
+def _partition_recipes(task: Declared) -> dict[str, Recipe]:
+    bisection = Recipe(nn.Parts, nn.Label, Settings(rounds=8, steps=600))
+    if declares(task) and not task.graph:
+        raise TypeError(f"{task.name} declares edge_costs or node_costs, so it must sample graphs")
+    own = [] if declares(task) else [hook for hook in _BISECTION_HOOKS if task.has(hook)]
+    obstacle = f"the task defines {own[0]}" if own else task.cost_sum.obstacle
+    if obstacle is not None:
+        return {"default": replace(bisection, note=f"bisection, by sampled rewards: {obstacle}")}
+    edge_cost, _ = partitioned(task, task.probe).costs()  # type: ignore[misc]
+    is_bounded = task.balanced or "imbalance" in task.probe
+    found = "declared" if declares(task) else "measured on samples"
+    recipe = multilevel.tuned(attracts=is_bounded and bool(edge_cost.sum() > 0))
+    note = f"multilevel labelling: the cost is a sum over edges and vertices, as {found}"
+    return {
+        "default": replace(recipe, note=note),
+        "bisection": replace(bisection, formerly="default"),
+    }
+
+
+def partitioned(task: Declared, instance: Data) -> Elements:
+    """Return the elements of a partition with their constraints and costs, and no values."""
+
+    @cache
+    def costs() -> Costs:
+        edge_cost, node_cost = task.cost_sum(instance)
+        return task.sense * edge_cost, None if node_cost is None else task.sense * node_cost
+
+    parts, constraints = task.part_count(instance), task.constraints(instance)
+    if parts > max(instance.num_nodes, _MOST_SPARE_PARTS):
+        if constraints.pinned is not None:
+            raise ValueError(f"pins need at most {_MOST_SPARE_PARTS} parts, or one per element")
+        parts = instance.num_nodes  # the others stay empty
+    return Elements(
+        np.zeros((instance.num_nodes, 1)),
+        edge_index=instance.edge_index.numpy() if task.graph else None,
+        budget=parts,
+        constraints=constraints,
+        costs=costs,
+    )
+
+
 def elements(task: Declared, instance: Data) -> Elements:
     """Return all rows of `instance`, with the inputs that the task's samples have."""
-    parts = instance[task.parts] if isinstance(task.parts, str) else task.parts or 0
+    seen = _inputs(task, instance)
+    if task.parts is None:
+        return seen
+    own = partitioned(task, instance)
+    return replace(own, values=seen.values, edge_attr=seen.edge_attr)
+
+
+def _inputs(task: Declared, instance: Data) -> Elements:
+    parts = task.part_count(instance)
     if not task.graph:
         return Elements((instance.pos if "pos" in instance else instance.x).numpy(), budget=parts)
     sample, values, attr = task.probe, np.ones((instance.num_nodes, 1)), None
@@ -105,13 +167,10 @@ def check(task: Declared, instance: Data, answer: np.ndarray, kind: str) -> str 
     if task.parts is None:
         distinct = len(np.unique(answer)) == len(answer) and ((answer >= 0) & (answer < n)).all()
         return None if distinct else f"the indices must be distinct rows from 0 to {n - 1}"
-    parts = instance[task.parts] if isinstance(task.parts, str) else task.parts
+    parts = task.part_count(instance)
     if len(answer) != n or ((answer < 0) | (answer >= parts)).any():
         return f"there must be {n} labels from 0 to {parts - 1}"
-    sizes = np.unique(answer, return_counts=True)[1]
-    if task.balanced and n and sizes.max() - sizes.min() * (len(sizes) == parts) > 1:
-        return "the parts' sizes differ by more than one"
-    return None
+    return task.constraints(instance).violation(answer) if n else None
 
 
 def _like(found: Tensor | None, sample: Tensor, name: str) -> np.ndarray:

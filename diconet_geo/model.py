@@ -1,6 +1,7 @@
 """`DiCoNet`: the front door."""
 
 import os
+import sys
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -16,7 +17,8 @@ from .config import FORMAT_VERSION
 from .data.instances import as_instances
 from .io import models
 from .limits import MAX_SEED, Limits, whole_number
-from .nn import Builder
+from .nn import Builder, GrowingRule
+from .recipe import Recipe
 from .registry import get_task
 from .seeding import Seeded
 from .solver.engine import Engine
@@ -54,17 +56,16 @@ class DiCoNet(nn.Module):
         super().__init__()
         self.task = get_task(task)
         recipes = self.task.recipes()
-        self.recipe = next(iter(recipes)) if recipe is None else recipe
-        if self.recipe not in recipes:
-            known = ", ".join(recipes)
-            raise ValueError(f"unknown recipe {recipe!r}; {self.task.name} has {known}")
-        self.settings = recipes[self.recipe].configured(**settings)
-        self._recipe = recipes[self.recipe]
+        name = next(iter(recipes)) if recipe is None else recipe
+        if name not in recipes:
+            raise ValueError(f"unknown recipe {name!r}; {self.task.name} has {', '.join(recipes)}")
+        if split is not None and issubclass(recipes[name].rule, GrowingRule):
+            name = pretrained.heir(recipes, name)  # such a rule has its own network
         #: One record per finished `fit`: its command, seed, steps, learning rate and seconds.
         self.runs: list[dict[str, Any]] = []
         self._builders = {"split": split, "merge": merge}
-        self.engine = self._build(whole_number("seed", seed, 0, MAX_SEED))
-        self.eval()
+        self._changes, self._seed = settings, whole_number("seed", seed, 0, MAX_SEED)
+        self._follow(name, recipes[name])
 
     @property
     def device(self) -> torch.device:
@@ -203,6 +204,8 @@ class DiCoNet(nn.Module):
             if checkpoint is not None:
                 checkpoint = self._adopt(checkpoint)
             recipe = self._recipe
+            if progress and recipe.note and ranks.rank() == 0:
+                print(f"training {self.task.name} for {recipe.note}", file=sys.stderr)
             sample = recipe.sample or self.task.sample
             learner = Learner(self.engine, recipe.learning, sample, self.config)
             history, self.runs = fit(learner, request, checkpoint)
@@ -281,6 +284,14 @@ class DiCoNet(nn.Module):
         model.runs = config["training"]
         return model
 
+    def _follow(self, name: str, recipe: Recipe) -> None:
+        self.recipe, self._recipe = name, recipe
+        self.settings = recipe.configured(**self._changes)
+        self.engine = self._build(self._seed)
+        if recipe.starts_from is not None:
+            pretrained.lend_weights(recipe.starts_from, self.engine)
+        self.eval()
+
     def _build(self, seed: int) -> Engine:
         parts = self._recipe.rule, self._recipe.merge
         split, merge = self._builders["split"], self._builders["merge"]
@@ -288,5 +299,10 @@ class DiCoNet(nn.Module):
             return Engine(self.task, parts, self.settings, split, merge).float()
 
     def _adopt(self, checkpoint: Checkpoint) -> Checkpoint:
-        """Return the checkpoint with a config of the current format."""
-        return replace(checkpoint, config=pretrained.migrated(checkpoint.config, self.task))
+        """Return the checkpoint in the current format; follow its recipe if that was renamed."""
+        config = pretrained.migrated(checkpoint.config, self.task)
+        if checkpoint.config["recipe"] == self.recipe != config["recipe"]:
+            device = self.device
+            self._follow(config["recipe"], self.task.recipes()[config["recipe"]])
+            self.to(device)
+        return replace(checkpoint, config=config)

@@ -4,7 +4,11 @@ import os
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from .config import FORMAT_VERSION
+from .io import models
+from .recipe import Recipe
 from .registry import get_task, task_names
 from .task import Task
 
@@ -50,6 +54,20 @@ def task_for(config: dict[str, Any], folder: Path, given: dict[str, Any]) -> Tas
 def migrated(config: dict[str, Any], task: Task) -> dict[str, Any]:
     """Return a config of any released format as one of the current format."""
     if config["format_version"] == 1:
-        renamed = {recipe.formerly: name for name, recipe in task.recipes().items()}
-        config = config | {"recipe": renamed.get(config["recipe"], config["recipe"])}
+        config = config | {"recipe": heir(task.recipes(), config["recipe"])}
     return config | {"format_version": FORMAT_VERSION}
+
+
+def heir(recipes: dict[str, Recipe], name: str) -> str:
+    """Return today's name of the recipe that was called `name` in format 1."""
+    return next((now for now, recipe in recipes.items() if recipe.formerly == name), name)
+
+
+def lend_weights(task: str, engine: nn.Module) -> None:
+    """Give `engine` the shipped weights of `task`, unless its settings gave it another shape."""
+    _, shipped = models.load(locate(task, None))
+    shapes = [
+        {name: x.shape for name, x in each.items()} for each in (shipped, engine.state_dict())
+    ]
+    if shapes[0] == shapes[1]:
+        engine.load_state_dict(shipped)

@@ -21,6 +21,8 @@ class Recipe:
         formerly: the recipe's name in models saved in format 1, if it had another.
         resplit: how a pass cuts up an answer; `None` if passes have nothing to improve.
         passes: how many follow the first answer, unless the caller says.
+        starts_from: the task whose shipped weights a new model gets, if they fit it.
+        note: what `fit` says of the way it trains.
     """
 
     rule: type[SplitRule | GrowingRule]
@@ -31,6 +33,8 @@ class Recipe:
     formerly: str | None = None
     resplit: type[Resplit] | None = None
     passes: int = 0
+    starts_from: str | None = None
+    note: str | None = None
 
     @property
     def learning(self) -> type[Objective]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -14,6 +15,7 @@ from torch_geometric.data import Batch, Data
 from . import defaults
 from .arrays import as_matrix
 from .data.batches import collated
+from .data.constraints import Constraints
 from .data.elements import Elements
 from .data.graph_sources import is_graph
 from .data.instances import as_instance
@@ -24,6 +26,8 @@ from .nn.pairs import generic_pair_features
 from .recipe import Recipe
 from .solver.problem import Baseline, as_answer
 from .solver.solution import Solution
+from .sums.declared import declared_costs, declares, total
+from .sums.source import CostSum
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,6 +48,8 @@ class Task:
     parts: int | str | None = None
     #: Whether the parts' sizes must be within one of each other.
     balanced = False
+    #: The default of `imbalance=`: no part may weigh more than 1 + this times an even share.
+    imbalance: float | None = None
     #: Whether a larger `cost` is better.
     maximize = False
     #: What error messages call the input.
@@ -70,10 +76,20 @@ class Task:
         raise TypeError(f"{self.name} has no target(instance), so every Data needs y")
 
     def cost(self, instance: Data, answer: Tensor) -> Any:
-        """Return one number for an answer. By default by `batch_cost`, or else its length."""
+        """Return one number for an answer. By default from the other hooks, or its length."""
+        if declares(self):
+            return total(instance, declared_costs(self, instance), np.asarray(answer))
         if self.has("batch_cost"):
             return self.batch_cost(collated([instance], torch.device("cpu")), answer)[0]
         return len(answer)
+
+    def edge_costs(self, instance: Data) -> Any:
+        """Return `[E]`: what `cost` gains, once, when the ends of an edge get different labels."""
+        raise TypeError(f"{self.name} defines no edge_costs(instance)")
+
+    def node_costs(self, instance: Data) -> Any:
+        """Return `[n, parts]`: what `cost` gains when a vertex gets a label."""
+        raise TypeError(f"{self.name} defines no node_costs(instance)")
 
     def batch_cost(self, batch: Batch, answers: Tensor) -> Tensor:
         """Return the costs `[B]` of a whole batch, on its device. Training then uses this.
@@ -100,7 +116,7 @@ class Task:
             return {"target": self.target} if self.has("target") else {}
 
         def random_parts(instance: Data) -> np.ndarray:
-            rng, parts = np.random.default_rng(0), self.elements(instance).budget
+            rng, parts = np.random.default_rng(0), self.part_count(instance)
             drawn = [rng.permutation(instance.num_nodes) % parts for _ in range(tries)]
             return min(drawn, key=lambda labels: self.sense * self.checked_cost(instance, labels))
 
@@ -115,6 +131,8 @@ class Task:
         if self.parts is not None:
             name = self.parts if isinstance(self.parts, str) else "parts"
             whole_number(name, instance[name] if isinstance(self.parts, str) else self.parts, 1)
+            if "imbalance" in self.optional_arguments:
+                self.constraints(instance).require_possible()
 
     def elements(self, instance: Data) -> Elements:
         """Return what the networks see of an instance."""
@@ -159,7 +177,29 @@ class Task:
 
         One that is `None` is absent from the instance.
         """
-        return {}
+        if self.parts is None or self.has("elements"):
+            return {}
+        return {
+            "imbalance": self.imbalance if isinstance(self.imbalance, Real) else None,
+            "pinned": None,
+        }
+
+    @cached_property
+    def cost_sum(self) -> CostSum:
+        """A partition's cost as terms for edges and vertices, or why it has none."""
+        return CostSum(self, self.parts if isinstance(self.parts, str) else None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Fitted terms cannot be pickled, and fitting them again repeats exactly."""
+        return {name: value for name, value in vars(self).items() if name != "cost_sum"}
+
+    def part_count(self, instance: Data) -> int:
+        """Return the number of parts that an instance is to have; 0 unless this is a partition."""
+        return instance[self.parts] if isinstance(self.parts, str) else self.parts or 0
+
+    def constraints(self, instance: Data) -> Constraints:
+        """Return the bounds and pins of a partition."""
+        return Constraints.of(instance, self.part_count(instance), self.balanced)
 
     @cached_property
     def graph(self) -> bool:
@@ -193,18 +233,18 @@ class Task:
         """A fixed sample, from which the networks' input sizes are read."""
         return self.example(PROBE_SIZE)
 
-    def example(self, size: int) -> Data:
+    def example(self, size: int, **arguments: Any) -> Data:
         """Return a fixed sample of `size` elements, as hooks get it."""
         sample = self.sample(size, np.random.default_rng(size))
         given = sample.to_dict() if isinstance(sample, Data) else getattr(sample, "graph", {})
         required = set(self.arguments) - self.optional_arguments.keys()
         missing = {name: 2 for name in required if name not in given}
-        return as_instance(self, sample, missing, Limits())
+        return as_instance(self, sample, missing | arguments, Limits())
 
     @property
     def sense(self) -> int:
         """The factor that turns `cost` into something to minimise; 0 if the task defines none."""
-        if not (self.has("cost") or self.has("batch_cost")):
+        if not (self.has("cost") or self.has("batch_cost") or declares(self)):
             return 0
         return -1 if self.maximize else 1
 

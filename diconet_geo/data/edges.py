@@ -75,3 +75,17 @@ class Edges:
             target.index_select(0, kept),
             None if self.attr is None else self.attr[leaving[kept]],
         )
+
+    def components(self) -> Tensor:
+        """Return `[M]`: the first row of each row's connected component."""
+        source, target = self.by_source.index, self.target
+        root = torch.arange(len(self.degree), device=target.device)
+        while len(source):
+            # Each tree hangs itself below its least neighbour, and is flattened again.
+            root.scatter_reduce_(0, source, target, "amin")
+            while not torch.equal(higher := root.index_select(0, root), root):
+                root = higher.index_select(0, higher)
+            source, target = root.index_select(0, source), root.index_select(0, target)
+            apart = positions_of(source != target)
+            source, target = source.index_select(0, apart), target.index_select(0, apart)
+        return root

@@ -1,26 +1,14 @@
 """What the networks see of one instance."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from .constraints import Constraints
 
-@dataclass(frozen=True)
-class Terms:
-    """The cost of labelling a graph as a sum to minimise, and the constraints on the labels.
-
-    Attributes:
-        edge_cost: `[E]`, paid once when the ends of an edge get different labels.
-        node_cost: `[n, parts]`.
-        weight: `[n]`; the total of each part must lie within `bounds`.
-        pinned: `[n]`, each vertex's fixed label, or -1.
-    """
-
-    edge_cost: np.ndarray
-    node_cost: np.ndarray | None
-    weight: np.ndarray
-    bounds: tuple[float, float]
-    pinned: np.ndarray | None
+#: A cost as a sum: `[E]`, paid once when an edge's ends differ, and `[n, parts]` or `None`.
+Costs = tuple[np.ndarray, np.ndarray | None]
 
 
 @dataclass(frozen=True)
@@ -35,7 +23,8 @@ class Elements:
         budget: what the split rule shares out: a capacity, or a number of parts.
         load: `[m]` int64, how much of the budget each element can take up.
         mass: `[m]` float64, how much each element counts when a subtree is pooled; 1 if `None`.
-        terms: for multilevel labelling into `budget` parts.
+        constraints: those of a partition into `budget` parts.
+        costs: gives the terms to minimise, for multilevel labelling.
     """
 
     values: np.ndarray
@@ -45,7 +34,8 @@ class Elements:
     budget: int = 0
     load: np.ndarray | None = None
     mass: np.ndarray | None = None
-    terms: Terms | None = None
+    constraints: Constraints | None = None
+    costs: Callable[[], Costs] | None = None
 
     def __len__(self) -> int:
         return len(self.values)

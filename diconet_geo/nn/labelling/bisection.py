@@ -6,8 +6,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from ...data.constraints import FREE
 from ...data.segments import Segments, positions_of
-from .graph import FREE, CostGraph, Parts
+from .graph import CostGraph, Parts
 from .levels import reseeded
 
 #: Returns sides `[N]` for two-way graphs, given the instance `[C]` that each comes from.

@@ -120,14 +120,27 @@ class Choices:
             is_first = is_first.scatter(0, order, wanted & (taken <= high))
         return 2 * is_first.float() - 1
 
-    def no_worse(self, spin: Tensor) -> Tensor:
-        """Return `[C]`: whether `spin` is nearer to the bounds, or as near and costs no more."""
-        is_cheaper = self.frustration(spin) <= self.frustration(self.spin)
+    def kept(self, spin: Tensor) -> Tensor:
+        """Return the best of the standing spins, `spin`, and those of its changes that gain.
+
+        Changes that share no edge do not affect each other's cost, so each is judged alone.
+        """
+        is_changed = spin != self.spin
+        changed = positions_of(is_changed)
+        held = self.edges.sum((self.spin * ~is_changed).unsqueeze(1), self.coupling).view(-1)
+        gain = (spin * (held + self.field)).index_select(0, changed).double()
+        region = self.edges.among(changed).components()
+        gains = torch.zeros_like(gain).index_add_(0, region, gain).index_select(0, region) >= 0
+        picked = self.spin.index_copy(0, changed, torch.where(gains, spin[changed], -spin[changed]))
         if self.bounds is None:
-            return is_cheaper
-        nearer = self.excess(self.spin) - self.excess(spin)
+            return picked
+        saved = torch.zeros_like(self.bounds[0]).index_add_(0, self.segments.index[changed], gain)
+        before, whole, partial = (self.excess(each) for each in (self.spin, spin, picked))
         noise = _ROUNDING * self.segments.sum(self.weight)
-        return (nearer > noise) | (is_cheaper & (nearer >= -noise))
+        takes_whole = (whole < before - noise) | ((saved >= 0) & (whole <= before + noise))
+        takes_picked = partial <= whole.where(takes_whole, before) + noise
+        spin = spin.where(self.segments.spread(takes_whole), self.spin)
+        return picked.where(self.segments.spread(takes_picked), spin)
 
 
 def bounds_of(

@@ -7,14 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...data.constraints import FREE
 from ...data.edges import Edges
-from ...data.elements import Terms
+from ...data.elements import Costs
 from ...data.noise import hashed, salted
 from ...data.packed import Packed
 from ...data.segments import Segments, positions_of
-
-#: The pin of a vertex that may take any label.
-FREE = -1
 
 
 @dataclass(frozen=True)
@@ -56,23 +54,34 @@ class CostGraph:
     @classmethod
     def of(cls, batch: Packed) -> "CostGraph":
         """Return the graphs of a batch, each one's costs scaled to a mean magnitude of 1."""
-        terms = [each.terms for each in batch.members if each.terms is not None]
-        if batch.edges is None or len(terms) < len(batch.members):
+        costs = [each.costs() for each in batch.members if each.costs is not None]
+        if batch.edges is None or len(costs) < len(batch.members):
             raise TypeError("multilevel labelling needs a graph task whose cost is a sum")
-        units = [_unit(each) for each in terms]
-        cost = batch.joined([(t.edge_cost / u).astype(np.float32) for t, u in zip(terms, units)])
-        node_cost = pinned = None
-        if widths := [each.node_cost.shape[1] for each in terms if each.node_cost is not None]:
-            width = max(*widths, *(each.budget for each in batch.members))
-            node_cost = batch.joined([_padded(t, u, width) for t, u in zip(terms, units)])
-        if any(each.pinned is not None for each in terms):
-            pins = [np.full(len(t.weight), FREE) if t.pinned is None else t.pinned for t in terms]
+        units, node_cost = [_unit(each) for each in costs], None
+        cost = batch.joined([(c[0] / unit).astype(np.float32) for c, unit in zip(costs, units)])
+        if any(each[1] is not None for each in costs):
+            width = max(2, *(each.budget for each in batch.members))
+            sizes = map(len, batch.members)
+            node_cost = batch.joined([_padded(*each, width) for each in zip(costs, units, sizes)])
+        edges = replace(batch.edges, attr=None)
+        return replace(cls.costless(batch), edges=edges, cost=cost, node_cost=node_cost)
+
+    @classmethod
+    def costless(cls, batch: Packed) -> "CostGraph":
+        """Return the constraints of a batch alone, as graphs with no edges."""
+        rules = [each.constraints for each in batch.members if each.constraints is not None]
+        if len(rules) < len(batch.members):
+            raise TypeError("multilevel labelling needs the constraints of a partition")
+        pinned, segments = None, Segments(batch.budget)
+        if any(each.pinned is not None for each in rules):
+            pins = [np.full(len(r.weight), FREE) if r.pinned is None else r.pinned for r in rules]
             pinned = batch.joined(pins).long()
-        segments = Segments(batch.budget)
-        low, high = segments.spread(batch.joined([np.array([t.bounds], float) for t in terms])).T
-        weight = batch.joined([each.weight for each in terms]).double()
-        edges, parts = replace(batch.edges, attr=None), Parts(segments, low, high)
-        return cls(batch.instances, edges, cost, weight, node_cost, pinned, parts, batch.salt)
+        bounds = batch.joined([np.array([(each.low, each.high) for each in rules], np.float64)])
+        parts = Parts(segments, *segments.spread(bounds).T)
+        weight = batch.joined([each.weight for each in rules]).double()
+        none = batch.salt[:0]
+        edges = Edges(Segments(none.new_zeros(len(weight)), 0), none)
+        return cls(batch.instances, edges, none.float(), weight, None, pinned, parts, batch.salt)
 
     @property
     def size(self) -> int:
@@ -164,16 +173,15 @@ class CostGraph:
         return CostGraph(cells, edges, cost, weight, node_cost, pinned, parts, salt, state)
 
 
-def _unit(terms: Terms) -> float:
-    for costs in (terms.edge_cost, terms.node_cost):
-        if costs is not None and (largest := np.abs(costs).max(initial=0)):
-            return float(np.abs(costs / largest).mean() * largest)
+def _unit(costs: Costs) -> float:
+    for terms in costs:
+        if terms is not None and (largest := np.abs(terms).max(initial=0)):
+            return float(np.abs(terms / largest).mean() * largest)
     return 1.0
 
 
-def _padded(terms: Terms, unit: float, width: int) -> np.ndarray:
-    costs = np.zeros((len(terms.weight), width), np.float32)
-    if terms.node_cost is not None:  # only differences matter, and an offset would cost digits
-        least = terms.node_cost.min(1, keepdims=True)
-        costs[:, : terms.node_cost.shape[1]] = (terms.node_cost - least) / unit
-    return costs
+def _padded(costs: Costs, unit: float, size: int, width: int) -> np.ndarray:
+    padded, node_cost = np.zeros((size, width), np.float32), costs[1]
+    if node_cost is not None:  # only differences matter, and an offset would cost digits
+        padded[:, : node_cost.shape[1]] = (node_cost - node_cost.min(1, keepdims=True)) / unit
+    return padded

@@ -44,6 +44,10 @@ class Levels:
     top: CostGraph
     kept: Tensor | None
 
+    @property
+    def finest(self) -> CostGraph:
+        return self.steps[0].fine if self.steps else self.top
+
 
 class Coarsener(Protocol):
     """A merge that grows levels from the bottom."""

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
+from ...data.constraints import FREE
 from ...data.segments import Segments, positions_of
-from .graph import FREE, CostGraph
+from .graph import CostGraph
 
 _MOST_ROUNDS = 256
 #: The last resort places one vertex per instance at a time, and so only this many.

@@ -1,13 +1,15 @@
 """The recurrent GNN that revises two-way choices."""
 
+from dataclasses import dataclass
 from functools import cache
 
 import torch
 from torch import Tensor, nn
 
 from ...data.noise import hashed
+from ...data.segments import Segments
 from .choices import Choices
-from .link_network import TRAITS
+from .link_network import PROBES, TRAITS
 
 #: What a vertex sees in each round, times its own sign, which makes the two parts symmetric.
 _SEEN = ("position", "velocity", "memory", "pull", "pull of signs", "pull of memory", "push", "one")
@@ -17,19 +19,28 @@ _STANDING = ("evenness", "weight", "degree", "is fresh", "length", "smallness")
 #: The hand-set rule: a particle with inertia, which its neighbours pull and a fading spring
 #: draws to the middle. Each weight is given at the first round and at the last.
 _HAND_SET = {
-    ("velocity", "velocity"): (0.8, 0.8),
-    ("velocity", "pull"): (0.35, 0.35),
-    ("velocity", "position"): (-0.35, 0.0),
-    ("noise", "one"): (0.2, 0.0),
+    ("velocity", "velocity"): (0.9, 0.9),
+    ("velocity", "pull"): (0.3, 0.3),
+    ("velocity", "position"): (-0.5, 0.0),
+    ("noise", "one"): (0.3, 0.0),
 }
 _INITIAL_SHARE = 0.1
+_STRONGEST_CROWD = 4.0
 _TINY = 1e-12
 _NOISE_TABLE = 2**16
-#: Rounds count as few or many against this.
-_USUAL_ROUNDS = 16
+#: Rounds count as few or many against the first; the network cannot tell more than the second.
+_USUAL_ROUNDS, _MANY_ROUNDS = 12, 24
 #: Newton's steps on the push that restores balance; the share of it kept for the next round;
 #: the longest step; and how far out a position still counts as movable.
 _NEWTON_STEPS, _PUSH_KEPT, _LONGEST_STEP, _MOVABLE = 2, 0.5, 0.5, 1.3
+
+
+@dataclass(frozen=True)
+class Spell:
+    """A number of `rounds`; `fresh` ones start from noise."""
+
+    rounds: int
+    fresh: bool = False
 
 
 class Reviser(nn.Module):
@@ -58,34 +69,35 @@ class Reviser(nn.Module):
             self.early.weight[at], self.drift[at] = first, last - first
 
     def forward(
-        self,
-        choices: Choices,
-        start: Tensor,
-        traits: Tensor,
-        fresh: bool,
-        keys: Tensor,
-        rounds: int,
+        self, choices: Choices, start: Tensor, state: Tensor, keys: Tensor, spell: Spell
     ) -> Tensor:
-        """Return the positions `[M]` after `rounds` from `start`, before they are clipped.
+        """Return the positions `[M]` after a `spell` from `start`, before they are clipped.
 
-        `fresh` says that `start` is only noise, and `keys` `[M]` seed the noise of the rounds.
+        `state` holds the vertices' pooled embeddings, and `keys` `[M]` seed the rounds' noise.
         """
+        rounds = spell.rounds
+        probe, traits = state[:, 0], state[:, PROBES:]
         edges, coupling, field = choices.edges, choices.coupling, choices.field
         # A mean weighted by the couplings, scaled so that random neighbours pull with strength 1.
         scale = (choices.total_of(coupling.square()) + field.square() + _TINY).rsqrt()
         outside = torch.stack([field * scale, field * scale, 0 * field])
-        standing = self.standing.weight @ _standing(choices, scale, traits, fresh, rounds)
+        standing = self.standing.weight @ _standing(choices, scale, traits, spell)
         standing = torch.constant_pad_nd(standing, (0, 0, 0, len(_SAID)))
         times = torch.arange(1, rounds + 1, device=start.device).view(-1, 1, 1) / rounds
         balance = _Balance(choices) if choices.bounds is not None else None
+        crowd = _Crowd.of(choices, scale)
         table = _noise_table(start.device, rounds)
         offset = ((hashed(keys) + 1) * (_NOISE_TABLE // 2)).long()
 
         x, one = start, torch.ones_like(start)
-        velocity = memory = push = torch.zeros_like(start)
+        # A probe is alike across a well-connected region, which can then move as one.
+        velocity, memory, push = 0 * start, probe.tanh(), 0 * start
         for turn, weight in enumerate(self.early.weight + times.float() * self.drift):
             sign = one.copysign(x.detach())
-            pulls = edges.sum(torch.stack([x, sign, memory], 1), coupling)
+            shown = torch.stack([x, sign, memory], 1)
+            pulls = edges.sum(shown, coupling)
+            if crowd is not None:
+                pulls = crowd.softened(pulls, shown)
             pulls = torch.addcmul(outside, pulls.T, scale)
             seen = torch.stack([x, velocity, memory, *pulls, push, sign]) * sign
             layer = standing.addmm(weight, seen)
@@ -98,6 +110,37 @@ class Reviser(nn.Module):
             moved = y.clamp(-1, 1)
             x, velocity, memory = moved, moved - x, memory.clamp(-1, 1) * sign
         return y
+
+
+@dataclass(frozen=True)
+class _Crowd:
+    """In a dense repelling graph all vertices flee their mean at once, and swing for ever.
+
+    So the pull of that mean is capped. `share` `[M, 1]` weighs it, and `relief` takes it off.
+    """
+
+    segments: Segments
+    share: Tensor
+    relief: Tensor
+
+    @classmethod
+    def of(cls, choices: Choices, scale: Tensor) -> "_Crowd | None":
+        segments, degree = choices.segments, choices.total_of(choices.coupling.abs())
+        share = degree / segments.spread(segments.sum(degree) + _TINY)
+        repulsion = -segments.sum(choices.total_of(choices.coupling)) / (
+            segments.sum(degree) + _TINY
+        )
+        strength = repulsion * segments.sum(share * degree * scale)
+        excess = 1 - _STRONGEST_CROWD / strength.clamp(min=_STRONGEST_CROWD)
+        if not bool((excess > 0).any()):
+            return None
+        return cls(
+            segments, share[:, None], (degree * segments.spread(excess * repulsion))[:, None]
+        )
+
+    def softened(self, pulls: Tensor, shown: Tensor) -> Tensor:
+        mean = self.segments.sum(self.share * shown)
+        return pulls.addcmul(self.relief, self.segments.spread(mean))
 
 
 class _Balance:
@@ -131,18 +174,19 @@ class _Balance:
         return self.segments.sum(x.unsqueeze(1)).view(-1)
 
 
-def _standing(choices: Choices, scale: Tensor, traits: Tensor, fresh: bool, rounds: int) -> Tensor:
+def _standing(choices: Choices, scale: Tensor, traits: Tensor, spell: Spell) -> Tensor:
     """Return `[len(_STANDING) + TRAITS, M]`."""
     segments, degree = choices.segments, choices.degree + _TINY
     sizes = torch.stack([choices.weight.float(), degree], 1)
     sizes = sizes / segments.spread(segments.mean(sizes) + _TINY)
     weight, relative_degree = ((sizes - 1) / (sizes + 1)).T
+    length = min(spell.rounds, _MANY_ROUNDS)
     features = {
         "evenness": 2 / (scale * degree).clamp(min=1) - 1,
         "weight": 2 * weight,
         "degree": 2 * relative_degree,
-        "is fresh": torch.full_like(degree, float(fresh)),
-        "length": torch.full_like(degree, (rounds - _USUAL_ROUNDS) / (rounds + _USUAL_ROUNDS)),
+        "is fresh": torch.full_like(degree, float(spell.fresh)),
+        "length": torch.full_like(degree, (length - _USUAL_ROUNDS) / (length + _USUAL_ROUNDS)),
         "smallness": segments.spread((4 * segments.sizes.float().rsqrt()).clamp(max=1)),
     }
     return torch.cat([torch.stack([features[name] for name in _STANDING]), traits.T])

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from ...data.constraints import FREE
 from ...data.noise import hashed
 from ...data.segments import Segments, positions_of
 from ..pointing import handshakes
 from .choices import Pairs
-from .graph import FREE, CostGraph
+from .graph import CostGraph
 
 #: A cycle has at most this many sweeps, so with very many parts some pairs never meet.
 MOST_SWEEPS = 48

@@ -6,16 +6,18 @@ import torch
 from torch import Tensor
 
 from ...data.cells import Cells
+from ...data.constraints import FREE
+from ...data.hierarchy import Hierarchy
 from ...data.segments import Segments, positions_of
 from ...settings import Settings
-from ..labelling.graph import FREE, CostGraph
+from ..labelling.graph import CostGraph
 from ..labelling.levels import Levels, Step, contracted, reseeded
 from ..labelling.link_network import PROBES, LinkNetwork
 from ..layers import Builder
 from ..options import Option
 from ..pointing import handshakes
 from ..run import Run
-from .leaves import Label
+from .base import Answers, Merge, labelled
 
 _HANDSHAKES = 3
 #: An instance is finished once a step leaves more than this share of its vertices.
@@ -24,20 +26,25 @@ _STALLED = 0.9
 _HEAVIEST = 6
 
 
-class Contract(Label):
+class Contract(Merge):
     """Joins the subtrees of a level along the links that a GNN scores from their embeddings.
 
     Where there are two parts of any weight, the ends of a repelling edge are joined as opposites.
-    The answer is the leaves' tags, as for `Label`.
+    The answer is the leaves' tags.
     """
 
+    answer = "labels"
     pooled = Option[bool]()
     #: The most steps that one coarsening takes; 0 gives the control with no hierarchy.
     levels = Option(64)
+    training_levels = Option(64)
 
     def __init__(self, settings: Settings, probe: Cells, run: Run, scorer: Builder) -> None:
         super().__init__(settings, probe, run, scorer)
         self.network = LinkNetwork(settings.merge_width)
+
+    def forward(self, hierarchy: Hierarchy, run: Run) -> Answers:
+        return labelled(hierarchy, run, hierarchy.tag)
 
     def coarsen(
         self, graph: CostGraph, size: Tensor, run: Run, owner: Tensor, kept: Tensor | None = None
@@ -50,7 +57,8 @@ class Contract(Label):
         steps: list[Step] = []
         graph, sizes = self._embedded(graph, None)
         active = graph.instances.sizes > size
-        while len(steps) < self.levels and bool(active.any()):
+        most = min(self.levels, self.training_levels) if run.training else self.levels
+        while len(steps) < most and bool(active.any()):
             with torch.no_grad():
                 leader, flipped = self._point(graph, sizes, active, kept, run, owner)
             coarse, parent, leaders = contracted(graph, leader, flipped)
@@ -83,7 +91,7 @@ class Contract(Label):
         a, b, cost = _links(graph, active, kept)
         links = Segments(torch.searchsorted(a, graph.instances.ptr).diff(), len(a))
         run.note_work(owner, links.sizes, links.total)
-        scores = self.network(graph, sizes, a, b, cost, links)
+        scores = self.network(graph, sizes, a, b, _net_strength(graph, a, b, cost), links)
         joined, favourite = handshakes(a, b, scores, graph.size, _HANDSHAKES)
         leader = torch.arange(graph.size, device=a.device).index_copy_(0, b[joined], a[joined])
         flipped = torch.zeros_like(leader, dtype=torch.bool)
@@ -118,6 +126,20 @@ def _links(graph: CostGraph, active: Tensor, kept: Tensor | None) -> tuple[Tenso
         return a, b, cost
     at = positions_of(allowed)
     return a[at], b[at], cost[at]
+
+
+def _net_strength(graph: CostGraph, a: Tensor, b: Tensor, cost: Tensor) -> Tensor:
+    """Return the links' `cost`, weakened by what joining their ends must add to the node costs."""
+    if graph.node_cost is None:
+        return cost
+    ours, theirs = graph.node_cost.index_select(0, a), graph.node_cost.index_select(0, b)
+    count = graph.parts.segments.sizes[graph.instances.index[a]]
+    is_label = torch.arange(ours.shape[1], device=a.device) < count[:, None]
+    theirs[:, :2] = torch.where((cost < 0)[:, None], theirs[:, :2].flip(1), theirs[:, :2])
+    both, ours, theirs = (
+        x.where(is_label, torch.inf).amin(1) for x in (ours + theirs, ours, theirs)
+    )
+    return cost * (cost.abs() / (cost.abs() + (both - ours - theirs).clamp(min=0))).square()
 
 
 def _follow(

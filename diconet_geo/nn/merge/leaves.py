@@ -1,7 +1,10 @@
 """The merges with nothing to learn: they read the answer off the leaves."""
 
+from ...data.constraints import FREE
 from ...data.hierarchy import Hierarchy
 from ...data.segments import Segments, positions_of
+from ..labelling.graph import CostGraph
+from ..labelling.projection import projected
 from ..run import Run
 from .base import Answers, Merge, labelled
 
@@ -26,12 +29,19 @@ class Collect(Merge):
 
 
 class Label(Merge):
-    """The answer labels each element with its leaf's tag."""
+    """The answer labels each element with its leaf's tag, projected onto any pins and bounds."""
 
     answer = "labels"
 
     def forward(self, hierarchy: Hierarchy, run: Run) -> Answers:
-        return labelled(hierarchy, run, hierarchy.tag)
+        answers = labelled(hierarchy, run, hierarchy.tag)
+        rules = [each.constraints for each in run.batch.members]
+        if not any(each is not None and each.is_asked_for for each in rules):
+            return answers
+        graph, labels = CostGraph.costless(run.batch), answers.values
+        if graph.pinned is not None:
+            labels = labels.where(graph.pinned == FREE, graph.pinned)
+        return Answers(projected(graph, labels), answers.segments)
 
 
 class LabelLeaves(Merge):

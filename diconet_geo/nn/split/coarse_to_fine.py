@@ -14,14 +14,14 @@ from ..labelling.graph import CostGraph
 from ..labelling.levels import Coarsener, Levels, Rung, hierarchy_of, reseeded, rungs
 from ..labelling.link_network import PROBES
 from ..labelling.projection import projected
-from ..labelling.reviser import Reviser
+from ..labelling.reviser import Reviser, Spell
 from ..labelling.sweeps import Band, schedule
 from ..options import Option
 from ..run import Run
 from .rule import GrowingRule
 
-#: A start coarsens its graph to this many vertices.
-COARSEST = 16
+#: A start coarsens its graph to this many vertices; meeting bounds needs more of them.
+_COARSEST_BOUNDED, _COARSEST_FREE = 16, 6
 #: The level that is bisected has at least this many vertices for each part.
 _VERTICES_PER_PART = 64
 #: How far from the middle a fresh position starts.
@@ -42,16 +42,35 @@ class CoarseToFine(GrowingRule):
     band = Option(3, 1)
     #: The room beyond the bounds on a coarse level, in mean vertex weights.
     slack = Option(0.5)
-    #: At the end, the finest level is revised again: with two parts for this many rounds,
-    final_rounds = Option(16, 0, 10**6)
-    #: and with more in this many cycles through the pairs.
+    #: At the end, two parts are revised again on the finest level, for this many rounds.
+    final_rounds = Option(100, 0, 10**6)
+    #: More parts go through their pairs again, in this many cycles.
     final_cycles = Option(1, 0, 10**4)
+    #: The most rounds at a time in training. A gradient through many is only noise.
+    training_rounds = Option(24, 1, 10**6)
 
     def network(self) -> Reviser:
         return Reviser(self.settings.width)
 
     def grow(self, run: Run, merge: Coarsener) -> Hierarchy:
+        labels, ladder = self._labelled(CostGraph.of(run.batch), run, merge)
+        return hierarchy_of(ladder, labels)
+
+    def revisit(self, run: Run, merge: Coarsener, labels: Tensor, number: int) -> Tensor:
+        """Return labels `[N]` that combine `labels` with a fresh answer, in pass `number`."""
         graph = CostGraph.of(run.batch)
+        owner = torch.arange(graph.instances.count, device=labels.device)
+        fresh, _ = self._labelled(graph, run, merge)
+        kept = torch.stack([_better(graph, fresh, labels), labels, fresh], 1)
+        graph = replace(graph, salt=reseeded(graph.salt, 1))
+        levels = merge.coarsen(graph, _coarsest(graph), run, owner, kept)
+        assert levels.kept is not None
+        descent, never = _Descent(self, run, owner), torch.zeros_like(owner, dtype=torch.bool)
+        top = descent.revise(levels.top, levels.kept[:, 0], ~never, never)
+        labels = self._finished(levels.finest, descent.descend(levels, top, never), descent)
+        return _better(graph, labels, kept[:, 0])
+
+    def _labelled(self, graph: CostGraph, run: Run, merge: Coarsener) -> tuple[Tensor, list[Rung]]:
         owner = torch.arange(graph.instances.count, device=graph.salt.device)
         count, descent = graph.parts.segments.sizes, _Descent(self, run, owner)
         size = (_VERTICES_PER_PART * count).clamp(min=self.start_size)
@@ -64,12 +83,11 @@ class CoarseToFine(GrowingRule):
             ladders.append(ladder)
             return sides
 
-        labels = bisected(levels.top, bisect)
+        # With one part, bisection may still use the second label.
+        labels = bisected(levels.top, bisect).minimum(levels.top.instances.spread(count - 1))
         labels = descent.revise(levels.top, labels, count > 2, is_coarse)
         labels = descent.descend(levels, labels, torch.zeros_like(is_coarse))
-        finest = levels.steps[0].fine if levels.steps else levels.top
-        labels = self._finished(finest, labels, descent)
-        return hierarchy_of([*rungs(levels)[:-1], *ladders[0]], labels)
+        return self._finished(levels.finest, labels, descent), [*rungs(levels)[:-1], *ladders[0]]
 
     def _best_start(
         self, graph: CostGraph, is_coarse: Tensor, owner: Tensor, run: Run, merge: Coarsener
@@ -79,11 +97,17 @@ class CoarseToFine(GrowingRule):
         number = torch.arange(graph.instances.count * starts, device=owner.device)
         source = number // starts
         copies, _ = graph.copies(source, reseeded(graph.salt[source], number % starts))
-        levels = merge.coarsen(copies, torch.full_like(source, COARSEST), run, owner[source])
+        levels = merge.coarsen(copies, _coarsest(copies), run, owner[source])
         top, descent, is_coarse = levels.top, _Descent(self, run, owner[source]), is_coarse[source]
         sides = 0 * top.instances.index if top.pinned is None else top.pinned.clamp(min=0)
         is_top_coarse = is_coarse | (top.instances.sizes < copies.instances.sizes)
-        sides = descent.revise(top, sides, torch.ones_like(is_coarse), is_top_coarse, fresh=True)
+        sides = descent.revise(
+            top,
+            sides,
+            torch.ones_like(is_coarse),
+            is_top_coarse,
+            spell=Spell(self.rounds or 1, fresh=True),
+        )
         sides = descent.descend(levels, sides, is_coarse)
 
         allowed = 2 * copies.grain * (1 + self.slack * is_coarse)
@@ -96,13 +120,25 @@ class CoarseToFine(GrowingRule):
     def _finished(self, graph: CostGraph, labels: Tensor, descent: "_Descent") -> Tensor:
         count = graph.parts.segments.sizes
         is_coarse = torch.zeros_like(count, dtype=torch.bool)
-        # With one part, bisection may still have used the second label.
-        labels = projected(graph, labels.minimum(graph.instances.spread(count - 1)))
+        labels = projected(graph, labels)
         if self.final_rounds:
-            labels = descent.revise(graph, labels, count == 2, is_coarse, 1, self.final_rounds)
-        for cycle in range(self.final_cycles):
-            labels = descent.revise(graph, labels, count > 2, is_coarse, 2 + cycle)
+            labels = descent.revise(
+                graph, labels, count == 2, is_coarse, 1, Spell(self.final_rounds)
+            )
+        for cycle in range(2, 2 + self.final_cycles):
+            labels = descent.revise(graph, labels, count > 2, is_coarse, cycle)
         return labels
+
+
+def _coarsest(graph: CostGraph) -> Tensor:
+    return torch.where(graph.is_bounded, _COARSEST_BOUNDED, _COARSEST_FREE)
+
+
+def _better(graph: CostGraph, first: Tensor, second: Tensor) -> Tensor:
+    """Return, for each instance, the labels nearer to the bounds, or else the cheaper."""
+    nearer = graph.excess(second) - graph.excess(first)
+    is_cheaper = graph.total_cost(first) <= graph.total_cost(second)
+    return first.where(graph.instances.spread((nearer > 0) | (is_cheaper & (nearer == 0))), second)
 
 
 @dataclass(frozen=True)
@@ -128,16 +164,18 @@ class _Descent:
         active: Tensor,
         is_coarse: Tensor,
         stage: int = 0,
-        rounds: int | None = None,
-        fresh: bool = False,
+        spell: Spell | None = None,
     ) -> Tensor:
         """Return the labels after one cycle through the pairs of the `active` `[B]` instances."""
         if not bool(active.any()):
             return labels
+        spell = spell or Spell(self.rule.rounds or 1)
+        if self.run.training:
+            spell = replace(spell, rounds=min(spell.rounds, self.rule.training_rounds))
         if stage:
             graph = replace(graph, salt=reseeded(graph.salt, stage))
         part = graph.part_of(labels)
-        offset, band = part - labels, Band(graph, part, self.rule.band, fresh)
+        offset, band = part - labels, Band(graph, part, self.rule.band, spell.fresh)
         weights = graph.part_weights(labels) if bool(graph.is_bounded.any()) else None
         slack = self.rule.slack * graph.grain * is_coarse
         for sweep, pairs in enumerate(schedule(graph, part, active)):
@@ -148,9 +186,7 @@ class _Descent:
             if weights is not None:
                 bounds = bounds_of(choices, graph, weights, pairs, slack[pairs.instance])
                 choices = replace(choices, bounds=bounds)
-            spin = self._decide(
-                graph, choices, pairs, sweep, rounds or self.rule.rounds or 1, fresh
-            )
+            spin = self._decide(graph, choices, pairs, sweep, spell)
             new = torch.where(spin > 0, segments.spread(pairs.first), segments.spread(pairs.second))
             changed = positions_of(spin != choices.spin)
             moved, new = rows[changed], new[changed]
@@ -162,17 +198,17 @@ class _Descent:
         return part - offset
 
     def _decide(
-        self, graph: CostGraph, choices: Choices, pairs: Pairs, sweep: int, rounds: int, fresh: bool
+        self, graph: CostGraph, choices: Choices, pairs: Pairs, sweep: int, spell: Spell
     ) -> Tensor:
         """Return the network's spins `[M]` for the pairs where they are no worse."""
         assert self.run.network is not None and graph.state is not None
         segments, owner = choices.segments, self.owner[pairs.instance]
         keys = graph.keys(PROBES + 1 + sweep, choices.rows)
-        start = _FRESH_SPREAD * hashed(~keys) if fresh else choices.spin
-        traits = graph.state.index_select(0, choices.rows)[:, PROBES:]
-        self.run.split_scores.index_add_(0, owner, rounds * segments.sizes)
-        y = self.run.network(choices, start, traits, fresh, keys, rounds)
+        start = _FRESH_SPREAD * hashed(~keys) if spell.fresh else choices.spin
+        state = graph.state.index_select(0, choices.rows)
+        self.run.split_scores.index_add_(0, owner, spell.rounds * segments.sizes)
+        y = self.run.network(choices, start, state, keys, spell)
         if y.requires_grad:
             self.run.note_expected(owner, choices.regret(y.clamp(-1, 1), start))
         spin = choices.rounded(y.detach())
-        return spin if fresh else spin.where(segments.spread(choices.no_worse(spin)), choices.spin)
+        return spin if spell.fresh else choices.kept(spin)

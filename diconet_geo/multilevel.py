@@ -1,0 +1,65 @@
+"""The two recipes of multilevel labelling, which users' tasks share with the built-in ones."""
+
+from dataclasses import replace
+
+from . import nn
+from .recipe import Recipe
+from .settings import Settings
+from .solver.v_cycle import VCycle
+from .training import Evolution, ExpectedCost
+
+#: For edges that attract, under a bound on the parts: the hierarchy does most of the work.
+ATTRACTING = Recipe(
+    nn.CoarseToFine,
+    nn.Contract,
+    Settings(
+        width=16,
+        merge_width=4,
+        rounds=12,
+        min_size=500,
+        max_size=1000,
+        batch_size=8,
+        rollouts=2,
+        steps=1000,
+        lr=1.5e-3,
+        split_lr_factor=8,
+    ),
+    objective=ExpectedCost,
+    resplit=VCycle,
+)
+#: For frustrated costs, such as a maximum cut: many rounds on the finest level do.
+FRUSTRATED = Recipe(
+    nn.CoarseToFine,
+    nn.Contract,
+    Settings(
+        width=6,
+        merge_width=4,
+        rounds=10,
+        min_size=500,
+        max_size=1000,
+        batch_size=8,
+        rollouts=8,
+        steps=800,
+        lr=5e-4,
+        split_lr_factor=12,
+        options={
+            "starts": 1,
+            "final_rounds": 400,
+            "final_cycles": 4,
+            "training_rounds": 150,
+            "training_levels": 0,
+        },
+    ),
+    objective=Evolution,
+    resplit=VCycle,
+)
+#: A user's task is tuned from shipped weights, gently, on samples of the usual sizes.
+_TUNING = {"min_size": 10, "max_size": 50, "batch_size": 16, "steps": 200, "lr": 5e-5}
+
+
+def tuned(attracts: bool) -> Recipe:
+    """Return the recipe for a user's own cost."""
+    recipe = ATTRACTING if attracts else FRUSTRATED
+    options = recipe.settings.options | {"training_levels": nn.Contract.levels.default}
+    settings = recipe.settings.updated(options=options, **_TUNING)
+    return replace(recipe, settings=settings)

@@ -1,0 +1,1 @@
+"""What `partition` and `max_cut` share."""

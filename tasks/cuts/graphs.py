@@ -1,0 +1,99 @@
+"""Random graphs of several families, as `[2, E]` edge lists that may repeat edges."""
+
+import numpy as np
+import torch
+from scipy.sparse import coo_array
+from scipy.spatial import Delaunay, KDTree
+from torch_geometric.data import Data
+
+#: Too few points for a triangulation, or for most neighbour counts.
+SMALLEST = 8
+
+
+def as_data(edges: np.ndarray, n: int) -> Data:
+    """Return the simple graph on `n` vertices, with each edge listed once."""
+    low, high = edges.min(0), edges.max(0)
+    keys = np.unique((low * n + high)[low != high])
+    return Data(edge_index=torch.from_numpy(np.stack(np.divmod(keys, n))), num_nodes=n)
+
+
+def uniform(n: int, degree: float, rng: np.random.Generator) -> np.ndarray:
+    return rng.integers(n, size=(2, int(n * degree / 2)))
+
+
+def power_law(n: int, degree: float, rng: np.random.Generator) -> np.ndarray:
+    activity = rng.pareto(rng.uniform(1.2, 3), n) + 1
+    return rng.choice(n, (2, int(n * degree / 2)), p=activity / activity.sum())
+
+
+def lattice(n: int, rng: np.random.Generator, wraps: bool) -> np.ndarray:
+    """Rows of two or three dimensions; the last may be short."""
+    dimensions = rng.choice([2, 2, 3])
+    side = max(round(n ** (1 / dimensions) * rng.uniform(0.5, 1)), 2)
+    u, found = np.arange(n), []
+    for axis in range(dimensions):
+        stride = side**axis
+        period = n if axis == dimensions - 1 else stride * side
+        v = u - u % period + (u % period + stride) % period
+        found.append(np.stack([u, v])[:, (v < n) & (wraps | (v > u))])
+    return np.hstack(found)
+
+
+def scattered(n: int, dimensions: int, rng: np.random.Generator) -> np.ndarray:
+    """Points in a box, half the time crowded around a few places, as in a graded mesh."""
+    points = rng.random((n, dimensions))
+    for _ in range(rng.choice([0, 0, 1, 3])):
+        offset = points - (centre := rng.random(dimensions))
+        points = centre + offset * np.linalg.norm(offset, axis=1, keepdims=True) ** rng.random()
+    return points * rng.uniform(1, 2.5, dimensions)
+
+
+def delaunay(points: np.ndarray) -> np.ndarray:
+    starts, neighbors = Delaunay(points).vertex_neighbor_vertices
+    return np.stack([np.repeat(np.arange(len(points)), np.diff(starts)), neighbors])
+
+
+def mesh(n: int, rng: np.random.Generator, dimensions: int = 2) -> np.ndarray:
+    """A triangulation, less the edges of the hull that are long for their place."""
+    points = scattered(n, dimensions, rng)
+    u, v = edges = delaunay(points)
+    length = np.linalg.norm(points[u] - points[v], axis=1)
+    usual = np.bincount(u, length, n) / np.bincount(u, minlength=n).clip(1)
+    return edges[:, length < 2.5 * np.minimum(usual[u], usual[v])]
+
+
+def mesh_dual(n: int, rng: np.random.Generator) -> np.ndarray:
+    """The triangles of a mesh, joined across their sides."""
+    neighbors = Delaunay(scattered(n // 2 + SMALLEST, 2, rng)).neighbors[:n]
+    edges = np.stack([np.arange(len(neighbors)).repeat(3), neighbors.ravel()])
+    return edges[:, (edges[1] >= 0) & (edges[1] < n)]
+
+
+def nearest(n: int, rng: np.random.Generator) -> np.ndarray:
+    points, count = scattered(n, rng.choice([2, 3]), rng), min(int(rng.integers(4, 12)), n)
+    return np.stack([np.arange(n).repeat(count), KDTree(points).query(points, count)[1].ravel()])
+
+
+def circuit(n: int, rng: np.random.Generator) -> np.ndarray:
+    """Small cliques along a line, and a few hubs that reach far."""
+    u = rng.integers(n, size=int(n * rng.uniform(1.5, 3)))
+    reach = (rng.pareto(rng.uniform(0.7, 1.5), len(u)) * 2 + 1).clip(max=n).astype(np.int64)
+    hubs = rng.integers(n, size=max(int(n * rng.uniform(0.01, 0.08)), 1))
+    served = rng.integers(n, size=int(n * rng.uniform(0.2, 1)))
+    shifted = (served * len(hubs) // n + rng.poisson(1, len(served))) % len(hubs)
+    return np.hstack([[u, (u + reach) % n], [served, np.sort(hubs)[shifted]]])
+
+
+def enrolments(n: int, rng: np.random.Generator) -> Data:
+    """Exams, joined by the number of students who sit both; students keep near their subject."""
+    students, each = int(n * rng.uniform(3, 12)), rng.integers(2, 7)
+    spread = n * rng.uniform(0.01, 0.1) * rng.standard_t(2, (students, each))
+    exams = (rng.integers(n, size=(students, 1)) + spread).astype(np.int64) % n
+    sits = coo_array(
+        (np.ones(exams.size), (np.arange(students).repeat(each), exams.ravel())), (students, n)
+    )
+    sits = sits.tocsr().sign()
+    shared = (sits.T @ sits).tocoo()
+    upper = shared.row < shared.col
+    edges = torch.from_numpy(np.stack([shared.row, shared.col])[:, upper].astype(np.int64))
+    return Data(edge_index=edges, edge_weight=torch.from_numpy(shared.data[upper]), num_nodes=n)

@@ -1,0 +1,32 @@
+"""A task whose cost is the weight of the cut edges."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+from torch_geometric.data import Data
+
+from diconet_geo import Elements, Task, defaults
+
+from .moves import single_moves
+
+
+class CutTask(Task):
+    """Labels from 0 to `k - 1` for a graph's vertices, with any `imbalance` and `pinned`."""
+
+    parts = "k"
+    graph = True
+
+    @property
+    def optional_arguments(self) -> Mapping[str, Any]:
+        return {"k": 2, "imbalance": self.imbalance, "pinned": None}
+
+    def edge_costs(self, instance: Data) -> Tensor:
+        return instance.edge_weight
+
+    def elements(self, instance: Data) -> Elements:
+        return defaults.partitioned(self, instance)
+
+    def refine(self, instance: Data, answer: Tensor) -> np.ndarray:
+        return single_moves(self.elements(instance), np.asarray(answer))

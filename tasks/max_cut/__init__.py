@@ -1,0 +1,3 @@
+from .task import MaxCut
+
+__all__ = ["MaxCut"]

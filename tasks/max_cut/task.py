@@ -1,0 +1,59 @@
+"""The maximum cut into `k` parts; for exams, the timetable with the fewest clashes."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch_geometric.data import Data
+
+from diconet_geo import Recipe, multilevel
+
+from ..cuts import graphs
+from ..cuts.moves import greedy_placement, single_moves
+from ..cuts.task import CutTask
+
+
+def _torus(n: int, rng: np.random.Generator) -> np.ndarray:
+    return graphs.lattice(n, rng, wraps=True)
+
+
+_FAMILIES = (
+    lambda n, rng: graphs.uniform(n, rng.uniform(2, 6), rng),
+    lambda n, rng: graphs.uniform(n, rng.uniform(6, 40), rng),
+    lambda n, rng: graphs.power_law(n, rng.uniform(4, 16), rng),
+    lambda n, rng: np.hstack([graphs.mesh(n, rng), graphs.power_law(n, 6, rng)]),
+    _torus,
+    _torus,
+)
+
+
+class MaxCut(CutTask):
+    """As much edge weight as possible between the parts. Weights may have either sign."""
+
+    name = "max_cut"
+    maximize = True
+    weights = Path(__file__).parent / "weights"
+
+    def recipes(self) -> dict[str, Recipe]:
+        return {"default": multilevel.FRUSTRATED}
+
+    def sample(self, size: int, rng: np.random.Generator) -> Data:
+        family = rng.integers(len(_FAMILIES)) if size >= graphs.SMALLEST else 0
+        graph = graphs.as_data(_FAMILIES[family](size, rng), size)
+        # A lattice of positive weights is nearly bipartite, and teaches nothing.
+        if _FAMILIES[family] is _torus or rng.random() < 0.3:
+            weight = rng.normal(size=graph.num_edges)
+            graph.edge_weight = torch.from_numpy(np.sign(weight) if rng.random() < 0.7 else weight)
+        return graph
+
+    def baselines(self, tries: int) -> dict[str, Any]:
+        def greedy(instance: Data) -> np.ndarray:
+            source, weight = instance.edge_index[0].numpy(), instance.edge_weight.abs().numpy()
+            degree = np.bincount(source, weight, instance.num_nodes)
+            return greedy_placement(self.elements(instance), np.argsort(-degree, kind="stable"))
+
+        def moved(instance: Data) -> np.ndarray:
+            return single_moves(self.elements(instance), greedy(instance))
+
+        return {"greedy placement": greedy, "greedy placement, single moves": moved}

@@ -1,0 +1,3 @@
+from .task import Partition
+
+__all__ = ["Partition"]

@@ -1,0 +1,57 @@
+"""Graph partitioning: `k` parts of bounded weight, with a light cut."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+from torch_geometric.data import Data
+
+from diconet_geo import Recipe, multilevel
+
+from ..cuts import graphs
+from ..cuts.moves import greedy_placement, single_moves
+from ..cuts.task import CutTask
+
+_FAMILIES = (
+    graphs.mesh,
+    graphs.mesh,
+    graphs.mesh_dual,
+    graphs.nearest,
+    graphs.circuit,
+    lambda n, rng: graphs.mesh(n, rng, dimensions=3),
+    lambda n, rng: graphs.lattice(n, rng, wraps=False),
+)
+_WEIGHTED_SHARE = 0.15
+
+
+class Partition(CutTask):
+    """No part weighs more than `1 + imbalance` times an even share, rounded up."""
+
+    name = "partition"
+    imbalance = 0.03
+    weights = Path(__file__).parent / "weights"
+
+    def recipes(self) -> dict[str, Recipe]:
+        return {"default": multilevel.ATTRACTING}
+
+    def sample(self, size: int, rng: np.random.Generator) -> Data:
+        if size < graphs.SMALLEST:
+            return graphs.as_data(graphs.uniform(size, 3, rng), size)
+        graph = graphs.as_data(_FAMILIES[rng.integers(len(_FAMILIES))](size, rng), size)
+        if rng.random() < _WEIGHTED_SHARE:
+            graph.edge_weight = torch.from_numpy(rng.lognormal(0, 0.7, graph.num_edges))
+        return graph
+
+    def baselines(self, tries: int) -> dict[str, Any]:
+        def strips(instance: Data) -> np.ndarray:
+            seen, n = self.elements(instance), instance.num_nodes
+            matrix = csr_array(
+                (np.ones(instance.num_edges), tuple(instance.edge_index.numpy())), (n, n)
+            )
+            order = reverse_cuthill_mckee(matrix, symmetric_mode=True)
+            return single_moves(seen, greedy_placement(seen, order))
+
+        return {"breadth-first growth, single moves": strips}
