@@ -8,9 +8,10 @@ from pathlib import Path
 
 import torch
 
-from . import kernels, peers, scaling, training
+from . import cuts, kernels, peers, scaling, training
 from .measure import Bench
 
+CASES = peers.CASES | cuts.CASES
 OTHERS = {"scaling": scaling, "training": training, "kernels": kernels}
 
 
@@ -21,11 +22,11 @@ def show(header: list[str], rows: Iterable[list[str]]) -> None:
 
 
 def main() -> None:
-    known = [*peers.CASES, *OTHERS]
+    known = [*CASES, *OTHERS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(known)}; by default all")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--data", type=Path, help="the folder that holds coloring/*.col")
+    parser.add_argument("--data", type=Path, help="the folder of public benchmark files")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--scale", type=float, default=1.0, help="shrink the inputs")
     options = parser.parse_args()
@@ -35,7 +36,7 @@ def main() -> None:
     bench = Bench(options.device, options.repeats, options.scale, options.data)
     warnings.filterwarnings("ignore", ".*self-loops")
     print(f"torch {torch.__version__}, {options.device}, {torch.get_num_threads()} threads\n")
-    if cases := [peers.CASES[part] for part in parts if part in peers.CASES]:
+    if cases := [CASES[part] for part in parts if part in CASES]:
         show(peers.HEADER, chain.from_iterable(case(bench) for case in cases))
     for name, module in OTHERS.items():
         if name in parts:

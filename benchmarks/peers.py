@@ -20,7 +20,7 @@ HEADER = ["case", "peer", "ours, s", "peer, s", "time ratio", "answers"]
 Row = list[str]
 
 
-def _row(case: str, peer: str, ours: float, theirs: float, answers: str) -> Row:
+def row(case: str, peer: str, ours: float, theirs: float, answers: str) -> Row:
     return [case, peer, f"{ours:.3g}", f"{theirs:.3g}", f"{ours / theirs:.3g}", answers]
 
 
@@ -37,12 +37,12 @@ def hull(bench: Bench) -> Iterator[Row]:
         for variant, solver in (("", model), (", no tree", flat)):
             ours, found = bench.time(partial(solver.solve, points), 1 if "circle" in name else None)
             answers = f"exact: {found.valid}; {found.stats.pointer_scores:,} pointer scores"
-            yield _row(f"hull, {len(points):,} {name}{variant}", "Qhull", ours, theirs, answers)
+            yield row(f"hull, {len(points):,} {name}{variant}", "Qhull", ours, theirs, answers)
 
     sets = [rng.random((bench.size(1_000_000), 2)) for _ in range(5)]
     ours, hulls = bench.time(lambda: [model.solve(points).valid for points in sets], 1)
     theirs = bench.time(lambda: [ConvexHull(points) for points in sets], 1)[0]
-    yield _row(
+    yield row(
         f"hull, {len(sets[0]):,} uniform points",
         "Qhull",
         ours / 5,
@@ -54,7 +54,7 @@ def hull(bench: Bench) -> Iterator[Row]:
     ours, hulls = bench.time(lambda: model.solve_batch(small))
     theirs = bench.time(lambda: [ConvexHull(points) for points in small])[0]
     answers = f"exact: {sum(each.valid for each in hulls)}"
-    yield _row(f"hull, {len(small):,} sets of 50", "a loop over Qhull", ours, theirs, answers)
+    yield row(f"hull, {len(small):,} sets of 50", "a loop over Qhull", ours, theirs, answers)
 
 
 def sorting(bench: Bench) -> Iterator[Row]:
@@ -62,9 +62,7 @@ def sorting(bench: Bench) -> Iterator[Row]:
     ours, found = bench.time(partial(bench.model("sorting").solve, numbers))
     theirs, order = bench.time(lambda: np.argsort(numbers, kind="stable"))
     answers = f"exact: {np.array_equal(found.indices, order)}"
-    yield _row(
-        f"sorting, {len(numbers):,} numbers", "stable `numpy.argsort`", ours, theirs, answers
-    )
+    yield row(f"sorting, {len(numbers):,} numbers", "stable `numpy.argsort`", ours, theirs, answers)
 
 
 def _count(colorings: list[dict[Any, int]]) -> int:
@@ -94,7 +92,7 @@ def coloring(bench: Bench) -> Iterator[Row]:
     ours, found = bench.time(lambda: model.solve(large))
     theirs, colors = bench.time(lambda: nx.greedy_color(large))
     answers = f"{found.cost:.0f} colours against {_count([colors])}"
-    yield _row(
+    yield row(
         f"colouring, {n:,} vertices, {5 * n:,} edges",
         "`networkx.greedy_color`",
         ours,
@@ -116,7 +114,7 @@ def coloring(bench: Bench) -> Iterator[Row]:
         ours, found = bench.time(run, 1)
         for name, (theirs, colors) in peers.items():
             answers = f"{sum(each.cost for each in found):.0f} colours against {_count(colors)}"
-            yield _row(f"colouring, {len(graphs)} DIMACS graphs {way}", name, ours, theirs, answers)
+            yield row(f"colouring, {len(graphs)} DIMACS graphs {way}", name, ours, theirs, answers)
 
 
 def clustering(bench: Bench) -> Iterator[Row]:
@@ -134,7 +132,7 @@ def clustering(bench: Bench) -> Iterator[Row]:
             ours, found = bench.time(partial(model.solve, points, k=64))
             case = f"clustering, {len(points):,} points, d = 10, k = 64, {name}{variant}"
             answers = f"cost ratio {found.cost / fitted.inertia_:.3f}"
-            yield _row(case, "`KMeans(n_init=10)`", ours, theirs, answers)
+            yield row(case, "`KMeans(n_init=10)`", ours, theirs, answers)
 
 
 def numpy_greedy(items: np.ndarray, room: float) -> float:
@@ -162,7 +160,7 @@ def knapsack(bench: Bench) -> Iterator[Row]:
         f"value minus the greedy's, on 5 instances: {', '.join(f'{gain:+.1e}' for gain in gains)}"
     )
     ours, theirs = np.median(times, 0)
-    yield _row(f"knapsack, {n:,} items", "a NumPy greedy", ours, theirs, answers)
+    yield row(f"knapsack, {n:,} items", "a NumPy greedy", ours, theirs, answers)
 
 
 CASES = {each.__name__: each for each in (hull, sorting, coloring, clustering, knapsack)}

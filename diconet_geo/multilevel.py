@@ -46,6 +46,7 @@ FRUSTRATED = Recipe(
             "starts": 1,
             "final_rounds": 400,
             "final_cycles": 4,
+            "longest_pass": 16,
             "training_rounds": 150,
             "training_levels": 0,
         },
@@ -60,6 +61,6 @@ _TUNING = {"min_size": 10, "max_size": 50, "batch_size": 16, "steps": 200, "lr":
 def tuned(attracts: bool) -> Recipe:
     """Return the recipe for a user's own cost."""
     recipe = ATTRACTING if attracts else FRUSTRATED
-    options = recipe.settings.options | {"training_levels": nn.Contract.levels.default}
+    options = {n: value for n, value in recipe.settings.options.items() if n != "training_levels"}
     settings = recipe.settings.updated(options=options, **_TUNING)
     return replace(recipe, settings=settings)

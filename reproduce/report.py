@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from diconet_geo.files import write_atomically
 
-from . import clustering, coloring, hull, knapsack, own_tasks, sorting
+from . import clustering, coloring, cuts, hull, knapsack, own_costs, own_tasks, sorting
 from .lab import Lab
 from .table import Table
 
@@ -26,6 +26,9 @@ SECTIONS = {
     "fine-tuning": coloring.fine_tuning,
     "knapsack": knapsack.tables,
     "clustering": clustering.tables,
+    "partition": cuts.partition,
+    "max-cut": cuts.max_cut,
+    "own-costs": own_costs.tables,
     "own-tasks": own_tasks.tables,
 }
 INTRODUCTION = """# Results

@@ -46,6 +46,8 @@ class CoarseToFine(GrowingRule):
     final_rounds = Option(100, 0, 10**6)
     #: More parts go through their pairs again, in this many cycles.
     final_cycles = Option(1, 0, 10**4)
+    #: Each pass has `final_rounds` more than the last, up to this many times as many.
+    longest_pass = Option(1, 1, 1024)
     #: The most rounds at a time in training. A gradient through many is only noise.
     training_rounds = Option(24, 1, 10**6)
 
@@ -53,24 +55,27 @@ class CoarseToFine(GrowingRule):
         return Reviser(self.settings.width)
 
     def grow(self, run: Run, merge: Coarsener) -> Hierarchy:
-        labels, ladder = self._labelled(CostGraph.of(run.batch), run, merge)
+        labels, ladder = self._labelled(CostGraph.of(run.batch), run, merge, self.final_rounds)
         return hierarchy_of(ladder, labels)
 
     def revisit(self, run: Run, merge: Coarsener, labels: Tensor, number: int) -> Tensor:
         """Return labels `[N]` that combine `labels` with a fresh answer, in pass `number`."""
         graph = CostGraph.of(run.batch)
         owner = torch.arange(graph.instances.count, device=labels.device)
-        fresh, _ = self._labelled(graph, run, merge)
+        rounds = self.final_rounds * min(number + 1, self.longest_pass)
+        fresh, _ = self._labelled(graph, run, merge, rounds)
         kept = torch.stack([_better(graph, fresh, labels), labels, fresh], 1)
         graph = replace(graph, salt=reseeded(graph.salt, 1))
         levels = merge.coarsen(graph, _coarsest(graph), run, owner, kept)
         assert levels.kept is not None
         descent, never = _Descent(self, run, owner), torch.zeros_like(owner, dtype=torch.bool)
         top = descent.revise(levels.top, levels.kept[:, 0], ~never, never)
-        labels = self._finished(levels.finest, descent.descend(levels, top, never), descent)
+        labels = self._finished(levels.finest, descent.descend(levels, top, never), descent, rounds)
         return _better(graph, labels, kept[:, 0])
 
-    def _labelled(self, graph: CostGraph, run: Run, merge: Coarsener) -> tuple[Tensor, list[Rung]]:
+    def _labelled(
+        self, graph: CostGraph, run: Run, merge: Coarsener, rounds: int
+    ) -> tuple[Tensor, list[Rung]]:
         owner = torch.arange(graph.instances.count, device=graph.salt.device)
         count, descent = graph.parts.segments.sizes, _Descent(self, run, owner)
         size = (_VERTICES_PER_PART * count).clamp(min=self.start_size)
@@ -87,7 +92,10 @@ class CoarseToFine(GrowingRule):
         labels = bisected(levels.top, bisect).minimum(levels.top.instances.spread(count - 1))
         labels = descent.revise(levels.top, labels, count > 2, is_coarse)
         labels = descent.descend(levels, labels, torch.zeros_like(is_coarse))
-        return self._finished(levels.finest, labels, descent), [*rungs(levels)[:-1], *ladders[0]]
+        return self._finished(levels.finest, labels, descent, rounds), [
+            *rungs(levels)[:-1],
+            *ladders[0],
+        ]
 
     def _best_start(
         self, graph: CostGraph, is_coarse: Tensor, owner: Tensor, run: Run, merge: Coarsener
@@ -117,14 +125,14 @@ class CoarseToFine(GrowingRule):
         best += number[::starts]
         return sides[copies.instances.take(best)[0]], rungs(levels, best)
 
-    def _finished(self, graph: CostGraph, labels: Tensor, descent: "_Descent") -> Tensor:
+    def _finished(
+        self, graph: CostGraph, labels: Tensor, descent: "_Descent", rounds: int
+    ) -> Tensor:
         count = graph.parts.segments.sizes
         is_coarse = torch.zeros_like(count, dtype=torch.bool)
         labels = projected(graph, labels)
-        if self.final_rounds:
-            labels = descent.revise(
-                graph, labels, count == 2, is_coarse, 1, Spell(self.final_rounds)
-            )
+        if rounds:
+            labels = descent.revise(graph, labels, count == 2, is_coarse, 1, Spell(rounds))
         for cycle in range(2, 2 + self.final_cycles):
             labels = descent.revise(graph, labels, count > 2, is_coarse, cycle)
         return labels
