@@ -88,6 +88,19 @@ class DiCoNet(nn.Module):
             "training": self.runs,
         }
 
+    def __repr__(self) -> str:
+        rule, merge = self._recipe.rule.__name__, self._recipe.merge.__name__
+        weights = sum(parameter.numel() for parameter in self.parameters())
+        training = f"starts from {self._lender}'s weights" if self._lender else "untrained"
+        if self.runs:
+            steps, seconds = (sum(run[name] for run in self.runs) for name in ("steps", "seconds"))
+            training = f"trained for {steps:,} steps in {seconds / 60:.1f} minutes"
+        return (
+            f"DiCoNet for {self.task.name}, recipe {self.recipe!r}\n"
+            f"  split by {rule}, merged by {merge}; {weights:,} weights on {self.device}\n"
+            f"  {training}"
+        )
+
     def solve(
         self,
         instance: Any,
@@ -288,8 +301,8 @@ class DiCoNet(nn.Module):
         self.recipe, self._recipe = name, recipe
         self.settings = recipe.configured(**self._changes)
         self.engine = self._build(self._seed)
-        if recipe.starts_from is not None:
-            pretrained.lend_weights(recipe.starts_from, self.engine)
+        lender = recipe.starts_from
+        self._lender = lender if lender and pretrained.lend_weights(lender, self.engine) else None
         self.eval()
 
     def _build(self, seed: int) -> Engine:

@@ -63,7 +63,7 @@ def heir(recipes: dict[str, Recipe], name: str) -> str:
     return next((now for now, recipe in recipes.items() if recipe.formerly == name), name)
 
 
-def lend_weights(task: str, engine: nn.Module) -> None:
+def lend_weights(task: str, engine: nn.Module) -> bool:
     """Give `engine` the shipped weights of `task`, unless its settings gave it another shape."""
     _, shipped = models.load(locate(task, None))
     shapes = [
@@ -71,3 +71,4 @@ def lend_weights(task: str, engine: nn.Module) -> None:
     ]
     if shapes[0] == shapes[1]:
         engine.load_state_dict(shipped)
+    return shapes[0] == shapes[1]

@@ -31,6 +31,7 @@ from .sums.source import CostSum
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 #: The size of the sample from which a task's form is read.
 PROBE_SIZE = 20
@@ -161,6 +162,18 @@ class Task:
         from .plots import draw  # matplotlib is slow to load
 
         draw(solution, ax)
+
+    def plot_levels(self, solution: Solution, figure: "Figure", levels: list[int] | None) -> None:
+        """Draw the recursion behind a solution."""
+        from .plots import draw_levels
+
+        draw_levels(solution, figure, levels)
+
+    def plot_history(self, solution: Solution, ax: "Axes") -> None:
+        """Draw a solution's cost by pass."""
+        from .plots import draw_history
+
+        draw_history(solution, ax)
 
     @cached_property
     def name(self) -> str:

@@ -1,4 +1,4 @@
-"""METIS, KaHIP and simulated annealing, from the `benchmarks` extra, on graphs as hooks get them."""
+"""METIS, KaHIP and simulated annealing, from the `benchmarks` extra."""
 
 from typing import Any
 
@@ -59,7 +59,9 @@ class Annealer:
 
         (u, v), weight = graph.edge_index.numpy(), graph.edge_weight.numpy()
         couplings = u[u < v], v[u < v], weight[u < v]
-        self.model = dimod.BQM.from_numpy_vectors(np.zeros(graph.num_nodes), couplings, 0, "SPIN")
+        self.model = dimod.BQM.from_numpy_vectors(
+            np.zeros(graph.num_nodes), couplings, 0, dimod.SPIN
+        )
         self.sampler = SimulatedAnnealingSampler()
 
     def __call__(self, sweeps: int, seed: int = 0) -> np.ndarray:

@@ -80,8 +80,8 @@ def tables(lab: Lab) -> Iterator[Table]:
     optima = [least_cost(each) for each in pictures]
     table = Table(
         "A user's cost with terms for vertices and edges",
-        f"% above the optimum, which a minimum cut gives exactly, on {len(pictures)} noisy pictures "
-        "of 5,041 pixels. The cost is plain Python, and training sees at most 49 pixels.",
+        f"% above the optimum, which a minimum cut gives exactly, on {len(pictures)} noisy "
+        "pictures of 5,041 pixels. The cost is plain Python, and training has at most 49 pixels.",
         ["% above the optimum"],
         2,
     )

@@ -1,6 +1,7 @@
 """Users' graphs as simple undirected PyG `Data`."""
 
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import networkx as nx
@@ -21,6 +22,7 @@ def as_graph(value: Any, attributes: bool = True, limits: Limits | None = None) 
 
     The result has `edge_index`, `num_nodes` and, for a networkx graph, the vertex names in `nodes`.
     With `attributes` it has `edge_weight`, `edge_attr`, `node_weight`, and any `x` and `pos`.
+    Coordinates to draw it by are in `plot_pos`.
     Parallel edges add up, and two directions of equal weight are one edge.
     """
     if not (is_graph(value) or isinstance(value, Data)):
@@ -40,10 +42,25 @@ def as_graph(value: Any, attributes: bool = True, limits: Limits | None = None) 
     data = Data(edge_index=torch.from_numpy(edges.index), num_nodes=n)
     if source.nodes is not None:
         data.nodes = source.nodes
+    if (coordinates := _coordinates(value, source, n)) is not None:
+        data.plot_pos = torch.from_numpy(coordinates)
     if attributes:
         for name, matrix in (_vertex_columns(source, n) | _edge_columns(source, edges)).items():
             data[name] = torch.from_numpy(matrix)
     return data
+
+
+def _coordinates(value: Any, source: Source, n: int) -> np.ndarray | None:
+    """Return `pos` or a two-column `x`, for pictures alone: a malformed one is no error."""
+    pos, x = source.pos, source.x
+    if isinstance(value, nx.Graph) and n and "pos" in value.nodes[next(iter(value))]:
+        pos = [place for _, place in value.nodes(data="pos")]
+    for given, widths in ((pos, (2, 3)), (x, (2,))):
+        with suppress(ValueError, TypeError):
+            matrix = np.zeros((0, 0)) if given is None else as_matrix(given, "pos")
+            if len(matrix) == n and matrix.shape[1] in widths:
+                return matrix
+    return None
 
 
 class _SimpleEdges:

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from torch_geometric.data import Data
@@ -15,6 +15,9 @@ from .engine import Engine
 from .problem import Baseline, Problem, as_answer, judge
 from .solution import Solution
 from .solving import Effort, solve_all
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 #: A control may use this many times the trained model's pointer scores before it counts as failed.
 CONTROL_WORK = 10
@@ -27,8 +30,7 @@ class Report(list[Row]):
     """Rows of figures, one per method and size. Prints as a table."""
 
     def __str__(self) -> str:
-        names = list(dict.fromkeys(name for row in self for name in row))
-        lines = [names, *([_shown(row.get(name)) for name in names] for row in self)]
+        lines = self._lines()
         widths = [max(map(len, column)) for column in zip(*lines)]
         return "\n".join(
             "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])])
@@ -37,6 +39,19 @@ class Report(list[Row]):
         )
 
     __repr__ = __str__
+
+    def to_pandas(self) -> "DataFrame":
+        import pandas  # slow to load
+
+        return pandas.DataFrame(list(self))
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        return self.to_pandas().to_html(index=False, na_rep="-", float_format=_shown, escape=True)
+
+    def _lines(self) -> list[list[str]]:
+        names = list(dict.fromkeys(name for row in self for name in row))
+        return [names, *([_shown(row.get(name)) for name in names] for row in self)]
 
 
 def validate(engine: Engine, instances: Sequence[Data], taught: bool) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """`Solution`: one answer, with its check, its cost and how it came about."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,10 @@ from .problem import Problem
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+#: Entries of the answer that a solution prints.
+_SHOWN = 12
 
 
 class Stats(dict[str, int]):
@@ -25,7 +29,7 @@ class Stats(dict[str, int]):
         return self[name]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Solution:
     """An answer: `indices` into the input, or `labels` for its rows; the other one is `None`.
 
@@ -37,6 +41,7 @@ class Solution:
         tree: the recursion behind the first answer, which passes may have changed since.
         history: the cost of the first answer, and after each pass.
         interrupted: whether Ctrl-C ended the passes early.
+        ordered: whether the answer is `indices` whose order matters.
     """
 
     indices: np.ndarray | None
@@ -45,12 +50,13 @@ class Solution:
     problem: str | None
     refined: bool
     stats: Stats
-    tree: PartitionTree = field(repr=False)
-    instance: Data = field(repr=False)
-    task: Problem = field(repr=False)
-    _build_hierarchy: Callable[[], Hierarchy] | None = field(default=None, repr=False)
-    history: list[float] = field(default_factory=list, repr=False)
-    interrupted: bool = field(default=False, repr=False)
+    tree: PartitionTree
+    instance: Data
+    task: Problem
+    _build_hierarchy: Callable[[], Hierarchy] | None = None
+    history: list[float] = field(default_factory=list)
+    interrupted: bool = False
+    ordered: bool = False
 
     @cached_property
     def hierarchy(self) -> Hierarchy:
@@ -92,9 +98,41 @@ class Solution:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the answer, on new axes unless `ax` is given."""
-        if ax is None:
-            import matplotlib.pyplot as plt
-
-            ax = plt.subplots()[1]
+        ax = ax or _new_figure().subplots()
         self.task.plot(self, ax)
+        if not ax.get_title():
+            title = f"{self.task.name}: cost {self.cost:.6g}{'' if self.valid else ', not valid'}"
+            ax.set_title(title, parse_math=False)
         return ax
+
+    def plot_levels(
+        self, levels: Sequence[int] | None = None, figure: "Figure | None" = None
+    ) -> "Figure":
+        """Draw the cells of the tree's `levels`, by default up to four, beside the answer."""
+        figure = figure or _new_figure()
+        self.task.plot_levels(self, figure, None if levels is None else list(levels))
+        return figure
+
+    def plot_history(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the cost by pass."""
+        ax = ax or _new_figure().subplots()
+        self.task.plot_history(self, ax)
+        return ax
+
+    def __repr__(self) -> str:
+        answer, passes = self.answer, len(self.history) - 1
+        facts = [f"cost {self.cost:.10g}", "valid" if self.valid else f"not valid: {self.problem}"]
+        if passes > 0:
+            facts[0] += f" (from {self.history[0]:.10g} in {passes} passes)"
+        shown = [*map(str, answer[:_SHOWN].tolist()), *["..."] * (len(answer) > _SHOWN)]
+        return (
+            f"Solution of {self.task.name} for {self.tree.size:,} elements\n"
+            f"  {', '.join(facts + ['refined'] * self.refined)}\n"
+            f"  {len(answer):,} {'indices' if self.labels is None else 'labels'}: {' '.join(shown)}"
+        )
+
+
+def _new_figure() -> "Figure":
+    import matplotlib.pyplot as plt  # slow to load
+
+    return plt.figure(layout="constrained")

@@ -85,6 +85,7 @@ class _Found:
         judged = [(Standing(engine, job, attempt.answer), attempt) for attempt in attempts]
         self.standing, self.attempt = min(judged, key=lambda pair: pair[0].badness)
         self.task, self.kind = engine.task, engine.merge.answer
+        self.ordered = self.kind == "indices" and engine.merge.ordered
         self.stats = Stats(
             depth=self.attempt.tree.depth,
             split_scores=sum(attempt.split_scores for attempt in attempts),
@@ -108,4 +109,5 @@ class _Found:
             _build_hierarchy=self.attempt.hierarchy,
             history=best.history,
             interrupted=interrupted,
+            ordered=self.ordered,
         )

@@ -9,7 +9,7 @@ from torch_geometric.data import Data
 #: Gives columns `[E, F]` or `[n, F]`, from an instance and its edges' costs if they are known.
 View = Callable[[Data, np.ndarray | None], np.ndarray]
 
-_NOT_OF_VERTICES = {"y", "pinned"}
+_NOT_OF_VERTICES = {"y", "pinned", "plot_pos"}
 
 
 def edge_views(samples: Sequence[Data]) -> list[View]:

@@ -162,4 +162,6 @@ class ConvexHull(Task):
         ring = points[np.append(solution.answer, solution.answer[0])]
         cells = solution.tree.labels(min(solution.tree.depth, 3))
         ax.scatter(points[:, 0], points[:, 1], c=cells, s=4, cmap="tab10", alpha=0.6, linewidths=0)
-        ax.plot(*ring.T, "o-", color="black", markersize=3, linewidth=1)
+        ax.plot(*ring.T, "o-", color="black", markersize=3, linewidth=1, label="hull")
+        ax.set(xlabel="x", ylabel="y")
+        ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

@@ -1,17 +1,20 @@
 """The maximum cut into `k` parts; for exams, the timetable with the fewest clashes."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch_geometric.data import Data
 
-from diconet_geo import Recipe, multilevel
+from diconet_geo import Recipe, Solution, multilevel
 
 from ..cuts import graphs
 from ..cuts.moves import greedy_placement, single_moves
 from ..cuts.task import CutTask
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def _torus(n: int, rng: np.random.Generator) -> np.ndarray:
@@ -57,3 +60,9 @@ class MaxCut(CutTask):
             return single_moves(self.elements(instance), greedy(instance))
 
         return {"greedy placement": greedy, "greedy placement, single moves": moved}
+
+    def plot(self, solution: Solution, ax: "Axes") -> None:
+        from diconet_geo.plots import draw, draw_slots  # matplotlib is slow to load
+
+        is_timetable = solution.instance.k > 2 and "plot_pos" not in solution.instance
+        (draw_slots if is_timetable and solution.tree.size else draw)(solution, ax)
