@@ -45,7 +45,7 @@ def _spread_levels(tree: PartitionTree) -> list[int]:
     cells = np.bincount(tree.cut[tree.cut <= tree.depth], minlength=tree.depth + 1).cumsum()
     most = min(_MOST_CELLS, tree.size / _FEWEST_ELEMENTS)
     deepest = min(max(int((cells <= most).sum()) - 1, 1), tree.depth)
-    chosen = np.linspace(1, deepest, _PANELS).round().astype(int) if deepest else []
+    chosen = np.linspace(1, deepest, _PANELS if deepest else 0).round()
     return sorted(set(map(int, chosen)), reverse=True)
 
 

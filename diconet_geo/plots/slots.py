@@ -1,5 +1,7 @@
 """A labelled graph as a timetable."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -20,7 +22,7 @@ def draw_slots(solution: Solution, ax: Axes) -> None:
     slots = np.arange(len(loads))
     below = weight[order].cumsum() - weight[order] - (loads.cumsum() - loads)[labels[order]]
     if len(labels) <= _BLOCKS:
-        style = {"edgecolor": "white", "linewidth": 0.4, "alpha": 0.75}
+        style: dict[str, Any] = {"edgecolor": "white", "linewidth": 0.4, "alpha": 0.75}
         ax.bar(labels[order], weight[order], 0.9, below, color=palette(labels)[order], **style)
     else:
         ax.bar(slots, loads, 0.9, color=palette(slots))
@@ -31,7 +33,7 @@ def draw_slots(solution: Solution, ax: Axes) -> None:
     u, v = labels[graph.edge_index.numpy()]
     shared = np.asarray(graph.get("edge_weight", np.ones(len(u))))
     clashes = np.bincount(u, shared * (u == v), len(loads)) / 2
-    for slot in np.flatnonzero(clashes) if len(loads) <= _COUNTED_SLOTS else ():
+    for slot in np.flatnonzero(clashes).tolist() if len(loads) <= _COUNTED_SLOTS else ():
         write(ax, slot, loads[slot], f"{clashes[slot]:g}", ha="center", va="bottom", color="red")
     note = f"{clashes.sum():g} clashes" + (", in red" if clashes.any() else "")
     ax.set(xlabel=f"slot ({note})", ylabel="vertices" if (weight == 1).all() else "load")
