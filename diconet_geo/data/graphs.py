@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import networkx as nx
@@ -67,30 +68,46 @@ class _SimpleEdges:
     """The sorted symmetric `index` `[2, E]` of the edges listed in `ends`."""
 
     def __init__(self, ends: np.ndarray, n: int) -> None:
-        self.listed = ends.shape[1]
-        self._kept = np.flatnonzero(ends[0] != ends[1])
-        if len(self._kept) < self.listed:
-            loops = len(np.unique(ends[0, ends[0] == ends[1]]))
+        self.listed, self._ends, self._n = ends.shape[1], ends, n
+        self._is_kept = ends[0] != ends[1]
+        if not self._is_kept.all():
+            loops = len(np.unique(ends[0, ~self._is_kept]))
             warnings.warn(f"dropped the self-loops of {loops} vertices", stacklevel=3)
-        u, v = ends[0, self._kept], ends[1, self._kept]
-        # Entry 2 i is edge i as it is listed, and entry 2 i + 1 its reverse.
-        key = np.stack([u * n + v, v * n + u], 1).ravel()
-        key, self._order = (each.numpy() for each in torch.from_numpy(key).sort(stable=True))
-        self._first = np.flatnonzero(np.diff(key, prepend=-1))
-        self.index = np.stack(np.divmod(key[self._first], max(n, 1)))
+        key = self._keys()
+        key.sort()
+        self._is_first = np.ones(len(key), bool)
+        np.not_equal(key[1:], key[:-1], out=self._is_first[1:])
+        key = key if self._is_first.all() else key[self._is_first]
+        self.index = np.empty((2, len(key)), np.int64)
+        np.divmod(key, max(n, 1), out=(self.index[0], self.index[1]))
+
+    def _keys(self) -> np.ndarray:
+        """Entry 2 i is edge i as it is listed, and entry 2 i + 1 its reverse."""
+        u, v = self._ends if self._is_kept.all() else self._ends[:, self._is_kept]
+        key = np.stack([u, v], 1)
+        key *= self._n
+        key[:, 0] += v
+        key[:, 1] += u
+        return key.ravel()
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        """The entries in the order of `index`. Only attributes need it."""
+        return torch.from_numpy(self._keys()).argsort(stable=True).numpy()
 
     def first(self, values: np.ndarray) -> np.ndarray:
         """Return, for each edge, the row of `values` of its first listing."""
-        return values[self._kept[self._order[self._first] // 2]]
+        return values[np.flatnonzero(self._is_kept)[self._order[self._is_first] // 2]]
 
     def total(self, weights: np.ndarray | None) -> np.ndarray:
         """Return each edge's weight `[E]`, given that of each listing; 1 by default."""
-        if len(self._first) == len(self._order):
-            return np.ones(len(self._first)) if weights is None else self.first(weights)
-        listings = 1.0 if weights is None else weights[self._kept[self._order // 2]]
+        if self._is_first.all():
+            return np.ones(len(self._is_first)) if weights is None else self.first(weights)
+        listings = 1.0 if weights is None else weights[self._is_kept][self._order // 2]
+        first = np.flatnonzero(self._is_first)
         is_reversed = (self._order & 1).astype(bool)
-        forward = np.add.reduceat(listings * ~is_reversed, self._first)
-        backward = np.add.reduceat(listings * is_reversed, self._first)
+        forward = np.add.reduceat(listings * ~is_reversed, first)
+        backward = np.add.reduceat(listings * is_reversed, first)
         total = forward + backward
         agree = np.abs(forward - backward) <= _ROUNDING * np.abs(total)
         if (unequal := ~agree & (forward != 0) & (backward != 0)).any():
