@@ -23,12 +23,16 @@ def whole_number(name: str, value: object, low: int, high: int | None = None) ->
 
 @dataclass(frozen=True)
 class Limits:
-    """What one instance may have or use: elements, edges, pointer scores and tree levels."""
+    """What one instance may have or use: elements, edges, pointer scores and tree levels.
+
+    `bytes` is for what a compressed file expands to, or a pipe delivers.
+    """
 
     elements: int = 20_000_000
     edges: int = 100_000_000
     work: int = 500_000_000
     depth: int = 20_000
+    bytes: int = 2_000_000_000
 
     def __post_init__(self) -> None:
         for field in fields(self):

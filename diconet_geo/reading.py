@@ -13,6 +13,7 @@ from torch_geometric.data import Data
 from .data.graphs import as_graph
 from .data.schema import argument_names
 from .io.records import ReadOptions, Record
+from .io.source import STANDARD_INPUT
 from .limits import LimitError, Limits
 from .registry import get_task
 from .task import Task
@@ -35,6 +36,9 @@ def read(
     skip_bad_rows: bool = False,
     limits: Limits | dict[str, int] | None = None,
     groups: bool = False,
+    format: str | None = None,
+    encoding: str | None = None,
+    comments: bool | None = None,
     **arguments: Any,
 ) -> list[Data]:
     """Return the instances in a file, or in the files of a folder in order of name.
@@ -45,9 +49,12 @@ def read(
     task = get_task(task)
     if unknown := arguments.keys() - set(argument_names(task)):
         raise TypeError(f"unexpected argument {unknown.pop()!r} for {task.name}")
-    options = ReadOptions(
-        columns, header, delimiter, decimal, skip_bad_rows, Limits.of(limits), arguments, groups
-    )
+    added: dict[str, Any] = {"format": format, "encoding": encoding, "comments": comments}
+    added = {name: value for name, value in added.items() if value is not None}
+    for name in added.keys() & set(task.arguments):  # a task's own argument keeps its name
+        arguments[name] = added.pop(name)
+    layout = (columns, header, delimiter, decimal, skip_bad_rows)
+    options = ReadOptions(*layout, Limits.of(limits), arguments, groups, **added)
     return [record.instance for _, _, record in records(task, [Path(path)], options)]
 
 
@@ -55,10 +62,10 @@ def files_in(paths: Sequence[Path]) -> list[Path]:
     """Return the files that `paths` name; subfolders are not entered."""
     files = []
     for path in paths:
-        if not path.exists():
+        if path != STANDARD_INPUT and not path.exists():
             raise FileNotFoundError(f"there is no file or folder {path}")
         inside = [path]
-        if path.is_dir():
+        if path != STANDARD_INPUT and path.is_dir():
             inside = [
                 file
                 for file in sorted(path.iterdir())
@@ -92,7 +99,7 @@ def file_records(task: Task, file: Path, options: ReadOptions) -> list[Record]:
         raise kind(f"{file}: {error}") from None
     for warning in caught:
         warnings.warn(f"{file}: {warning.message}", warning.category, stacklevel=4)
-    for notes in dict.fromkeys("; ".join(record.notes) for record in found if record.notes):
+    for notes in filter(None, dict.fromkeys("; ".join([*r.notes, *r.asides]) for r in found)):
         logger.info("%s: %s", file, notes)
     return found
 

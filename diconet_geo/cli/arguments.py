@@ -24,7 +24,7 @@ def _options(*options: Decorator) -> Decorator:
     return apply
 
 
-option, FILE = click.option, click.Path(path_type=Path)
+option, FILE = click.option, click.Path(path_type=Path, readable=False)
 _common = _options(
     option("--model", metavar="DIR", help="A saved model, or a task's name for its shipped one."),
     option("--recipe", metavar="NAME", help="One of the task's recipes; see `diconet tasks`."),
@@ -37,6 +37,9 @@ _common = _options(
     option("--metric", help="How points' distances are measured, such as haversine or EUC_2D."),
     option("--ends", metavar="I,J", help="The 0-based rows at which an open path starts and ends."),
     option("--arg", "args", metavar="NAME=VALUE", multiple=True, help="Another task's argument."),
+    option("--format", metavar="NAME", help="Such as csv, json, edgelist, adjlist or metis."),
+    option("--encoding", metavar="NAME", help="The text's encoding, if misjudged."),
+    option("--comments/--no-comments", default=True, help="Whether #, % and // start comments."),
     option("--columns", metavar="A,B", help="Names, 1-based numbers or ranges such as 1-32."),
     option("--header/--no-header", default=None, help="Whether the first row names the columns."),
     option("--delimiter", metavar="CHAR", help="The character between cells, if misjudged."),
@@ -44,7 +47,11 @@ _common = _options(
     option("--groups", is_flag=True, help="Rows are group,member; members of a group are joined."),
     option("--skip-bad-rows", is_flag=True, help="Leave out rows with a missing or bad cell."),
     option(
-        "--limit", "limits", metavar="NAME=N", multiple=True, help="elements, edges, work or depth."
+        "--limit",
+        "limits",
+        metavar="NAME=N",
+        multiple=True,
+        help="elements, edges, bytes, work, depth.",
     ),
 )
 _solving = _options(
@@ -77,7 +84,7 @@ def diconet() -> None:
 @option("--plot", type=FILE, help="Draw the answers (.png, .svg, .pdf).")
 @_common
 def solve(**arguments: Any) -> None:
-    """Solve the instances in files or folders."""
+    """Solve the instances in files or folders; - is standard input."""
     from . import solving
 
     if status := solving.solve(**arguments):

@@ -21,7 +21,16 @@ from ..task import Task
 
 #: Per-instance arguments that have a flag of their own.
 ARGUMENT_FLAGS = ("k", "capacity", "imbalance", "pinned", "metric", "ends")
-_READING_FLAGS = ("columns", "header", "decimal", "skip_bad_rows", "groups")
+_READING_FLAGS = (
+    "columns",
+    "header",
+    "decimal",
+    "skip_bad_rows",
+    "groups",
+    "format",
+    "encoding",
+    "comments",
+)
 
 
 class Common:

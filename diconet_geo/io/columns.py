@@ -1,11 +1,15 @@
 """Choosing a table's columns: as the user asks, by their names, or as the only numeric ones."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 Header = Sequence[str] | None
 
-_ID_WORDS = {"id", "idx", "index", "no", "nr", "row", "unnamed", "key", "fid", "objectid", "code"}
+#: Words that make a column an id, at either end of its name.
+_ID_WORDS = {"id", "idx", "fid", "objectid", "unnamed"}
+#: Words that also name measures, as in `Body Mass Index`: the values must bear them out.
+_ID_HINTS = {"index", "no", "nr", "row", "key", "code"}
 
 
 def words(name: str) -> list[str]:
@@ -79,42 +83,63 @@ def by_name(spellings: Sequence[str], header: Header) -> int | None:
     return None
 
 
-def is_id_name(name: str) -> bool:
-    found = words(name)
-    return not found or found[0] in _ID_WORDS or found[-1] in _ID_WORDS
+def by_names(names: Sequence[Sequence[str]], header: Header) -> list[int]:
+    """Return the columns that have the `names`, if they all are there."""
+    named = [column for each in names if (column := by_name(each, header)) is not None]
+    return named if len(set(named)) == len(names) else []
 
 
-def choose(
+def _steps(cells: Sequence[str]) -> set[int] | None:
+    """Return the differences between the rows of a column of whole numbers."""
+    found = [re.fullmatch(r"\s*(-?\d{1,20})(\.0*)?\s*", cell) for cell in cells if cell.strip()]
+    whole = [int(each[1]) for each in found if each]
+    return {b - a for a, b in pairwise(whole)} if len(whole) == len(found) else None
+
+
+def _is_id(name: str, cells: Sequence[str]) -> bool:
+    found, steps = words(name), _steps(cells)
+    if not found or {found[0], found[-1]} & _ID_WORDS:
+        return True
+    if steps is None or "of" in found or re.search(r"\S\s*[(\[]", name):  # a count, or a unit
+        return False
+    if found[-1] in _ID_HINTS and (len(found) == 1 or found[-1] != "index"):
+        return True
+    return bool({found[0], found[-1]} & _ID_HINTS) and min(steps, default=1) > 0
+
+
+def guess(
     header: Header,
-    numeric: list[int],
-    counting: list[int],
+    numeric: Mapping[int, Sequence[str]],
+    dates: list[int],
     names: Sequence[Sequence[str]],
     width: int | None,
-) -> tuple[list[int], list[str]]:
-    """Return `width` columns (any number for `None`), and notes on the choice.
+) -> tuple[list[int], list[int], list[str]]:
+    """Return `width` columns (any number for `None`), the ids, and notes on the choice.
 
-    `counting` lists the `numeric` columns that just count the rows.
+    `numeric` holds the first cells of each column of numbers.
     """
-    named = [by_name(spellings, header) for spellings in names]
-    known = [column for column in named if column is not None]
-    if known and len(set(known)) == len(named):
-        return known, []
-    ids = [column for column in numeric if header and is_id_name(header[column])]
+    counting = [c for c, cells in numeric.items() if len(cells) > 2 and _steps(cells) == {1}]
+    ids = [column for column in numeric if header and _is_id(header[column], numeric[column])]
     if width is not None and len(set(numeric) - set(ids) - set(counting)) == width:
         ids = sorted({*ids, *counting})
-    usable = [column for column in numeric if column not in ids]
+    usable = [column for column in numeric if column not in ids] or dates * (width == 1)
     if not usable or width not in (None, len(usable)):
+        found = f"the numeric ones are {listed(usable, header)}"
+        found = found if usable else "none holds plain numbers" + " or ISO dates" * (width == 1)
+        commas = ", or pass --decimal , if commas are decimal marks"
+        commas *= bool(width and len(usable) == 2 * width and not header)
         raise ValueError(
-            f"cannot tell which {width or 'numeric'} of the columns to use: the numeric ones are "
-            f"{listed(usable, header)}{f', and ids are {listed(ids, header)}' if ids else ''}; "
-            "choose with --columns (and --decimal , if commas are decimal marks)"
+            f"cannot tell which {width or 'numeric'} of the columns to use: {found}"
+            f"{f', and ids are {listed(ids, header)}' if ids else ''}; "
+            f"choose with --columns{commas}"
         )
-    if len(known) == 1 and known[0] in usable:
+    named = {by_name(spellings, header): place for place, spellings in enumerate(names)}
+    if len(known := [column for column in usable if column in named]) == 1:
         usable.remove(known[0])
-        usable.insert(named.index(known[0]), known[0])
+        usable.insert(named[known[0]], known[0])
     notes = ["used every numeric column"] if width is None else []
     if ids:
         notes.append(f"left out as ids: {listed(ids, header)}")
     if doubtful := [column for column in usable if column in counting and len(usable) > 1]:
         notes.append(f"column {listed(doubtful, header)} counts the rows like an id, but is used")
-    return usable, notes
+    return usable, ids, notes

@@ -10,7 +10,7 @@ from ..limits import Limits
 from .graphs import graph_of, numbered
 from .numbers import parse
 from .records import ReadOptions
-from .rows import report_bad_rows
+from .table import report_bad_rows
 
 PROBLEM_LINE = re.compile(r"^[ \t]*p[ \t]+(?:edges?|col|clq)\b[ \t]*(\S*)[ \t]*(\S*)", re.M | re.I)
 #: Lines that record how a geometric graph was generated.
@@ -45,7 +45,7 @@ def parse_dimacs(text: str, options: ReadOptions) -> Data:
         else:
             ends.append((u - 1, v - 1))
             weights.append(weight)
-    report_bad_rows(faults, options)
+    report_bad_rows(faults, len(faults) + len(ends) + len(node_weights), options)
     # Some writers count each edge twice and list it once.
     if len(ends) + len(faults) < claimed != 2 * len(ends):
         warnings.warn(

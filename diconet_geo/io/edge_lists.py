@@ -2,155 +2,245 @@
 
 import re
 import warnings
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-import torch
-from torch_geometric.data import Data
+import pandas as pd
 
 from . import columns as naming
 from . import numbers
-from .grid import BLANKS, Grid
+from .delimited import BLANKS, Delimited
+from .edge_layout import EdgeLayout, check_first_row, find_edge_layout
+from .graphs import graph_of, numbered
 from .groups import shared_groups
-from .layout import filled
 from .records import ReadOptions, Record
-from .rows import report_bad_rows
+from .source import Source
+from .table import UNCOMPUTED, Table, filled, report_bad_rows
 
-_ENDS = (("source", "target"), ("from", "to"), ("src", "dst"), ("src", "dest"), ("head", "tail"))
-_GROUPS = (("group", "member"), ("student", "exam"), ("student", "course"))
-_STEMS = ("node", "vertex", "id")
-_SUFFIXES = (("1", "2"), ("a", "b"), ("u", "v"), ("i", "j"))
 #: networkx's `write_edgelist` ends each line with the edge's attributes.
-_ATTRIBUTES = re.compile(r"[ \t]\{(?:.*'weight': ([^,}]+))?.*\}[ \t]*$", re.M)
+_ATTRIBUTES = re.compile(rb"([^\w\n])\{(?:'.*)?\}[ \t\r]*$", re.M)
+_WEIGHT = re.compile(rb"[{ ]'weight': (?:np\.\w+\()?'?([^,')}]+)")
+#: Names such as `007` and `+7`, which would not survive being read as integers.
+_PADDED = re.compile(rb"0(?<![\d.]0)(?<![eE][-+]0)\d"), re.compile(rb"\+"), re.compile(rb"-0(?!\.)")
 
 
-def without_attributes(text: str) -> str:
-    """Return `text` with each networkx attribute dictionary cut down to its weight."""
-    return _ATTRIBUTES.sub(lambda found: f" {found[1] or 1}", text)
+@dataclass
+class _Edges:
+    """`ends` `[2, E]` number the `names` in order of appearance; `alone` rows had one name."""
+
+    ends: np.ndarray
+    names: list[str]
+    weights: np.ndarray | None
+    alone: int
 
 
-def parse_edge_list(grid: Grid, path: Path, options: ReadOptions) -> Record:
+def edge_table(source: Source) -> Table:
+    """Return delimited text, with each networkx attribute dictionary cut down to its weight."""
+    data, delimiter = source.utf8, source.options.delimiter
+    if not (found := b"}" in data and _ATTRIBUTES.search(data)):
+        return Delimited(source, delimiter, names=True)
+
+    def weight(attributes: re.Match[bytes]) -> bytes:
+        return attributes[1] + (given[1] if (given := _WEIGHT.search(attributes[0])) else b"1")
+
+    data = _ATTRIBUTES.sub(weight, data)
+    table = Delimited(source, delimiter or found[1].decode("latin-1"), data, names=True)
+    table.header = False if source.options.header is None else None
+    table.notes.append("of networkx's attributes, only the weight is read")
+    return table
+
+
+def parse_edge_list(table: Table, source: Source) -> Record:
     """Return the graph of rows `u, v[, weight]`. A row with one name is a vertex on its own."""
-    rows = [[cell.strip() for cell in row[: filled(row)]] for row in grid.rows]
-    start, header, names = _find_start(rows, grid, path, options)
-    width = len(header) if header else max(map(len, rows[start:]), default=2)
-    if options.columns is not None:
-        chosen = naming.as_asked(options.columns, header, width)
-        if len(chosen) not in (2, 3):
-            raise ValueError(
-                f"an edge list takes 2 columns, or 3 with a weight, found {len(chosen)}"
-            )
-    else:
-        chosen = _default_columns(header, rows[start:], width)
+    options = source.options
+    layout, edges = _sized(table, source) or (find_edge_layout(table, options), None)
+    edges = edges or _read(table, layout, options)
+    options.limits.enforce("elements", len(edges.names))
+    is_plain = options.format == "edgelist" or options.columns is not None
+    if not (layout.header or (layout.first > 1 and options.header) or is_plain):
+        _check_is_edge_list(layout, edges)
+    check_first_row(table, layout, options, edges.ends, edges.names)
+    notes = [f"columns {naming.listed(layout.chosen, layout.header)}", *layout.notes]
+    notes += table.report(layout.numeric)
+    if options.groups:
+        members, member = np.unique(edges.ends[1], return_inverse=True)
+        names = [edges.names[i] for i in members]
+        record = shared_groups(edges.ends[0], member, names, options.limits)
+        unused = ["the third column is left out"] * (edges.weights is not None)
+        return Record(record.instance, notes=[*notes, *record.notes, *unused])
+    _warn_of_names(layout, edges)
+    notes += [f"rows with one name, kept as vertices: {edges.alone}"] if edges.alone else []
+    graph = graph_of(edges.ends, edges.names, edges.weights)
+    return Record(graph, notes=notes, dialect=table.dialect)
 
-    cells = [[row[c] if c < len(row) else "" for c in chosen] for row in rows[start:]]
-    lines, faults, ends, weights = grid.lines[start:], {}, [], []
-    marks = ((line, row[2]) for line, row in zip(lines, cells) if len(row) == 3)
-    decimal = options.decimal or numbers.decimal_mark(marks, grid.delimiter)
-    number, alone = {name: i for i, name in enumerate(names)}, 0
-    for line, row, (u, v, *extra) in zip(lines, rows[start:], cells):
-        weight = numbers.parse(extra[0], decimal) if extra and extra[0] else 1
-        if len(row) > width or (not header and options.columns is None and len(row) > len(chosen)):
-            faults[line] = f": expected two names and perhaps a weight, found {len(row)} cells"
-        elif not u:
-            faults[line] = f", column {naming.describe(chosen[0], header)}: the cell is empty"
+
+def _read(table: Table, layout: EdgeLayout, options: ReadOptions) -> _Edges:
+    columns = _clean_columns(table, layout, options)
+    return (columns and _numbered(*columns)) or _checked(table, layout, options)
+
+
+def _clean_columns(table: Table, layout: EdgeLayout, options: ReadOptions) -> list[pd.Series]:
+    """Return the columns as pandas parses them, unless a row needs a closer look."""
+    u, v, *weight = layout.chosen
+    if not isinstance(table, Delimited) or not layout.body or layout.width <= max(layout.chosen):
+        return []
+    if not layout.header and not options.columns and layout.width > len(layout.chosen):
+        return []
+    parse = partial(table.frame, layout.first, layout.width, decimal=options.decimal or ".")
+    if (frame := parse()) is None:
+        return []
+    typed = [frame[end] for end in (u, v) if not pd.api.types.is_string_dtype(frame[end])]
+    if typed and (
+        any(column.dtype.kind != "i" for column in typed)
+        or any(pattern.search(table.data) for pattern in _PADDED)
+    ):
+        frame = parse(dtype={u: str, v: str})
+        assert frame is not None
+    elif len(typed) == 1:
+        frame = frame.astype({u: str, v: str})
+    for column in weight:
+        kinds = "i" if table.delimiter == ";" and not options.decimal else "if"
+        if frame[column].dtype.kind not in kinds or not np.isfinite(frame[column]).all():
+            return []
+    return [frame[column] for column in layout.chosen]
+
+
+def _checked(table: Table, layout: EdgeLayout, options: ReadOptions) -> _Edges:
+    """Return the edges row by row, with the lines of any that are bad."""
+    chosen, header = layout.chosen, layout.header
+    rows = list(table.rows(layout.first)) if layout.body else []
+    marks = ((line, row[c]) for line, row in rows for c in chosen[2:] if c < len(row))
+    decimal = options.decimal or numbers.decimal_mark(marks, table.delimiter)
+    most = layout.width if header or options.columns is not None else len(chosen)
+    faults, kept = {}, []
+    for line, row in rows:
+        u, v, *extra = (_name(row[c]) if c < len(row) else "" for c in chosen)
+        weight = numbers.parse(row[chosen[2]], decimal) if extra and extra[0] else 1
+        if len(row) > most and filled(row) > most:
+            faults[line] = f": expected two names and perhaps a weight, found {filled(row)} cells"
+        elif not u or UNCOMPUTED in (u, v):
+            found = f"found {UNCOMPUTED}" if u else "the cell is empty"
+            faults[line] = f", column {naming.describe(chosen[0], header)}: {found}"
         elif weight is None:
             faults[line] = f", column {chosen[2] + 1}: expected a weight, found {extra[0][:40]!r}"
-        elif v:
-            ends.append((number.setdefault(u, len(number)), number.setdefault(v, len(number))))
-            weights.append(weight)
         else:
-            number.setdefault(u, len(number))
-            alone += 1
-    report_bad_rows(faults, options)
-    if options.groups:
-        group, member = np.array(ends, np.int64).reshape(-1, 2).T
-        members, member = np.unique(member, return_inverse=True)
-        names = list(number)
-        return shared_groups(group, member, [names[i] for i in members], options.limits)
-    if not number:
-        warnings.warn("it lists no edges, so the graph is empty", stacklevel=2)
-    edge_index = torch.from_numpy(np.array(ends, np.int64).reshape(-1, 2).T.copy())
-    graph = Data(edge_index=edge_index, num_nodes=len(number), nodes=list(number))
-    if len(chosen) == 3:
-        graph.edge_weight = torch.from_numpy(np.array(weights, np.float64))
-    notes = [f"columns {naming.listed(chosen, header)}", *grid.notes]
-    notes += [f"edges start at line {lines[0]}"] if start and lines else []
-    notes += [f"rows with one name, kept as vertices: {alone}"] if alone else []
-    return Record(graph, notes=notes)
+            kept.append((u, v, weight))
+    advice = ""
+    if faults and not header and options.columns is None:
+        advice = (
+            "this is not plainly an edge list: name its --format (such as adjlist or metis), its "
+            "--columns, or its --delimiter if names hold blanks"
+        ) * (2 * len(faults) > len(rows) or any("cells" in fault for fault in faults.values()))
+    report_bad_rows(faults, len(rows), options, table.unit, advice)
+    frame = pd.DataFrame(kept, columns=range(3), dtype=object)
+    edges = _numbered(*(frame[column] for column in range(len(chosen))))
+    assert edges is not None
+    return edges
 
 
-def _end_columns(row: list[str]) -> list[int] | None:
-    """Return the columns of the two ends, if `row` has the usual names for them."""
-    names = [naming.plain(cell) for cell in row]
-    pairs = [*_ENDS, *_GROUPS, *((s + a, s + b) for s in _STEMS for a, b in _SUFFIXES)]
-    pairs.append(("u", "v"))
-    return next(([names.index(a), names.index(b)] for a, b in pairs if {a, b} <= {*names}), None)
+def _name(cell: str) -> str:
+    """A column of whole numbers with a gap is stored as floats."""
+    return cell.removesuffix(".0") if isinstance(cell, numbers.Typed) else cell.strip()
 
 
-def _default_columns(header: list[str] | None, rows: list[list[str]], width: int) -> list[int]:
-    if header is None:
-        third = [row[2] for row in rows if len(row) > 2]
-        return [0, 1, 2] if third and 2 * len(third) >= len(rows) else [0, 1]
-    weight = naming.by_name(("weight",), header)
-    others = [c for c in range(width) if c != weight and (width == 2 or header[c])]
-    ends = _end_columns(header) or others
-    if len(ends) != 2:
+def _numbered(u: pd.Series, v: pd.Series, weights: pd.Series | None = None) -> _Edges | None:
+    """Return the edges between the names, or `None` if a row lacks its first."""
+    pairs = np.empty((len(u), 2), np.int32)
+    spellings: list[pd.Index] = []
+    for side, column in enumerate((u, v)):
+        codes, found = pd.factorize(column)
+        pairs[:, side] = codes + sum(map(len, spellings))
+        spellings.append(found if found.dtype.kind == "i" else found.astype(str).str.strip())
+    merged, found = pd.factorize(spellings[0].append(spellings[1]))
+    pairs = merged.astype(np.int32)[pairs]
+    no_name = -1 if found.dtype.kind == "i" else next(iter(np.flatnonzero(found == "")), -1)
+    if (pairs[:, 0] == no_name).any():
+        return None
+    order = pd.unique(pairs.ravel())
+    order = order[order != no_name]
+    number = np.zeros(len(found), np.int32)
+    number[order] = np.arange(len(order))
+    is_edge = pairs[:, 1] != no_name
+    ends = number[pairs if is_edge.all() else pairs[is_edge]].T
+    weight = None if weights is None else weights.to_numpy(np.float64)[is_edge]
+    return _Edges(ends, list(map(str, found[order].tolist())), weight, len(pairs) - ends.shape[1])
+
+
+def _sized(table: Table, source: Source) -> tuple[EdgeLayout, _Edges] | None:
+    """Return the edges under a first line `n m` or `n n m`, which numbers the vertices."""
+    options, rows = source.options, [row[: filled(row)] for _, row in table.head]
+    if options.header is False or table.delimiter not in (BLANKS, "\t") or len(rows) < 2:
+        return None
+    size = rows[0][1:] if len(rows[0]) == 3 and rows[0][0] == rows[0][1] else rows[0]
+    names = [*size, *(cell for row in rows[1:] for cell in row[:2])]
+    if len(size) != 2 or not _are_numbers(names):
+        return None
+    n, m, *used = map(int, names)
+    if max(used) > n or m < len(rows) - 1:
+        return None
+    layout = find_edge_layout(table, options, start=1)
+    edges = _read(table, layout, options)
+    if not _are_numbers(edges.names):
+        return None
+    vertices = np.array(list(map(int, edges.names)))
+    low, count = min(vertices.min(), 1), edges.ends.shape[1] + edges.alone
+    is_gset = len(rows[0]) == 2 and all(len(row) == 3 for row in rows[1:])
+    line = f"line {table.head[0][0]}: '{' '.join(rows[0])}'"
+    if vertices.max() >= n + low or (m != count and not (is_gset or m > n)):
+        return None
+    if m != count:
+        doubt = f"{line} seems to state {m} edges, but {count} follow; is the file truncated?"
+        if is_gset:
+            raise ValueError(f"{doubt} If that line is an edge, pass --no-header")
+        warnings.warn(f"{doubt} Without --header that line is read as an edge", stacklevel=2)
+        return None
+    if not (options.header or is_gset) and source.suffix != ".col":
         raise ValueError(
-            f"cannot tell which two of the columns {naming.listed(range(width), header)} name the "
-            "ends of an edge; choose with --columns"
-        )
-    return ends if weight is None else [*ends, weight]
-
-
-def _find_start(
-    rows: list[list[str]], grid: Grid, path: Path, options: ReadOptions
-) -> tuple[int, list[str] | None, list[str]]:
-    """Return the first row of edges, the header, and the vertices that a size line declares."""
-    if not rows or options.header is False:
-        return 0, None, []
-    if declared := _declared_vertices(rows, grid, path, options):
-        return 1, None, declared
-    asked = {naming.plain(str(name)) for name in naming.requested(options.columns)}
-    asked = {name for name in asked if not name.isdigit()}
-    first = next((i for i, row in enumerate(rows) if len(row) > 1), 0)
-    for i, row in enumerate(rows[: first + 3]):  # a title may have several cells too
-        named = asked and asked <= set(map(naming.plain, row))
-        # `node1,node2` further down is more likely an edge than a header under a title.
-        usual = _end_columns(row) and (i == first or not any(map(str.isdigit, "".join(row))))
-        if named or (usual and not any({*row} & {*each} for each in rows[i + 1 :])):
-            return i + 1, row, []
-    row, below = rows[first], {cell for each in rows[first + 1 :] for cell in each}
-    numbered = below and all(map(numbers.is_number, below)) and not any(map(numbers.is_number, row))
-    if options.header or numbered or "weight" in map(naming.plain, row[2:]):
-        return first + 1, row, []
-    spreadsheet = grid.delimiter != BLANKS and len(rows) > 2
-    if spreadsheet and not below & {*row} and not any(map(numbers.is_number, row)):
-        raise ValueError(
-            f"line {grid.lines[first]}: {', '.join(row)} may be a header or an edge; "
+            f"{line} may be the numbers of vertices and edges, or an edge; "
             "say which with --header or --no-header"
         )
-    return 0, None, []
-
-
-def _declared_vertices(
-    rows: list[list[str]], grid: Grid, path: Path, options: ReadOptions
-) -> list[str]:
-    """Return the vertices, if the first row is `n m` and `m` edges between `n` numbers follow."""
-    if grid.delimiter not in (BLANKS, "\t") or rows[0][1:] != [str(len(rows) - 1)]:
-        return []
-    names = [rows[0][0], *(cell for row in rows[1:] for cell in row[:2])]
-    if not all(name.isdecimal() and name == str(int(name)) for name in names):
-        return []
-    n, *used = map(int, names)
-    low = 0 if 0 in used else 1
-    if not used or max(used) >= n + low:
-        return []
     options.limits.enforce("elements", n)
-    gset = all(len(row) == 3 for row in rows[1:])
-    if not (options.header or gset) and path.suffix.lower() != ".col":
+    return layout, _Edges((vertices - low)[edges.ends], numbered(n, low), edges.weights, 0)
+
+
+def _are_numbers(names: Sequence[str]) -> bool:
+    return all(re.fullmatch(r"0|[1-9][0-9]{0,17}", name) for name in names)
+
+
+def _check_is_edge_list(layout: EdgeLayout, edges: _Edges) -> None:
+    """Other formats leave rows of one cell, or rows of two cells among rows of three."""
+    if edges.names and not edges.ends.size:
         raise ValueError(
-            f"line {grid.lines[0]}: '{' '.join(rows[0])}' may be the numbers of vertices and "
-            "edges, or an edge; say which with --header or --no-header"
+            "no row names two vertices, so this is not plainly an edge list; name its "
+            "--delimiter, or pass --format edgelist for a graph with no edges"
         )
-    return [str(v) for v in range(low, n + low)]
+    third = [row[2] for row in layout.body if len(row) > 2]
+    if third and any(len(row) == 2 for row in layout.body):
+        if set(third) <= set(edges.names):
+            raise ValueError(
+                "the third cell of some rows may be a weight or one more neighbour; "
+                "say which with --format edgelist or --format adjlist"
+            )
+        warnings.warn("only some rows have a third cell; it is read as a weight", stacklevel=2)
+
+
+def _warn_of_names(layout: EdgeLayout, edges: _Edges) -> None:
+    if not edges.names:
+        warnings.warn("it lists no edges, so the graph is empty", stacklevel=2)
+    if floats := [name for name in edges.names if name.endswith(".0")]:
+        names = set(edges.names)
+        if twin := next((name for name in floats if name[:-2] in names), None):
+            message = f"{twin[:-2]!r} and {twin!r} are two vertices, as names are text"
+            warnings.warn(f"{message}; write them alike if they are one", stacklevel=2)
+    sides = np.zeros((2, len(edges.names)), bool)
+    sides[0, edges.ends[0]] = sides[1, edges.ends[1]] = True
+    are_apart = not sides.all(0).any() and sides.sum(1).max(initial=0) < edges.ends.shape[1]
+    if layout.names_groups or (are_apart and not layout.names_ends):
+        reason = "no name is in both columns" if not sides.all(0).any() else "so says the header"
+        warnings.warn(
+            f"the rows may be of group,member ({reason}), but are read as edges; "
+            "--groups joins the members that share a group",
+            stacklevel=2,
+        )

@@ -1,104 +1,127 @@
 """Where a table of numbers starts: its title, its header and its first data row."""
 
-from collections.abc import Collection
+import warnings
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from .columns import plain
-from .grid import Grid, usual_width
-from .numbers import is_missing, is_number
+from .delimited import usual_width
+from .numbers import ISO_DATE, UNIT, is_missing, is_number
+from .table import UNCOMPUTED, Row, Table, filled
 
-_SNIFFED = 500
+_YEARS = range(1800, 2200)
+_ASK = "may be a header or a row; say which with --header or --no-header"
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`start` is the first data row of the grid; `numeric` lists the columns of mostly numbers."""
+    """`body` is the first of the data rows. `numeric` lists the columns of mostly numbers, and
+    `worded` those of dates or of amounts such as `$5`."""
 
     header: list[str] | None
-    start: int
+    body: list[Row]
     width: int
     numeric: list[int]
+    worded: list[int]
     notes: list[str]
 
-
-def filled(row: list[str]) -> int:
-    """Return the length of `row` without its trailing empty cells."""
-    return max((i + 1 for i, cell in enumerate(row) if cell.strip()), default=0)
+    def cells(self, column: int) -> list[str]:
+        return [row[column] if column < len(row) else "" for _, row in self.body]
 
 
-def find_layout(grid: Grid, header: bool | None, known: Collection[str]) -> Layout:
+def is_value(cell: str) -> bool:
+    return is_number(UNIT.sub("", cell)) or bool(ISO_DATE.fullmatch(cell))
+
+
+def find_layout(table: Table, header: bool | None, known: Collection[str]) -> Layout:
     """Return the layout; `known` holds the plain names that a header may have."""
-    rows = grid.rows
-    sample = rows[:: 1 + len(rows) // _SNIFFED]
-    body = [row for row in sample if any(map(is_number, row))] or sample
-    width = usual_width(body)
-    numeric = [column for column in range(width) if _mostly_numbers(body, column)]
+    rows = [row for _, row in table.head]
+    sample = [row for row in rows if any(map(is_number, row))] or rows
+    width = usual_width(sample)
+    numeric = [column for column in range(width) if _mostly(is_number, sample, column)]
+    worded = [c for c in range(width) if c not in numeric and _mostly(is_value, sample, c)]
+    if table.header is not None:
+        own = table.header if isinstance(table.header, list) else None
+        return Layout(own, table.head, width, numeric, worded, [])
+    is_data = is_number if numeric else is_value
 
     def cells(row: list[str]) -> list[str]:
-        return [row[column] if column < len(row) else "" for column in numeric]
+        return [row[column] if column < len(row) else "" for column in numeric or worded]
 
     def is_title(row: list[str]) -> bool:
         text = [cell for cell in row if cell.strip()]
         return width > 1 and len(text) == 1 and not is_number(text[0]) and not is_missing(text[0])
 
-    first = next((i for i, row in enumerate(rows) if all(map(is_number, cells(row)))), len(rows))
-    first = first if numeric else 1
+    first = next((i for i, row in enumerate(rows) if all(map(is_data, cells(row)))), len(rows))
     texts = [
         i
-        for i, row in enumerate(rows[:first])
-        if not (is_title(row) or any(map(is_number, cells(row))))
-        and not (numeric and all(map(is_missing, cells(row))))
+        for i, row in enumerate(rows[: first if numeric or worded else 1])
+        if not (is_title(row) or any(map(is_data, cells(row))) or UNCOMPUTED in row)
+        and not (cells(row) and all(map(is_missing, cells(row))))
     ]
-    start = next((i for i, row in enumerate(rows) if not is_title(row)), 0)
-    names = None
+    start, names = next((i for i, row in enumerate(rows) if not is_title(row)), 0), None
     if header is not False and texts:
         # Of several text rows: the one with most known names, or the first after a blank line.
         hits = {i: sum(plain(cell) in known for cell in rows[i]) for i in texts}
         named = sorted(filter(hits.get, texts), key=lambda i: -hits[i])
-        spaced = [i for i in texts[1:] if grid.lines[i] > grid.lines[i - 1] + 1]
+        spaced = [i for i in texts[1:] if table.head[i][0] > table.head[i - 1][0] + 1]
         full = [i for i in texts if all(cell.strip() for cell in cells(rows[i])[1:])]
         start = (named or spaced[-1:] or full or texts)[0]
         names = rows[start]
-    elif header or (header is None and _is_numbered_header(grid, start)):
+    elif header or (header is None and _is_numbered_header(table.head[start:], numeric)):
         names = rows[start]
-    elif header is None and _is_size_line(rows, start, width):
+    elif header is None and _is_size_line(table, start, width):
         start += 1
     notes = [f"lines above the table left out: {start}"] if start else []
 
     if names is not None:
-        used = usual_width([row[: filled(row)] for row in body])
-        if len(names) < used:
+        if len(names) < (used := usual_width([row[: filled(row)] for row in sample])):
             raise ValueError(
-                f"line {grid.lines[start]}: the header has {len(names)} names, but the rows have "
-                f"{used} cells; check the delimiter (--delimiter) and the decimal mark (--decimal)"
+                f"line {table.head[start][0]}: the header has {len(names)} names, but the rows "
+                f"have {used} cells; name them all, or check --delimiter and --decimal"
             )
         width, start = max(width, len(names)), start + 1
         names = names + [""] * (width - len(names))
-    elif header is not False and grid.remark and len(grid.remark) == width:
-        names = grid.remark if any(plain(cell) in known for cell in grid.remark) else None
-    return Layout(names, start, width, numeric, notes)
+    elif header is not False and len(remark := table.remark()) == width:
+        names = remark if any(plain(cell) in known for cell in remark) else None
+    return Layout(names, table.head[start:], width, numeric, worded, notes)
 
 
-def _mostly_numbers(rows: list[list[str]], column: int) -> bool:
+def _mostly(test: Callable[[str], bool], rows: list[list[str]], column: int) -> bool:
     cells = [row[column] for row in rows if column < len(row) and not is_missing(row[column])]
-    return bool(cells) and 2 * sum(map(is_number, cells)) >= len(cells)
+    return bool(cells) and 2 * sum(test(cell) or cell == UNCOMPUTED for cell in cells) >= len(cells)
 
 
-def _is_numbered_header(grid: Grid, start: int) -> bool:
-    """Return whether the row is pandas' default header `,0,1`; a bare `0,1` is ambiguous."""
-    row, below = grid.rows[start], grid.rows[start + 1 : start + _SNIFFED]
+def _is_numbered_header(rows: Sequence[Row], numeric: list[int]) -> bool:
+    """Return whether the first row is pandas' header `,0,1`; `0,1` or years are doubtful."""
+    (line, row), below = rows[0], [each for _, each in rows[1:]]
     if len(row) > 1 and row == ["", *map(str, range(len(row) - 1))]:
         return True
-    decimals = len(below) >= 5 and all("." in cell for each in below for cell in each)
-    if decimals and len(row) > 1 and row == [str(i) for i in range(len(row))]:
-        raise ValueError(
-            f"line {grid.lines[start]}: {','.join(row)} may be a header or a row; "
-            "say which with --header or --no-header"
-        )
+
+    def years(row: list[str]) -> list[int]:
+        found = [int(x) for x in row if len(x.strip()) == 4 and x.strip().isdecimal()]
+        return [year for year in found if year in _YEARS]
+
+    steps = {b - a for a, b in pairwise(years(row))}
+    is_dated = len(years(row)) == len(numeric) > 1 and min(steps) > 0
+    is_dated = is_dated and all(len(years(each)) < len(numeric) for each in below)
+    is_counted = row == [str(i) for i in range(len(row))]
+    has_decimals = all("." in cell for each in below for cell in each)
+    message = f"line {line}: {','.join(row)[:60]} {_ASK}"
+    if (is_dated and steps <= {1, 5, 10}) or (
+        is_counted and row[1:] and below[4:] and has_decimals
+    ):
+        raise ValueError(message)
+    if below and (is_dated or (is_counted and (row[1:] or has_decimals))):
+        warnings.warn(f"{message} (it is read as a row)", stacklevel=2)
     return False
 
 
-def _is_size_line(rows: list[list[str]], start: int, width: int) -> bool:
+def _is_size_line(table: Table, start: int, width: int) -> bool:
     """Return whether the row is unlike the others, and states their number and width."""
-    row, size = rows[start], [str(len(rows) - start - 1), str(width)]
-    return len(row) != width and row[:2] == size[: len(row)]
+    row = table.head[start][1]
+    if len(row) == width or not row[0].strip().isdecimal():
+        return False
+    size = [str(sum(1 for _ in table.rows()) - start - 1), str(width)]
+    return [cell.strip() for cell in row[:2]] == size[: len(row)]

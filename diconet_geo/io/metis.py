@@ -10,15 +10,32 @@ from .graphs import graph_of, numbered
 from .records import Record
 
 _HEADER = re.compile(r"\s*(\d+)\s+(\d+)(?:\s+0*([01]{1,3})(?:\s+(\d+))?)?\s*")
+#: Lines from which METIS is told from an edge list.
+_SAMPLED = 2000
+
+
+def _filled_lines(text: str) -> list[str]:
+    """Return the lines with data, at the start of `text`."""
+    lines = text.split("\n", _SAMPLED)[:_SAMPLED]
+    return [line for line in lines if line.strip() and line.lstrip()[0] not in "%#"]
 
 
 def may_be_metis(text: str) -> bool:
-    """Return whether a `.graph` file is METIS; edge lists are given that suffix too."""
-    lines = [line for line in text.split("\n") if line.strip() and line.lstrip()[0] not in "%#"]
+    """Return whether a `.graph` file is METIS; edge lists have that suffix too."""
+    lines = _filled_lines(text)
     if not lines or not (header := _HEADER.fullmatch(lines[0])):
         return False
     # If every vertex has two neighbours, there are as many edges as vertices.
     return header[1] == header[2] or len(lines) == 1 or any(len(x.split()) != 2 for x in lines)
+
+
+def resembles_metis(text: str) -> bool:
+    """Return whether a file of any name is worth trying as METIS, whose own checks then decide."""
+    lines = _filled_lines(text)
+    header = _HEADER.fullmatch(lines[0]) if lines else None
+    if header is None or int(header[1]) < len(lines) - 1:
+        return False
+    return len({len(line.split()) for line in lines}) > 1 and int(header[2]) > 0
 
 
 def parse_metis(text: str, limits: Limits) -> Record:

@@ -2,19 +2,27 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
-
-import numpy as np
+from collections.abc import Iterable
 
 _MISSING = {"", "na", "n/a", "nan", "null", "none", "-", "?", "inf", "-inf", "infinity", "#n/a"}
+_GROUPING = " '\u2019\xa0\u202f\u2009"
+#: Cells that fit only one decimal mark, after which the others are not looked at.
+_ENOUGH_VOTES = 100
+UNIT = re.compile(r"\s*[$€£¥%]\s*")
+ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?\s*")
+
+
+class Typed(str):
+    """The text of a number that its file holds as a number. No decimal mark changes it."""
 
 
 def _pattern(point: str, group: str) -> re.Pattern[str]:
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{group} '\u2019\xa0\u202f\u2009]\d{{3}})+)"
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{group}{_GROUPING}]\d{{3}})+)"
     return re.compile(rf"[-+\u2212]?(?:{whole}(?:[{point}]\d*)?|[{point}]\d+)(?:[eE][-+]?\d+)?")
 
 
 _NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_PLAIN = {a: str.maketrans(f"{a}\u2212", ".-", b + _GROUPING) for a, b in ((".", ","), (",", "."))}
 
 
 def is_number(cell: str) -> bool:
@@ -28,27 +36,12 @@ def is_missing(cell: str) -> bool:
 
 def parse(cell: str, decimal: str) -> int | float | None:
     """Return the finite number in `cell`, or `None`."""
+    decimal = "." if isinstance(cell, Typed) else decimal
     if not _NUMBER[decimal].fullmatch(cell := cell.strip()):
         return None
-    plain = re.sub(rf"[^-+\deE{decimal}]", "", cell.replace("\u2212", "-")).replace(",", ".")
-    if not math.isfinite(number := float(plain)):
+    if not math.isfinite(number := float(plain := cell.translate(_PLAIN[decimal]))):
         return None
     return int(plain) if plain.lstrip("+-").isdigit() else number
-
-
-def parse_plain(cells: Sequence[str]) -> np.ndarray | None:
-    """Return a column of plain finite numbers quickly, or `None` if any cell needs more care."""
-    if "_" in "".join(cells):
-        return None
-    for kind, dtype in ((int, np.int64), (float, np.float64)):
-        try:
-            column = np.fromiter(map(kind, cells), dtype, len(cells))
-        except ValueError:
-            continue
-        except OverflowError:
-            return None
-        return column if np.isfinite(column).all() else None
-    return None
 
 
 def decimal_mark(cells: Iterable[tuple[int, str]], delimiter: str | None) -> str:
@@ -56,21 +49,19 @@ def decimal_mark(cells: Iterable[tuple[int, str]], delimiter: str | None) -> str
     votes, whole = {".": 0, ",": 0}, False
     unclear: dict[str, tuple[int, str]] = {}
     for line, cell in cells:
-        readings = [mark for mark in votes if _NUMBER[mark].fullmatch(cell.strip())]
-        marks = [mark for mark in votes if mark in cell]
+        marks = [mark for mark in votes if mark in cell and not isinstance(cell, Typed)]
+        readings = [mark for mark in votes if marks and _NUMBER[mark].fullmatch(cell.strip())]
         if len(readings) == 1:
             votes[readings[0]] += 1
-            if votes[readings[0]] == 100:
+            if votes[readings[0]] == _ENOUGH_VOTES:
                 break
-        elif readings and marks:
+        elif readings:
             unclear.setdefault(marks[0], (line, cell))
-        else:
-            whole |= bool(readings)
+        whole = whole or (not marks and is_number(cell))
     if any(votes.values()):
         return max(votes, key=votes.__getitem__)
     # `1.234` is a decimal, unless it stands among whole numbers in a semicolon file.
-    doubt = unclear.get(",") or (unclear.get(".") if whole and delimiter == ";" else None)
-    if doubt:
+    if doubt := unclear.get(",") or (unclear.get(".") if whole and delimiter == ";" else None):
         raise ValueError(
             f"line {doubt[0]}: {doubt[1]!r} is ambiguous, a decimal or a number in thousands; "
             "name the decimal mark with --decimal . or --decimal ,"

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..solver.solution import Solution
-from .numbers import is_number
+from .numbers import UNIT, is_number
 from .records import Dialect, Record
 
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".part", ".tour")
@@ -118,7 +118,7 @@ def as_text(cell: Any) -> str:
     text = "" if cell is None else str(cell)
     if not (text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))):
         return text
-    is_harmless = not text.strip("-+ ") or is_number(re.sub("[$€£¥%]", "", text))
+    is_harmless = not text.strip("-+ ") or is_number(UNIT.sub("", text))
     return text if is_harmless else f"'{text}"
 
 

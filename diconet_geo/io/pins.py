@@ -3,18 +3,18 @@
 import re
 from pathlib import Path
 
-from .grid import read_grid
-from .layout import filled
 from .records import ReadOptions
+from .table import filled
+from .table_files import named_rows
 
 
 def read_pins(path: Path) -> dict[str, int]:
     """Return the label of each vertex in rows of `node,label`. A row with no label is free."""
-    grid, pins = read_grid(path, ReadOptions()), dict[str, int]()
-    for line, row in zip(grid.lines, grid.rows):
+    rows, pins = named_rows(path, ReadOptions()), dict[str, int]()
+    for line, row in rows:
         node, label = (cell.strip() for cell in [*row, ""][:2])
         whole = re.fullmatch(r"(-?\d+)(\.0*)?", label)
-        if line == grid.lines[0] and label[:1].isalpha():
+        if line == rows[0][0] and label[:1].isalpha():
             continue
         if filled(row) > 2 or len(row) < 2 or not node or (label and not whole):
             raise ValueError(f"line {line}: expected a node and a whole number, found {row}")

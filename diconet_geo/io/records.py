@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from torch_geometric.data import Data
@@ -21,12 +22,21 @@ class ReadOptions:
     limits: Limits = field(default_factory=Limits)
     arguments: Mapping[str, Any] = field(default_factory=dict)
     groups: bool = False
+    format: str | None = None
+    encoding: str | None = None
+    comments: bool = True
+    #: What was read from each pipe, for the next reader that is tried on it.
+    pipes: dict[Path, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ',', found {self.decimal!r}")
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
             raise ValueError(f"delimiter must be one character, found {self.delimiter!r}")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f"there is no encoding {self.encoding!r}") from None
 
 
 @dataclass(frozen=True)
@@ -48,6 +58,8 @@ class Record:
         kept: the data row of each element, if bad rows were skipped.
         notes: what the reader chose, such as the columns.
         ids: the numbers by which the file's format knows its rows, if it has any.
+        columns: the names of the columns that were chosen, if they have any.
+        asides: notes that are only logged, such as the other columns where there was no doubt.
     """
 
     instance: Data
@@ -57,6 +69,8 @@ class Record:
     notes: Sequence[str] = ()
     dialect: Dialect = Dialect()
     ids: Sequence[int] | None = None
+    columns: Sequence[str] = ()
+    asides: Sequence[str] = ()
 
     @property
     def row_count(self) -> int:

@@ -3,10 +3,13 @@
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch_geometric.data import Data
 
@@ -14,174 +17,177 @@ from ..arrays import as_matrix
 from ..data.schema import Schema, argument_names
 from . import columns as naming
 from . import numbers
-from .grid import BLANKS, Grid, read_grid
-from .layout import Layout, filled, find_layout
+from .delimited import BLANKS, Delimited
+from .layout import Layout, find_layout
 from .records import ReadOptions, Record
-from .text import read_text
-from .tsplib import SIGNATURE, parse_tsplib
+from .source import Source
+from .table import Table, filled, report_bad_rows
+from .table_files import read_table
 
 _TOTALS = {"total", "totals", "grandtotal", "sum", "mean", "average"}
 
 
+class _Rows(Sequence[list[str]]):
+    """A table's data rows, which are made only if they are written back."""
+
+    def __init__(self, table: Table, first: int) -> None:
+        self._made = cache(lambda: [row for _, row in table.rows(first)])
+
+    def __len__(self) -> int:
+        return len(self._made())
+
+    def __getitem__(self, place: Any) -> Any:
+        return self._made()[place]
+
+
 def read_rows(task: Schema, path: Path, options: ReadOptions) -> Record:
-    """Return the table in a delimited text file, a workbook or a `.npy` file."""
-    if path.suffix.lower() == ".npy":
-        return _read_array(task, path, options)
-    if path.suffix.lower() not in (".xlsx", ".xlsm") and SIGNATURE.search(text := read_text(path)):
-        return parse_tsplib(task, text, options)
+    """Return the table in a file of any format that docs/files.md lists."""
     known = {name for spellings in task.column_names for name in spellings}
     known |= {naming.plain(str(name)) for name in naming.requested(options.columns)}
-    grid = read_grid(path, options)
-    if _is_one_column_of_decimals(grid, known, task.width, options):
-        grid = read_grid(path, replace(options, delimiter=";"))
-    if not grid.rows:
+    source = Source.of(path, options)
+    table = read_table(source, "elements")
+    if task.width == 1 and not options.delimiter and _is_one_column_of_decimals(table, known):
+        table = Delimited(source, ";")
+    if not table.head:
         raise ValueError("it is empty")
-    layout = find_layout(grid, options.header, known)
-    rows, lines = grid.rows[layout.start :], grid.lines[layout.start :]
-    if not rows:
+    layout = find_layout(table, options.header, known)
+    if not layout.body:
         raise ValueError("it has a header but no rows")
-    options.limits.enforce("elements", len(rows))
+    chosen, notes, asides = _columns(task, table, layout, options)
+    values, kept = _clean_values(table, layout, chosen, options), None
+    if values is None:
+        values, kept = _checked_values(table, layout, chosen, options)
+    options.limits.enforce("elements", len(values))
 
-    def column(number: int) -> list[str]:
-        return [row[number] if number < len(row) else "" for row in rows]
-
-    counting = [each for each in layout.numeric if _counts(numbers.parse_plain(column(each)))]
-    chosen, notes = _columns(task, options, layout.header, layout.width, layout.numeric, counting)
-    texts = [column(each) for each in chosen]
-    decimal = options.decimal or numbers.decimal_mark(
-        (pair for cells in texts for pair in zip(lines, cells)), grid.delimiter
+    instance = Data(x=torch.from_numpy(values))
+    names = [layout.header[column] for column in chosen] if layout.header else []
+    if "metric" in argument_names(task) and "metric" not in options.arguments:
+        if table.metric:
+            instance.metric = table.metric
+            notes.append(f"metric {table.metric}")
+        elif {"lat", "latitude"} & {word for name in names for word in naming.words(name)}:
+            notes.append("these look like degrees: --metric haversine measures them on the globe")
+    notes += [*layout.notes, *table.report(chosen), *source.notes]
+    rows = _Rows(table, layout.body[0][0])
+    return Record(
+        instance, layout.header, rows, kept, notes, table.dialect, table.ids, names, asides
     )
-    faults = _misshapen(rows, layout, grid.delimiter)
-    parsed = [
-        _parsed(cells, decimal, naming.describe(each, layout.header), faults)
-        for each, cells in zip(chosen, texts)
-    ]
-    if len({each.dtype for each in parsed}) > 1:
-        parsed = [each.astype(np.float64) for each in parsed]
-    values, kept = _without(np.stack(parsed, 1), faults, lines, "line", options)
-    notes = [*notes, *layout.notes, *grid.notes]
-    if layout.width == 1 and (gaps := lines[-1] - lines[0] + 1 - len(lines)):
-        notes.append(f"lines with no value, left out: {gaps}")  # they may be missing values
-    return Record(Data(x=torch.from_numpy(values)), layout.header, rows, kept, notes)
-
-
-def report_bad_rows(faults: dict[int, str], options: ReadOptions, unit: str = "line") -> None:
-    """Raise the first of `faults` (by line), or with `skip_bad_rows` warn of them."""
-    if faults:
-        first = f"{unit} {min(faults)}{faults[min(faults)]}"
-        if not options.skip_bad_rows:
-            more = f" (and {len(faults) - 1} more rows)" if len(faults) > 1 else ""
-            raise ValueError(f"{first}{more}; mend it, or pass --skip-bad-rows")
-        warnings.warn(f"skipped {len(faults)} bad rows, the first at {first}", stacklevel=2)
 
 
 def _columns(
-    task: Schema,
-    options: ReadOptions,
-    header: naming.Header,
-    width: int,
-    numeric: list[int],
-    counting: list[int],
-) -> tuple[list[int], list[str]]:
-    if options.columns is None:
-        chosen, notes = naming.choose(header, numeric, counting, task.column_names, task.width)
-    else:
-        chosen, notes = naming.as_asked(options.columns, header, width), []
-        if task.width not in (None, len(chosen)):
-            raise ValueError(f"{task.name} takes {task.width} columns, found {len(chosen)}")
-    names = {word for column in chosen for word in naming.words(header[column] if header else "")}
-    takes_metric = "metric" in argument_names(task) and "metric" not in options.arguments
-    if takes_metric and names & {"lat", "latitude"}:
-        notes.append("these look like degrees: --metric haversine measures them on the globe")
-    return chosen, [f"columns {naming.listed(chosen, header)}", *notes]
+    task: Schema, table: Table, layout: Layout, options: ReadOptions
+) -> tuple[list[int], list[str], list[str]]:
+    """Return the columns to use, the notes on them, and the asides."""
+    header, ids, guesses = layout.header, list[int](), None
+    if options.columns is not None:
+        chosen = naming.as_asked(options.columns, header, layout.width)
+    elif table.coordinates and task.width != 1:
+        chosen = list(table.coordinates)
+    elif not (chosen := naming.by_names(task.column_names, header)):
+        samples = {column: layout.cells(column) for column in layout.numeric}
+        dates = [c for c in layout.worded if any(map(numbers.ISO_DATE.match, layout.cells(c)))]
+        chosen, ids, guesses = naming.guess(header, samples, dates, task.column_names, task.width)
+    if task.width not in (None, len(chosen)):
+        raise ValueError(f"{task.name} takes {task.width} columns, found {len(chosen)}")
+    unused = sorted(set(range(layout.width)) - {*chosen, *ids})
+    others = [c for c in unused if any(layout.cells(c)) or (header and header[c].strip())]
+    notes = [f"columns {naming.listed(chosen, header)}", *(guesses or [])]
+    left_out = [f"left out: {naming.listed(others, header)}"] if others else []
+    if guesses is None:
+        return chosen, notes, left_out
+    if task.width is None and (worded := [c for c in layout.worded if c in others]):
+        message = f"column {naming.listed(worded, header)} holds dates or amounts, and is left out"
+        warnings.warn(f"{message}; --columns takes it in", stacklevel=2)
+    return chosen, notes + left_out, []
 
 
-def _is_one_column_of_decimals(
-    grid: Grid, known: set[str], width: int | None, options: ReadOptions
-) -> bool:
+def _is_one_column_of_decimals(table: Table, known: set[str]) -> bool:
     """Return whether commas that look like delimiters stand under one known column name."""
-    if width != 1 or grid.delimiter != "," or options.delimiter:
-        return False
-    texts = [",".join(row) for row in grid.rows]
-    named = next(
-        (i for i, row in enumerate(grid.rows) if len(row) == 1 and naming.plain(row[0]) in known),
-        None,
-    )
-    return named is not None and all(
-        re.fullmatch(r"-?\d+(,\d+)?(e[-+]?\d+)?", t) for t in texts[named + 1 :]
-    )
+    texts = [",".join(row) for _, row in table.head] if table.delimiter == "," else []
+    named = [i for i, text in enumerate(texts) if "," not in text and naming.plain(text) in known]
+    decimal = re.compile(r"-?\d+(,\d+)?(e[-+]?\d+)?")
+    return bool(named) and all(map(decimal.fullmatch, texts[named[0] + 1 :]))
 
 
-def _counts(column: np.ndarray | None) -> bool:
-    if column is None or len(column) < 3:
-        return False
-    return bool(column[0] == int(column[0]) and (np.diff(column) == 1).all())
+def _is_summary(row: list[str]) -> bool:
+    return any(naming.plain(str(cell)) in _TOTALS for cell in row[:2])
 
 
-def _misshapen(rows: list[list[str]], layout: Layout, delimiter: str | None) -> dict[int, str]:
-    faults = {}
-    for i, row in enumerate(rows):
-        # With blanks between cells, a short row does not show which cell it lacks.
-        if len(row) != layout.width and (filled(row) > layout.width or delimiter == BLANKS):
-            faults[i] = f": expected {layout.width} cells, found {len(row)}"
-    if labels := [cell for cell in rows[-1][:2] if naming.plain(cell) in _TOTALS]:
-        faults[len(rows) - 1] = f": {labels[0]!r} looks like a summary of the rows above"
-    return faults
+def _clean_values(
+    table: Table, layout: Layout, chosen: list[int], options: ReadOptions
+) -> np.ndarray | None:
+    """Return the columns as pandas parses them, if all their cells are plain finite numbers."""
+    sample = [(0, cell) for column in chosen for cell in layout.cells(column)]
+    frame = None
+    with suppress(ValueError):  # later rows may settle the decimal mark
+        decimal = options.decimal or numbers.decimal_mark(sample, table.delimiter)
+        frame = table.frame(layout.body[0][0], layout.width, decimal=decimal)
+    if frame is None or _is_summary(frame.iloc[-1].tolist()):
+        return None
+    columns = [frame[column].to_numpy() for column in chosen]
+    kinds = {column.dtype.kind for column in columns}
+    is_unsettled = table.delimiter == ";" and all(cell.strip().isdigit() for _, cell in sample)
+    if not kinds <= {"i", "u", "f"} or ("f" in kinds and is_unsettled):
+        return None
+    values = np.stack(columns, 1, dtype=np.float64 if "f" in kinds else None)
+    if not np.isfinite(values).all():
+        return None
+    return values if values.dtype in (np.int64, np.float64) else as_matrix(values, "the table")
 
 
-def _parsed(cells: list[str], decimal: str, name: str, faults: dict[int, str]) -> np.ndarray:
-    """Return a column's numbers; a bad cell becomes 0 and is added to `faults`."""
-    if decimal == "." and (column := numbers.parse_plain(cells)) is not None:
-        return column
-    values = [numbers.parse(cell, decimal) for cell in cells]
-    for i, (cell, value) in enumerate(zip(cells, values)):
-        if value is None:
-            found = f"found {cell[:40]!r}" if cell.strip() else "but the cell is empty"
-            faults.setdefault(i, f", column {name}: expected a finite number, {found}")
-    return as_matrix([value or 0 for value in values], f"column {name}")[:, 0]
-
-
-def _without(
-    values: np.ndarray,
-    faults: dict[int, str],
-    lines: Sequence[int],
-    unit: str,
-    options: ReadOptions,
+def _checked_values(
+    table: Table, layout: Layout, chosen: list[int], options: ReadOptions
 ) -> tuple[np.ndarray, list[int] | None]:
-    report_bad_rows({lines[i]: fault for i, fault in faults.items()}, options, unit)
-    if not faults:
-        return values, None
-    if not (kept := [i for i in range(len(values)) if i not in faults]):
-        raise ValueError("every row is bad")
-    return values[kept], kept
-
-
-def _read_array(task: Schema, path: Path, options: ReadOptions) -> Record:
-    try:
-        array = np.load(path, mmap_mode="r", allow_pickle=False)
-    except (ValueError, EOFError, OverflowError) as error:
-        raise ValueError(f"it is not a readable .npy array of numbers ({error})") from None
-    if (
-        not isinstance(array, np.ndarray)
-        or array.ndim not in (1, 2)
-        or array.dtype.kind not in "biuf"
-    ):
-        found = (
-            f"{array.dtype} {list(array.shape)}" if isinstance(array, np.ndarray) else "an archive"
-        )
-        raise ValueError(f"it must hold numbers of shape [n] or [n, d], found {found}")
-    options.limits.enforce("elements", len(array))
-    if not array.size:
-        raise ValueError("it is empty")
-    table = np.array(array).reshape(len(array), -1)
-    every = list(range(table.shape[1]))
-    counting = [each for each in every if np.isfinite(table[0, each]) and _counts(table[:, each])]
-    chosen, notes = _columns(task, options, None, len(every), every, counting)
+    """Return the columns cell by cell, and the rows that are kept if bad ones are skipped."""
+    lines, rows = zip(*table.rows(layout.body[0][0]))
+    options.limits.enforce("elements", len(rows))
     faults = {
-        int(
-            row
-        ): f", column {chosen[i] + 1}: expected a finite number, found {table[row, chosen[i]]}"
-        for row, i in np.argwhere(~np.isfinite(table[:, chosen]))
+        i: f": expected {layout.width} cells, found {len(row)}"
+        for i, row in enumerate(rows)
+        # With blanks between cells, a short row does not show which cell it lacks.
+        if len(row) != layout.width and (filled(row) > layout.width or table.delimiter == BLANKS)
     }
-    values, kept = _without(table[:, chosen], faults, range(1, len(table) + 1), "row", options)
-    return Record(Data(x=torch.from_numpy(as_matrix(values, task.noun))), None, table, kept, notes)  # type: ignore[arg-type]
+    if _is_summary(rows[-1]):
+        faults[len(rows) - 1] = f": {' '.join(rows[-1][:2])!r} looks like a summary of the rows"
+    texts = [_bare([row[c] if c < len(row) else "" for row in rows]) for c in chosen]
+    marks = (pair for cells in texts for pair in zip(lines, cells))
+    decimal = options.decimal or numbers.decimal_mark(marks, table.delimiter)
+    columns = []
+    for column, cells in zip(chosen, texts):
+        name, is_dated = naming.describe(column, layout.header), column in layout.worded
+        is_dated = is_dated and any(map(numbers.ISO_DATE.match, layout.cells(column)))
+        parsed = _dates(cells) if is_dated else [numbers.parse(cell, decimal) for cell in cells]
+        for i in (i for i, value in enumerate(parsed) if value is None):
+            found = f"found {cells[i][:40]!r}" if cells[i].strip() else "but the cell is empty"
+            expected = "an ISO date" if is_dated else "a finite number"
+            faults.setdefault(i, f", column {name}: expected {expected}, {found}")
+        columns.append(as_matrix([value or 0 for value in parsed], f"column {name}")[:, 0])
+
+    # Bad rows at the top may be anything, and the columns below may not be what they seem.
+    advice = "if it is a header, pass --header; if it is no part of the table, remove it"
+    advice = advice if 0 in faults and layout.header is None and table.header is None else ""
+    by_line = {lines[i]: fault for i, fault in faults.items()}
+    report_bad_rows(by_line, len(rows), options, table.unit, advice)
+    if layout.width == 1 and (gaps := lines[-1] - lines[0] + 1 - len(lines)):
+        table.notes.append(f"lines with no value, left out: {gaps}")  # they may be missing values
+    kept = [i for i in range(len(rows)) if i not in faults] if faults else None
+    return np.stack(columns, 1)[slice(None) if kept is None else kept], kept
+
+
+def _bare(cells: list[str]) -> list[str]:
+    """Return a column without its currency or percent sign, if all its numbers have the same."""
+    units = {
+        "".join(numbers.UNIT.findall(x)).strip() for x in cells[:1000] if numbers.UNIT.search(x)
+    }
+    if len(units) != 1:
+        return cells
+    unit = units.pop()
+    is_shared = unit != "%" or all(unit in x or numbers.is_missing(x) for x in cells)
+    return [x.replace(unit, "", 1) if unit in x else x for x in cells] if is_shared else cells
+
+
+def _dates(cells: list[str]) -> list[int | None]:
+    """Return the times since 1970, in the finest unit that they use; UTC unless they say."""
+    texts = [cell.strip() if numbers.ISO_DATE.match(cell) else None for cell in cells]
+    times = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
+    return [None if bad else time for time, bad in zip(times.asi8.tolist(), times.isna())]

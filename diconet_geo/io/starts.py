@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .grid import read_grid
 from .output import (
     OWN_PREFIX,
     SOURCE_COLUMNS,
@@ -19,7 +18,8 @@ from .output import (
     tour_ids,
 )
 from .records import ReadOptions, Record
-from .text import read_text
+from .source import read_text
+from .table_files import named_rows
 
 #: The file and the number of an instance.
 Key = tuple[str, int]
@@ -144,7 +144,7 @@ def _from_json(text: str, column: str) -> dict[Key, _Saved]:
 
 
 def _from_table(path: Path, column: str) -> dict[Key, _Saved]:
-    header, *rows = read_grid(path, ReadOptions()).rows or [[""]]
+    header, *rows = [row for _, row in named_rows(path, ReadOptions(comments=False))] or [[""]]
     own = [i for i, name in enumerate(header) if name.strip().replace(OWN_PREFIX, "") == column]
     if not own:
         raise ValueError(f"it has no column {column!r}, as --output writes it")

@@ -3,45 +3,38 @@
 import re
 import warnings
 
-import torch
-from torch_geometric.data import Data
+import pandas as pd
 
-from ..arrays import as_matrix
-from ..data.schema import Schema, argument_names
-from .numbers import parse
-from .records import ReadOptions, Record
+from .source import Source
+from .table import Table
 
-SIGNATURE = re.compile(r"^\s*(NODE_COORD|EDGE_WEIGHT|EDGE_DATA|TOUR)_SECTION\b", re.M)
 _KEYWORD = re.compile(r"^[ \t]*([A-Z][A-Z_]+)\b[ \t]*:?(.*)$", re.M)
+_POINTS = "NODE_COORD_SECTION"
 
 
-def parse_tsplib(task: Schema, text: str, options: ReadOptions) -> Record:
-    """Return the coordinates as written; a task with a `metric` gets the file's own rule."""
+def read_tsplib(source: Source) -> Table:
+    """Return the table of ids and coordinates as they are written, with the file's metric."""
+    text = source.text
     marks = list(_KEYWORD.finditer(text))
     fields = {mark[1]: mark[2].strip() for mark in marks}
-    if "NODE_COORD_SECTION" not in fields:
+    if _POINTS not in fields:
         holds = "a matrix of distances" if "EDGE_WEIGHT_SECTION" in fields else "no points"
-        raise ValueError(f"this TSPLIB file holds {holds}, and no NODE_COORD_SECTION")
-    place = [mark[1] for mark in marks].index("NODE_COORD_SECTION")
+        raise ValueError(f"this TSPLIB file holds {holds}, and no {_POINTS}")
+    place = [mark[1] for mark in marks].index(_POINTS)
     start, end = marks[place].end(), marks[place + 1].start() if marks[place + 1 :] else None
     lines = enumerate(text[start:end].split("\n"), text.count("\n", 0, start) + 1)
     rows = {number: line.split() for number, line in lines if line.strip()}
-    options.limits.enforce("elements", len(rows))
-    if fields.get("DIMENSION", str(len(rows))) != str(len(rows)):
-        raise ValueError(f"DIMENSION is {fields['DIMENSION']}, but {len(rows)} points follow")
-    width, values = task.width or len(next(iter(rows.values()), "ixy")) - 1, []
+    if fields.get("DIMENSION", str(len(rows))).lstrip("0") != str(len(rows)):
+        raise ValueError(f"DIMENSION is {fields.get('DIMENSION')}, but {len(rows)} points follow")
+    header = ["id", *("xyz" if len(next(iter(rows.values()))) > 3 else "xy")]
     for number, row in rows.items():
-        values.append([parse(cell, ".") for cell in row[1:]])
-        if len(row) != width + 1 or None in values[-1] or not row[0].isdecimal():
-            raise ValueError(f"line {number}: expected an id and {width} coordinates, found {row}")
-    instance = Data(x=torch.from_numpy(as_matrix(values, "coordinates", width)))
-    notes = ["TSPLIB coordinates"]
-    takes_rule = "metric" in argument_names(task) and "metric" not in options.arguments
-    if takes_rule and (rule := fields.get("EDGE_WEIGHT_TYPE")):
-        instance.metric = rule
-        notes.append(f"metric {rule}")
-    if others := [name for name in fields if name.endswith("_SECTION") and "COORD" not in name]:
+        if len(row) != len(header) or not row[0].isdecimal():
+            raise ValueError(f"line {number}: expected {' '.join(header)}, found {row[:8]}")
+    if others := [name for name in fields if name.endswith("_SECTION") and name != _POINTS]:
         warnings.warn(f"left out: {', '.join(others)}", stacklevel=2)
-    ids = [int(row[0]) for row in rows.values()]
-    header = ["id", *"xyz"[:width]]
-    return Record(instance, header, list(rows.values()), notes=notes, ids=ids)
+    table = Table(pd.DataFrame(list(rows.values()), list(rows), dtype=object), header, "line")
+    table.coordinates, table.metric = range(1, len(header)), fields.get("EDGE_WEIGHT_TYPE")
+    table.ids = [int(row[0]) for row in rows.values()]
+    if len(set(table.ids)) < len(rows):
+        table.ids = None
+    return table

@@ -1,47 +1,96 @@
-"""The knapsack benchmark formats: Pisinger's plain and multi-instance files, and `.kp`."""
+"""Knapsack files: Pisinger's plain and multi-instance files, `.kp`, and tables of items."""
 
 import re
+import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 from torch_geometric.data import Data
 
 from diconet_geo.arrays import as_matrix
-from diconet_geo.io import ReadOptions, Record, parse_number, read_text
+from diconet_geo.data.schema import Schema
+from diconet_geo.io import ReadOptions, Record, parse_number, read_rows
+from diconet_geo.io.columns import words
+from diconet_geo.io.formats import format_of
+from diconet_geo.io.source import Source
 
 Line = tuple[int, list[str]]
 
+_BLOCKS = re.compile(r"^n \d+\s*\nc \S+\s*$", re.M)
+_SIZES = re.compile(r"\s*+(?:#.*\s*)*+[\d.]+\s+[\d.]")
+#: Words of headers that say which column is which, but too loosely to choose it.
+_GAINS = {"return", "returns", "gain", "revenue", "income", "reward", "score", "npv", "worth"}
+_OUTLAYS = {"cost", "costs", "budget", "spend", "investment", "time", "hours", "days", "effort"}
 
-def read_benchmark(path: Path, options: ReadOptions) -> list[Record]:
+
+def read_items(task: Schema, path: Path, options: ReadOptions) -> list[Record]:
+    """Return the instances in a benchmark file, or the one in a table."""
+    source = Source.of(path, options)
+    is_table = options.columns or options.header is not None or options.format
+    if not is_table and format_of(source).name == "csv":
+        is_single = _SIZES.match(source.opening)
+        source.has_lines = not _BLOCKS.search(source.opening)
+        if (is_single or not source.has_lines) and (found := _read_benchmark(source, options)):
+            return [replace(record, notes=source.notes) for record in found]
+    record = read_rows(task, path, options)
+    if record.columns and options.columns is None:
+        _check_roles(task, *record.columns)
+    return [record]
+
+
+def _check_roles(task: Schema, value: str, weight: str) -> None:
+    """Columns that are not found by name are taken in order, which may maximise a cost."""
+    is_value, is_weight = (
+        {*words(name), "".join(words(name))} & set(spellings)
+        for name, spellings in zip((value, weight), task.column_names)
+    )
+    if is_weight:
+        return
+    if _GAINS & {*words(weight)} or (_OUTLAYS & {*words(value)} and not is_value):
+        raise ValueError(
+            f"{value!r} would be maximised and {weight!r} limited, which seems reversed; "
+            f'name the value and then the weight, as in --columns "{weight},{value}"'
+        )
+    if not (is_value or _GAINS & {*words(value)} or _OUTLAYS & {*words(weight)}):
+        message = f"{value!r} is taken for the value and {weight!r} for the weight"
+        warnings.warn(f"{message}; --columns names them in that order", stacklevel=2)
+
+
+def _read_benchmark(source: Source, options: ReadOptions) -> list[Record]:
     """Return the instances in a benchmark file, or none if the file is an ordinary table."""
-    suffix = path.suffix.lower()
-    if suffix in (".npy", ".xlsx", ".xlsm") or options.columns or options.header is not None:
-        return []
-    text = read_text(path)
     lines = [
         (number, line.split())
-        for number, line in enumerate(text.split("\n"), 1)
+        for number, line in enumerate(source.text.split("\n"), 1)
         if line.strip() and not line.lstrip().startswith("#")
     ]
-    if re.search(r"^n \d+\s*\nc \S+\s*$", text, re.M):
+    if _BLOCKS.search(source.opening):
         starts = [i for i, (_, fields) in enumerate(lines) if fields[0] == "n"]
         return [_block(lines[a:b], options) for a, b in zip(starts, [*starts[1:], len(lines)])]
 
     count = 2 if [len(fields) for _, fields in lines[:3]] in ([1, 1, 2], [1, 1]) else 1
     sizes, items = [field for _, fields in lines[:count] for field in fields], lines[count:]
-    if len(sizes) != 2 or not sizes[0].isdecimal() or parse_number(sizes[1], ".") is None:
+    if len(sizes) != 2 or None in (parse_number(size, ".") for size in sizes):
         return []
-    n = int(sizes[0])
-    if items and len(items) == n + 1 and len(items[-1][1]) == n and {*items[-1][1]} <= {"0", "1"}:
-        items = items[:-1]  # the published solution
-    if "capacity" in options.arguments and count == 1 and suffix not in ("", ".kp"):
-        if len(items) != n:
-            return []
-        raise ValueError(
-            f"line {lines[0][0]}: '{' '.join(sizes)}' may be the count and the capacity, or an "
-            "item; leave out --capacity for the former, or pass --no-header for the latter"
-        )
-    return [_instance(lines[0][0], n, (lines[count - 1][0], sizes[1]), items, options)]
+    if items and sizes[0] == str(len(items) - 1) == str(len(items[-1][1])):
+        items = items[:-1] if {*items[-1][1]} <= {"0", "1"} else items  # the published solution
+    shown = f"line {lines[0][0]}: '{' '.join(sizes)}'"
+    is_swapped = sizes[0] != str(len(items)) == sizes[1]
+    if "capacity" in options.arguments and count == 1 and source.suffix not in ("", ".kp"):
+        doubt = f"{shown} may be the count and the capacity, or an item"
+        remedy = "leave out --capacity for the former, or pass --no-header for the latter"
+        if sizes[0] == str(len(items)):
+            raise ValueError(f"{doubt}; {remedy}")
+        if is_swapped:
+            warnings.warn(f"{doubt}, as which it is read; {remedy}", stacklevel=2)
+        return []
+    if is_swapped:
+        sizes.reverse()
+        message = f"{shown} is read as the capacity and then the count, over rows of value, weight"
+        warnings.warn(message, stacklevel=2)
+    if not sizes[0].isdecimal():
+        return []
+    return [_instance(lines[0][0], int(sizes[0]), (lines[count - 1][0], sizes[1]), items, options)]
 
 
 def _block(lines: list[Line], options: ReadOptions) -> Record:
@@ -63,8 +112,8 @@ def _instance(
     options.limits.enforce("elements", n)
     if len(items) != n:
         raise ValueError(
-            f"line {line} states {n} items, but {len(items)} follow; if this is a plain table, "
-            "pass --no-header and --capacity"
+            f"line {line} states {n} items, but {len(items)} follow; is the file truncated? "
+            "If that line is itself an item, pass --no-header and --capacity"
         )
     rows = []
     for number, fields in [(capacity[0], [capacity[1], "0"]), *items]:

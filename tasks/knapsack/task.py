@@ -106,9 +106,9 @@ class Knapsack(Task):
         return {"greedy": partial(baselines.greedy, tries=tries), "HiGHS": baselines.optimum}
 
     def read(self, path: Path, options: "ReadOptions") -> "list[Record]":
-        from .formats import read_benchmark
+        from .formats import read_items
 
-        return read_benchmark(path, options) or super().read(path, options)
+        return read_items(self, path, options)
 
     def plot(self, solution: Solution, ax: "Axes") -> None:
         value, weight = solution.instance.x.numpy().T

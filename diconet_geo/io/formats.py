@@ -1,0 +1,94 @@
+"""Telling a file's format: by `--format`, by its signature, or else by its suffix."""
+
+import re
+from typing import NamedTuple
+
+from .source import Source
+
+
+class Format(NamedTuple):
+    """`signature` matches the start of a file, and `name` is what `--format` takes."""
+
+    title: str
+    name: str | None = None
+    suffixes: str = ""
+    signature: str | None = None
+
+
+_REMARKS = r"\s*+(?:(?:[#%]|//|/\*).*+\s*+)*+"
+_ANY_LINES = r"(?:.*+\n)*?[ \t]*+"
+_XML = r"\s*+(?:<[?!][^>]*+>\s*+)*+"
+
+#: In the order in which signatures are tried. A format with no name is not read.
+FORMATS = (
+    Format("a NumPy array", "npy", ".npy", "NUMPY"),
+    Format("a Parquet table", "parquet", ".parquet .pq", "PAR1\x15"),
+    Format("an Excel workbook", "xlsx", ".xlsx .xlsm", "PK\x03\x04(?s:.*)xl/"),
+    Format("a Matrix Market matrix", "mtx", ".mtx", r"\s*%%?MatrixMarket"),
+    Format("GraphML", "graphml", ".graphml", _XML + "<graphml"),
+    Format("a GEXF graph", "gexf", ".gexf", _XML + "<gexf"),
+    Format("a GML graph", "gml", ".gml", _REMARKS + r"(?:(?:Creator|Version).*\s*)*graph\s*\["),
+    Format("a Pajek graph", "pajek", ".paj .pajek", _REMARKS + r"(?i:\*(?:vertices|network))\s"),
+    Format("a LEDA graph", "leda", ".leda .gw .lgr", _REMARKS + r"LEDA\.GRAPH"),
+    Format("graph6 or sparse6", "graph6", ".g6 .s6 .graph6 .sparse6", ">>(?:graph|sparse)6<<"),
+    Format("an adjacency list", "adjlist", ".adjlist .multiline_adjlist", r"#.*\n+# GMT "),
+    Format(
+        "JSON", "json", ".json .geojson .jsonl .ndjson", r'\s*(\{\s*"|\[\s*([\[{"]|[-+.\de]+\s*,))'
+    ),
+    Format(
+        "a TSPLIB file", "tsplib", "", r"(?=\s*[A-Z_]+[\s:])" + _ANY_LINES + r"[A-Z_]+_SECTION\b"
+    ),
+    Format("binary DIMACS", "dimacs-binary", ".b"),
+    Format("a DIMACS graph", "dimacs", "", _ANY_LINES + r"(?i:p[ \t]+(?:edges?|col|clq))[ \t]+\d"),
+    Format("a METIS graph", "metis", ".metis"),
+    Format("a Toronto list of students", "stu", ".stu"),
+    Format("an edge list", "edgelist"),
+    Format("an adjacency matrix", "adjacency"),
+    Format("delimited text", "csv"),
+    Format("a DIMACS file of another problem", None, ".cnf", _ANY_LINES + r"p [a-z]+ \d+ \d+"),
+    Format(
+        "Graphviz DOT", None, ".dot .gv", _REMARKS + r"(strict )?(di)?graph\b[^{\n]*\s*\{(?![}'])"
+    ),
+    Format(
+        "XML or HTML", None, ".xml .html .htm .kml .gpx", r"(?i)\s*<(\?xml|!doctype|html|table)"
+    ),
+    Format("a LaTeX table", None, ".tex", r"\s*\\begin\{"),
+    Format("a UCINET DL graph", None, ".dl", r"(?i)\s*dl[\s,]+n\s*="),
+    Format("a GDF graph", None, ".gdf", r"\s*nodedef>"),
+    Format("a VNA graph", None, ".vna", r"(?i)\s*\*(node|tie) data"),
+    Format("an ARFF data set", None, ".arff", _REMARKS + "(?i:@relation)"),
+    Format("a PLY or OFF mesh", None, ".ply .off", r"ply\n+format |OFF\n+\d+ \d+ \d+"),
+    Format("a list of solved tours (x y ... output tour)", None, "", r"[-+.\de ]+ output \d"),
+    Format("Trivial Graph Format", None, ".tgf"),
+    Format("an LGL graph", None, ".lgl"),
+    Format("a SIF graph", None, ".sif"),
+    Format("an hMETIS hypergraph", None, ".hgr"),
+    Format("a Harwell-Boeing matrix", None, ".hb .rb .rsa .rua .psa"),
+    Format("a Toronto list of exam sizes, whose clashes are in the .stu file", None, ".crs"),
+    Format("YAML", None, ".yaml .yml"),
+    Format("a spreadsheet of another kind than .xlsx", None, ".xls .xlsb .ods .numbers"),
+    Format("a pickle, which could run code", None, ".pkl .pickle .gpickle .pt .pth"),
+    Format("an Arrow, ORC or HDF5 file", None, ".feather .arrow .orc .h5 .hdf5", "ARROW1|HDF\n"),
+    Format("a MATLAB, R, SPSS or Stata file", None, ".mat .rds .rdata .sav .dta"),
+    Format("a shapefile or a database", None, ".shp .gpkg .sqlite .db", "SQLite format"),
+    Format(
+        "an archive of another kind than .gz, .bz2, .xz or .zip", None, ".npz .tar .tgz .7z .zst"
+    ),
+)
+
+
+def format_of(source: Source) -> Format:
+    """Return the format to read `source` in; any text that is not known is delimited."""
+    named = {each.name: each for each in FORMATS if each.name}
+    if asked := source.options.format:
+        asked = {"tsv": "csv", "jsonl": "json", "geojson": "json"}.get(asked, asked)
+        if asked not in named:
+            raise ValueError(f"there is no format {asked!r}, only: {', '.join(sorted(named))}")
+        return named[asked]
+    found = [each for each in FORMATS if source.suffix in each.suffixes.split()]
+    is_binary = found and (found[0].name == "dimacs-binary" or source.suffix in (".tar", ".xlsb"))
+    if not is_binary:  # their text is another format's
+        found[:0] = [f for f in FORMATS if f.signature and re.match(f.signature, source.opening)]
+    if found and found[0].name is None:
+        raise ValueError(f"it is {found[0].title}; that format is not read (see --format)")
+    return found[0] if found else named["csv"]

@@ -1,0 +1,217 @@
+"""The graph formats that networkx reads. What it would pass over is mended first, or refused."""
+
+import io
+import re
+import shlex
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+from xml.etree import ElementTree
+
+import networkx as nx
+import numpy as np
+
+from ..data.graphs import as_graph
+from ..limits import LimitError
+from .graphs import numbered
+from .records import Record
+from .source import Source
+
+_GRAPHML = "{http://graphml.graphdrawing.org/xmlns}"
+#: The attributes that a task can get.
+_USED = {"vertex": {"weight", "x", "label", "id"}, "edge": {"weight", "edge_attr", "id"}}
+_WRITTEN_BY_NETWORKX = re.compile(r"#.*\n# GMT .*\n#.*\n")
+#: networkx cuts a line at its comment mark wherever it stands, so it is given one that no text has.
+_NO_MARK = "\0"
+_MALFORMED = (nx.NetworkXException, SyntaxError, LookupError, TypeError, ValueError)
+
+
+def parse_networkx(
+    read: Callable[[], nx.Graph], title: str, source: Source, attributes: bool
+) -> Record:
+    """Return the graph that `read` gives, with its vertices named by text."""
+    try:
+        graph = read()
+    except LimitError:
+        raise
+    except (*_MALFORMED, AttributeError, StopIteration, RecursionError) as error:
+        raise ValueError(f"it cannot be read as {title}: {error or 'it ends early'}") from None
+    notes = []
+    for kind, items in (("vertex", graph.nodes(data=True)), ("edge", graph.edges(data=True))):
+        names: set[str] = set()
+        for *_, values in items:
+            names |= values.keys()
+            if isinstance(values.get("weight"), str):
+                with suppress(ValueError):
+                    values["weight"] = float(values["weight"])
+        if attributes and (unused := names - _USED[kind]):
+            notes.append(f"{kind} attributes left out: {', '.join(sorted(map(str, unused)))}")
+    try:
+        data = as_graph(graph, attributes, source.options.limits)
+    except TypeError as error:
+        raise ValueError(str(error)) from None
+    data.nodes = list(map(str, data.nodes))
+    return Record(data, notes=notes)
+
+
+def _xml(source: Source) -> str:
+    return re.sub(r"^\s*<\?xml.*?\?>", "", source.text)
+
+
+def _graphml(source: Source) -> nx.Graph:
+    """Nested graphs are flattened, and a key's default is given to every element that lacks it."""
+    root = ElementTree.fromstring(_xml(source))
+    for element in root.iter():
+        element.tag = element.tag if "}" in element.tag else _GRAPHML + element.tag
+    if len(graphs := root.findall(f"{_GRAPHML}graph")) != 1:
+        raise ValueError(f"it holds {len(graphs)} graphs; save one in each file")
+    (graph,) = graphs
+    for node in list(graph.iter(f"{_GRAPHML}node")):
+        for inner in node.findall(f"{_GRAPHML}graph"):
+            graph.extend(each for each in inner if not each.tag.endswith(("}data", "}desc")))
+            node.remove(inner)
+            node.attrib.pop("yfiles.foldertype", None)
+    for edge in graph.iter(f"{_GRAPHML}edge"):
+        edge.attrib.pop("directed", None)  # networkx refuses a mix, and no task tells them apart
+    for key in root.findall(f"{_GRAPHML}key[{_GRAPHML}default]"):
+        for kind in {"node", "edge"} & (
+            {key.get("for")} if key.get("for", "all") != "all" else {"node", "edge"}
+        ):
+            for element in graph.findall(_GRAPHML + kind):
+                if all(data.get("key") != key.get("id") for data in element):
+                    data = ElementTree.SubElement(element, f"{_GRAPHML}data", key=key.attrib["id"])
+                    data.text = key.findtext(f"{_GRAPHML}default")
+    return nx.parse_graphml(ElementTree.tostring(root, "unicode"))
+
+
+def _gexf(source: Source) -> nx.Graph:
+    return nx.read_gexf(io.BytesIO(_xml(source).encode()))
+
+
+def _by_label(graph: nx.Graph, labels: dict[Any, str]) -> nx.Graph:
+    """Return the graph named by its labels; if they are missing or repeat, it keeps its ids."""
+    return nx.relabel_nodes(graph, labels) if len({*labels.values()}) == len(graph) else graph
+
+
+def _gml(source: Source) -> nx.Graph:
+    graph = nx.parse_gml(source.text.encode("ascii", "xmlcharrefreplace").decode(), label=None)
+    labels = {node: str(label) for node, label in graph.nodes(data="label") if label is not None}
+    return _by_label(graph, labels)
+
+
+def _pajek(source: Source) -> nx.Graph:
+    """networkx takes one section of edges, and a line with a label of its own for every vertex."""
+    lines = [line.strip() for line in source.text.split("\n")]
+    text = "\n".join(line for line in lines if line and not line.startswith("%"))
+    vertices: dict[str, list[str]] = {}
+    edges, sizes = list[list[str]](), []
+    for kind, rest, body in re.findall(r"(?m)^\*(\w+)(.*)((?:\n[^*].*)*)", text):
+        rows = [re.findall(r'"[^"]*"|\S+', line) for line in body.split("\n")[1:]]
+        match kind.lower():
+            case "vertices":
+                sizes.append(int(rest.split()[0]))
+                vertices = {row[0]: row[1:] for row in rows}
+            case "edges" | "arcs":
+                edges += [row[:3] for row in rows]
+            case "edgeslist" | "arcslist":
+                edges += [[row[0], other] for row in rows for other in row[1:]]
+            case "matrix":
+                for i, row in enumerate(rows, 1):
+                    edges += [[str(i), str(j), x] for j, x in enumerate(row, 1) if float(x)]
+            case other if other != "network":
+                raise ValueError(f"a section *{kind} is not read")
+    if len(sizes) != 1:
+        raise ValueError(f"it must have one section *Vertices, found {len(sizes)}")
+    source.options.limits.enforce("elements", sizes[0])
+    ids = numbered(sizes[0], 0 if "0" in vertices else 1)
+    listed = [shlex.join([each, each, *vertices.get(each, [])[1:]]) for each in ids]
+    graph = nx.parse_pajek([f"*vertices {len(ids)}", *listed, "*edges", *map(shlex.join, edges)])
+    if len(graph) != len(ids) or vertices.keys() - set(ids) or len(edges) != graph.size():
+        raise ValueError(f"its vertices and edges must use the numbers 1 to {len(ids)}")
+    for _, values in graph.nodes(data=True):
+        for drawn in ("x", "y", "shape"):
+            values.pop(drawn, None)
+    return _by_label(graph, {each: row[0].strip('"') for each, row in vertices.items() if row})
+
+
+def _leda(source: Source) -> nx.Graph:
+    lines = [line for line in source.text.split("\n") if line.strip() and not line.startswith("#")]
+    graph = nx.parse_leda(lines)
+    if len(graph) != int(lines[4]):
+        raise ValueError("its vertices must have different labels")
+    return graph
+
+
+def _graph6(source: Source) -> nx.Graph:
+    lines = re.sub(rb">>(graph|sparse)6<<", b"", source.utf8).split()
+    if len(lines) != 1:
+        raise ValueError(f"it holds {len(lines)} graphs; save one in each file")
+    code = np.frombuffer(lines[0].removeprefix(b":")[:8], np.uint8).astype(int) - 63
+    # The number of vertices takes one, three or six digits in base 64.
+    digits = code[:1] if code[0] < 63 else code[1:4] if code[1] < 63 else code[2:8]
+    source.options.limits.enforce("elements", int(np.polyval(digits, 64)))
+    return (nx.from_sparse6_bytes if lines[0][:1] == b":" else nx.from_graph6_bytes)(lines[0])
+
+
+def _adjacency_list(source: Source) -> nx.Graph:
+    """A vertex and its neighbours on each line, or networkx's multiline form."""
+    text, options = source.text, source.options
+    if header := _WRITTEN_BY_NETWORKX.match(text):
+        text = text[header.end() :]
+    elif options.comments:
+        if hashed := re.search(r"(?m)^#[^\s#].*", text):
+            message = f"{hashed[0][:60]!r} is left out as a comment; --no-comments keeps such rows"
+            warnings.warn(message, stacklevel=2)
+        text = re.sub(r"(?m)^[ \t]*(#|%[ %]).*|[ \t]#([ \t].*)?$", "", text)
+    lines = [line.strip() for line in text.split("\n") if line.strip()]
+    if attributes := re.search(r"(?m)(.)\{(?:'.*)?\}$", text):
+        return nx.parse_multiline_adjlist(iter(lines), _NO_MARK, attributes[1])
+    marks = options.delimiter or [mark for mark in "\t;,| " if mark in text] or " "
+    splits = [[re.findall(f"[^{re.escape(mark)}]+", line) for line in lines] for mark in marks]
+    splits = [[[x.strip() for x in row if x.strip()] for row in rows if row] for rows in splits]
+    if header:  # then every name starts one line, or the lines count no neighbours
+        if lone := [rows for rows in splits if rows and all(row[1:] == ["0"] for row in rows)]:
+            return nx.empty_graph([row[0] for row in lone[0]])
+        splits = [x for x in splits if sorted(row[0] for row in x) == sorted({*chain(*x)})]
+        if not splits:
+            raise ValueError("not every name starts one line; do the names hold the delimiter?")
+    elif len(splits) > 1:  # blanks may follow a delimiter, or stand within names
+        wide = [sum(len(row) > 1 for row in rows) for rows in splits]
+        splits = [rows for rows, count in zip(splits, wide) if 2 * count > max(wide)] or splits
+    rows = [[row[0] if header else row[0].removesuffix(":"), *row[1:]] for row in splits[0] if row]
+    return nx.parse_adjlist(["\n".join(row) for row in rows], _NO_MARK, "\n")
+
+
+def json_graph(document: Any) -> Callable[[], nx.Graph] | None:
+    """Return the reader for a JSON document that is one of networkx's forms of a graph."""
+    keys = document.keys() if isinstance(document, dict) else set()
+    if "nodes" in keys and (named := keys & {"edges", "links"}):
+        edges = document[min(named)]
+        whole = {"multigraph": False} | document | {"edges": edges, "links": edges}
+        return lambda: _node_link(whole)
+    if {"nodes", "adjacency"} <= keys:
+        return lambda: nx.adjacency_graph(document)
+    if "elements" in keys and isinstance(document["elements"], dict):
+        return lambda: nx.cytoscape_graph({"data": []} | document)
+    return None
+
+
+def _node_link(document: dict[str, Any]) -> nx.Graph:
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of the edges' key
+        graph = nx.node_link_graph(document)
+    if len(graph) != len(document["nodes"]):
+        raise ValueError("the nodes must have different ids, which the edges name")
+    return graph
+
+
+READERS: dict[str | None, Callable[[Source], nx.Graph]] = {
+    "adjlist": _adjacency_list,
+    "gexf": _gexf,
+    "gml": _gml,
+    "graph6": _graph6,
+    "graphml": _graphml,
+    "leda": _leda,
+    "pajek": _pajek,
+}
