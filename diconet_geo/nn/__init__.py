@@ -22,13 +22,14 @@ from .split.binary import Binary
 from .split.budget import Budget, Fill
 from .split.coarse_to_fine import CoarseToFine
 from .split.halves import Halves
-from .split.independent import IndependentSet
+from .split.independent import Growing, IndependentSet
 from .split.no_split import NoSplit
 from .split.one_shot import OneShot
 from .split.overshoot import Overshoot
 from .split.parts import Parts
 from .split.random_split import RandomSplit
 from .split.rule import LEAF, Cut, GrowingRule, SplitRule
+from .split.selection import IndependentSelection, Selection
 from .split.set2set import Set2Set
 
 __all__ = [
@@ -49,9 +50,11 @@ __all__ = [
     "Edges",
     "Fill",
     "Fuse",
+    "Growing",
     "GrowingRule",
     "Halves",
     "Hierarchy",
+    "IndependentSelection",
     "IndependentSet",
     "Label",
     "LabelLeaves",
@@ -69,6 +72,7 @@ __all__ = [
     "Scorer",
     "Segments",
     "Select",
+    "Selection",
     "Set2Set",
     "SplitNetwork",
     "SplitRule",

@@ -1,9 +1,12 @@
 """The split rule that takes an independent set out of a graph."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
 from ...data.cells import Cells
+from ...data.edges import Edges
 from ...data.segments import positions_of
 from ..features import squash
 from ..layers import MASKED
@@ -18,6 +21,39 @@ _CANDIDATES_PER_PICK = 32
 _SMOOTHING = 0.25
 
 
+@dataclass(frozen=True)
+class Growing:
+    """Independent sets after `step` scorings, by the `K` candidates that may still join them.
+
+    Attributes:
+        fixed: `[K, F]`, the features from before the first pick.
+        degree: `[K]`, the degree before the first pick.
+    """
+
+    candidates: Cells
+    fixed: Tensor
+    degree: Tensor
+    step: int = 0
+
+    @classmethod
+    def of(cls, cells: Cells, fixed: Tensor) -> "Growing":
+        """Return the empty sets, for which every vertex is a candidate."""
+        if cells.edges is None:
+            raise TypeError("an independent set needs a graph, found a set of elements")
+        return cls(cells, fixed, cells.edges.degree)
+
+    @property
+    def edges(self) -> Edges:
+        """The edges between candidates, which are each other's rivals."""
+        assert self.candidates.edges is not None
+        return self.candidates.edges
+
+    def among(self, rows: Tensor, step: int) -> "Growing":
+        """Return the same sets with only the candidates at the ascending positions `rows`."""
+        fixed, degree = self.fixed.index_select(0, rows), self.degree.index_select(0, rows)
+        return Growing(self.candidates.subset(rows), fixed, degree, step)
+
+
 class IndependentSet(SplitRule):
     """Grows one maximal independent set as a leaf, and recurses on the rest.
 
@@ -26,38 +62,55 @@ class IndependentSet(SplitRule):
     """
 
     def inputs(self, cells: Cells, run: Run) -> Tensor:
-        assert cells.edges is not None
-        return torch.cat([run.task.features(cells), _standing(cells, cells.edges.degree, 0)], 1)
+        return self.step_features(Growing.of(cells, self.fixed_features(cells, run)))
 
     def cut(self, cells: Cells, run: Run) -> Cut:
-        assert cells.edges is not None
-        x, degree = run.task.features(cells), cells.edges.degree
-        rows = torch.arange(len(x), device=x.device)
-        rest = torch.ones_like(rows, dtype=torch.bool)
-        candidates, step = cells, 0
-        while (edges := candidates.edges) is not None and len(edges.target):
-            standing = _standing(candidates, degree.index_select(0, rows), step)
-            scores = run.score(torch.cat([x.index_select(0, rows), standing], 1), candidates)
-            # A candidate with no rival joins in any case, so no pick is spent on it.
-            picks = _picks(scores.masked_fill(edges.degree == 0, MASKED), candidates, run)
-            done = edges.degree == 0
-            done[picks] = True
-            rest[rows] = ~done
-            done[edges.neighbors(picks)] = True
-            remaining = positions_of(~done)
-            candidates, rows = candidates.subset(remaining), rows.index_select(0, remaining)
-            step += 1
-        rest[rows] = False
+        taken = self.grown(Growing.of(cells, self.fixed_features(cells, run)), run)
         leaf = torch.full_like(cells.budget, LEAF)
         if run.collects:
-            return Cut(rest, [leaf, leaf], [1, 0])
-        return Cut(rest, [leaf, cells.budget], [0, 1])
+            return Cut(~taken, [leaf, leaf], [1, 0])
+        return Cut(~taken, [leaf, cells.budget], [0, 1])
+
+    def fixed_features(self, cells: Cells, run: Run) -> Tensor:
+        """Return `[M, F]`: what is computed once for each set."""
+        return run.task.features(cells)
+
+    def step_features(self, growing: Growing) -> Tensor:
+        """Return the network's input for the candidates."""
+        return torch.cat([growing.fixed, _standing(growing)], 1)
+
+    def scores(self, growing: Growing, run: Run) -> Tensor:
+        """Return a score for each candidate."""
+        return run.score(self.step_features(growing), growing.candidates)
+
+    def pick_counts(self, growing: Growing, run: Run) -> Tensor | None:
+        """Return `[C]`: how many candidates to pick from one scoring; `None` for one each."""
+        segments = growing.candidates.segments
+        if segments.total**2 < 2 * _SIZE_OF_ONE_PICK**2:
+            return None
+        sizes = segments.sizes
+        return torch.minimum(sizes * sizes // _SIZE_OF_ONE_PICK**2, sizes // _CANDIDATES_PER_PICK)
+
+    def grown(self, growing: Growing, run: Run) -> Tensor:
+        """Return a mask of the candidates: in each cell, a maximal independent set of them."""
+        taken = torch.ones_like(growing.degree, dtype=torch.bool)
+        rows = torch.arange(len(taken), device=taken.device)
+        while len((edges := growing.edges).target):
+            # A candidate with no rival joins in any case, so no pick is spent on it.
+            is_alone = edges.degree == 0
+            scores = self.scores(growing, run).masked_fill(is_alone, MASKED)
+            picks = _picks(scores, growing, self.pick_counts(growing, run), run)
+            excluded = edges.neighbors(picks)
+            taken.index_fill_(0, rows.index_select(0, excluded), False)
+            done = is_alone.index_fill(0, picks, True).index_fill_(0, excluded, True)
+            remaining = positions_of(~done)
+            growing, rows = growing.among(remaining, growing.step + 1), rows[remaining]
+        return taken
 
 
-def _standing(candidates: Cells, degree: Tensor, step: int) -> Tensor:
+def _standing(growing: Growing) -> Tensor:
     """Return `[M, 10]`: each candidate's degree into the candidates and into the excluded."""
-    assert candidates.edges is not None
-    segments, rivals = candidates.segments, candidates.edges.degree
+    segments, rivals, degree = growing.candidates.segments, growing.edges.degree, growing.degree
     counts = torch.stack([rivals, degree - rivals], 1).float()
     mean = segments.spread(segments.mean(counts))
     deviation = segments.spread(segments.mean((counts - mean).abs()))
@@ -73,24 +126,21 @@ def _standing(candidates: Cells, degree: Tensor, step: int) -> Tensor:
             counts[:, :1] / size,
             counts[:, 1:] / (degree.unsqueeze(1) + 1),
             size.rsqrt(),
-            torch.full_like(size, float(step == 0)),
+            torch.full_like(size, float(growing.step == 0)),
         ],
         1,
     )
 
 
-def _picks(scores: Tensor, candidates: Cells, run: Run) -> Tensor:
-    """Return independent positions: one per small cell, up to one in 32 of a large one."""
-    assert candidates.edges is not None
-    segments, sizes = candidates.segments, candidates.segments.sizes
-    if segments.total**2 < 2 * _SIZE_OF_ONE_PICK**2:
-        return run.split_chooser.pick(scores, segments, candidates.instance)
-    count = torch.minimum(sizes * sizes // _SIZE_OF_ONE_PICK**2, sizes // _CANDIDATES_PER_PICK)
-    count = count.clamp(min=1)
-    picks = run.split_chooser.top(scores, segments, candidates.instance, count)
+def _picks(scores: Tensor, growing: Growing, counts: Tensor | None, run: Run) -> Tensor:
+    """Return independent positions: each cell's best `counts`, less those beside a better one."""
+    segments, instance = growing.candidates.segments, growing.candidates.instance
+    if counts is None:
+        return run.split_chooser.pick(scores, segments, instance)
+    picks = run.split_chooser.top(scores, segments, instance, counts.clamp(min=1))
     if len(picks) == segments.count:
         return picks
-    source, target = candidates.edges.among(picks).index
+    source, target = growing.edges.among(picks).index
     scores = scores.detach()[picks]
     lower, higher = scores[source] < scores[target], scores[source] > scores[target]
     beaten = lower | (~higher & (source > target))

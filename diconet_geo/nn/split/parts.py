@@ -16,21 +16,33 @@ class Parts(Binary):
         return (budget > 1) & (sizes > 1)
 
     def cut(self, cells: Cells, run: Run) -> Cut:
+        right = cells.budget // 2
+        left = cells.budget - right
+        return Cut(
+            self._sides(self._final_scores(cells, run), cells, run), [left, right], [0, left]
+        )
+
+    def revised(self, cells: Cells, run: Run, lean: Tensor) -> Tensor:
+        """Return sides `[M]`, from rounds that begin at `lean` `[M]`: -1, 1, or 0 for neither."""
+        x, noise = self._features(cells, run), cells.noise()
+        start = 2 * torch.where(lean == 0, noise, lean * noise.abs())
+        scores = self._rounds_from(start, x, cells, run) if self.rounds else run.score(x, cells)
+        return self._sides(scores, cells, run)
+
+    def _sides(self, scores: Tensor, cells: Cells, run: Run) -> Tensor:
         segments, parts = cells.segments, cells.budget
-        right = parts // 2
-        left = parts - right
-        scores = self._final_scores(cells, run)
-        if run.task.balanced:
-            size = left * (segments.sizes // parts) + torch.minimum(segments.sizes % parts, left)
-            side = ~run.split_chooser.prefix(-scores, segments, cells.instance, size)[0]
-        else:
-            side = run.split_chooser.sides(scores, segments, cells.instance)
-        return Cut(side, [left, right], [0, left])
+        if not run.task.balanced:
+            return run.split_chooser.sides(scores, segments, cells.instance)
+        left = parts - parts // 2
+        size = left * (segments.sizes // parts) + torch.minimum(segments.sizes % parts, left)
+        return ~run.split_chooser.prefix(-scores, segments, cells.instance, size)[0]
 
     def _rounds(self, x: Tensor, cells: Cells, run: Run) -> Tensor:
         # Each round adds to seeded noise. Scored afresh, the noise would fade within a few rounds,
         # and with it the gradient that tells two sides of a plain graph apart.
-        scores = 2 * cells.noise()
+        return self._rounds_from(2 * cells.noise(), x, cells, run)
+
+    def _rounds_from(self, scores: Tensor, x: Tensor, cells: Cells, run: Run) -> Tensor:
         for _ in range(self.rounds):
             feedback = run.task.feedback(cells, (scores / 2).tanh())
             scores = scores + self._score(torch.cat([x, feedback], 1), cells, run) / 2
