@@ -15,6 +15,7 @@ from .data.elements import Costs, Elements
 from .data.scaling import mean_scaled
 from .recipe import Recipe
 from .settings import Settings
+from .solver import resplits
 from .sums.declared import Summed, declares
 from .sums.source import CostSum
 
@@ -33,6 +34,8 @@ class Declared(Summed, Protocol):
     def parts(self) -> int | str | None: ...
 
     @property
+    def conflicts(self) -> bool: ...
+    @property
     def balanced(self) -> bool: ...
     @property
     def cost_sum(self) -> CostSum: ...
@@ -43,12 +46,12 @@ class Declared(Summed, Protocol):
 def recipes(task: Declared) -> dict[str, Recipe]:
     """Return the recipes for a partition, or for the kind of target that `task` gives."""
     if not task.has("target"):
-        if task.parts is None or not task.sense:
+        if not task.sense:
             raise TypeError(
-                f"{task.name} must define target(instance), "
-                "or both parts and cost(instance, labels)"
+                f"{task.name} must define target(instance), or both parts and "
+                "cost(instance, labels), or for a selection cost(instance, indices)"
             )
-        return _partition_recipes(task)
+        return {"default": _selection(task)} if task.parts is None else _partition_recipes(task)
 
     instances = [task.example(size) for size in _TARGET_SIZES]
     targets = [task.checked_target(instance) for instance in instances]
@@ -67,8 +70,21 @@ def recipes(task: Declared) -> dict[str, Recipe]:
     return {"default": Recipe(nn.Binary, merge, settings), "flat": flat}
 
 
+def _selection(task: Declared) -> Recipe:
+    if not task.conflicts:
+        settings = Settings(rounds=4, steps=600)
+        return Recipe(nn.Selection, nn.Collect, settings, resplit=resplits.Subsets)
+    if not task.graph:
+        raise TypeError(f"{task.name} sets conflicts, so its samples must be graphs")
+    return Recipe(
+        nn.IndependentSelection, nn.Collect, Settings(steps=600), resplit=resplits.Regions
+    )
+
+
 def _partition_recipes(task: Declared) -> dict[str, Recipe]:
-    bisection = Recipe(nn.Parts, nn.Label, Settings(rounds=8, steps=600))
+    bisection = Recipe(
+        nn.Parts, nn.Label, Settings(rounds=8, steps=600), resplit=resplits.PartUnions
+    )
     if declares(task) and not task.graph:
         raise TypeError(f"{task.name} declares edge_costs or node_costs, so it must sample graphs")
     own = [] if declares(task) else [hook for hook in _BISECTION_HOOKS if task.has(hook)]
@@ -132,7 +148,8 @@ def _inputs(task: Declared, instance: Data) -> Elements:
             attr = np.hstack([attr, own]) if weighted else own
         scale = np.abs(attr).sum(0) / max(len(attr), 1)
         attr = attr / np.where(scale > 0, scale, 1)
-    return Elements(values, None, instance.edge_index.numpy(), attr, parts)
+    mass = instance.node_weight.numpy() if task.parts is None and task.attributes else None
+    return Elements(values, None, instance.edge_index.numpy(), attr, parts, mass=mass)
 
 
 def features(cells: nn.Cells, sizes_matter: bool) -> Tensor:
@@ -166,6 +183,9 @@ def check(task: Declared, instance: Data, answer: np.ndarray, kind: str) -> str 
         return None if len(answer) == n and (answer >= 0).all() else f"there must be {n} labels"
     if task.parts is None:
         distinct = len(np.unique(answer)) == len(answer) and ((answer >= 0) & (answer < n)).all()
+        if distinct and task.conflicts is True and task.graph:
+            clashes = np.isin(instance.edge_index.numpy(), answer, kind="table").all(0).sum() // 2
+            return f"{clashes} edges join two chosen vertices" if clashes else None
         return None if distinct else f"the indices must be distinct rows from 0 to {n - 1}"
     parts = task.part_count(instance)
     if len(answer) != n or ((answer < 0) | (answer >= parts)).any():

@@ -38,7 +38,7 @@ PROBE_SIZE = 20
 
 
 class Task:
-    """A problem, declared by `sample` and either `target`, or `parts` and `cost`.
+    """A problem, declared by `sample` and either `target` or `cost`, and for a partition `parts`.
 
     Hooks get an instance as a CPU `Data` in the user's units: `x` `[n, d]` for a set, and
     `edge_index` (both directions), `edge_weight` and `edge_attr` for a graph. They get an answer as
@@ -51,6 +51,8 @@ class Task:
     balanced = False
     #: The default of `imbalance=`: no part may weigh more than 1 + this times an even share.
     imbalance: float | None = None
+    #: Whether a selection from a graph, learnt from its `cost`, may not hold two neighbours.
+    conflicts = False
     #: Whether a larger `cost` is better.
     maximize = False
     #: What error messages call the input.

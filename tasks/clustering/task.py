@@ -15,6 +15,7 @@ from diconet_geo.arrays import first_rows, shifted
 from diconet_geo.limits import whole_number
 
 from . import baselines, generators
+from .resplit import ClusterUnions
 
 POWER_STEPS = 4
 
@@ -34,9 +35,12 @@ class Clustering(Task):
             layers=1, merge_width=32, rounds=3, min_size=40, max_size=240, batch_size=12, steps=600
         )
         return {
-            "default": Recipe(nn.Overshoot, nn.Fuse, settings),
+            "default": Recipe(nn.Overshoot, nn.Fuse, settings, resplit=ClusterUnions),
             "flat": Recipe(
-                _OneShot, nn.LabelLeaves, settings.updated(width=32, layers=3, rounds=0)
+                _OneShot,
+                nn.LabelLeaves,
+                settings.updated(width=32, layers=3, rounds=0),
+                resplit=ClusterUnions,
             ),
         }
 

@@ -17,6 +17,7 @@ from diconet_geo import Elements, Recipe, Settings, Solution, Task, nn
 from . import baselines
 from .features import item_features
 from .loads import exact_sum, fits, integer_loads
+from .resplit import NearBreak
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,8 +43,8 @@ class Knapsack(Task):
     def recipes(self) -> dict[str, Recipe]:
         settings = Settings(width=32, max_size=100, batch_size=32, steps=4000, temperature=5.0)
         return {
-            "default": Recipe(nn.Budget, nn.Collect, settings),
-            "flat": Recipe(nn.Fill, nn.Collect, settings),
+            "default": Recipe(nn.Budget, nn.Collect, settings, resplit=NearBreak),
+            "flat": Recipe(nn.Fill, nn.Collect, settings, resplit=NearBreak),
         }
 
     def sample_test(self, size: int, rng: np.random.Generator) -> Data:

@@ -1,0 +1,60 @@
+"""Cutting parts out of an instance, as instances of their own."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ...data.elements import Elements
+
+
+class Cutter:
+    """The elements `seen` of one instance. Positions count these; rows count the input's."""
+
+    def __init__(self, seen: Elements) -> None:
+        self.seen = seen
+
+    @cached_property
+    def adjacency(self) -> csr_array:
+        """The graph as a sparse matrix of ones, with the edges in their own order."""
+        assert self.seen.edge_index is not None
+        (source, target), size = self.seen.edge_index, len(self.seen)
+        bounds = np.searchsorted(source, np.arange(size + 1))
+        return csr_array((np.ones(len(target), np.float32), target, bounds), (size, size))
+
+    def mask(self, rows: np.ndarray) -> np.ndarray:
+        """Return which elements are among the input's `rows`."""
+        return np.isin(self.seen.input_rows, rows)
+
+    def part(self, positions: np.ndarray, budget: int = 0) -> Elements:
+        """Return the elements at the ascending `positions`, and the edges between them.
+
+        A selection from the part lists such positions.
+        """
+        seen, edge_index, edge_attr = self.seen, None, None
+        if seen.edge_index is not None:
+            edge_index, edges = self.edges_among(positions)
+            edge_attr = None if seen.edge_attr is None else seen.edge_attr[edges]
+        load, mass = (None if each is None else each[positions] for each in (seen.load, seen.mass))
+        values = seen.values[positions]
+        return Elements(values, positions, edge_index, edge_attr, budget, load, mass)
+
+    def edges_among(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the edges `[2, E]` between `positions`, renumbered, and their old numbers."""
+        own = np.arange(len(positions))
+        place = np.full(len(self.seen), -1)
+        place[positions] = own
+        degree, edges = self._leaving(positions)
+        target = place[self.adjacency.indices[edges]]
+        inside = np.flatnonzero(target >= 0)
+        return np.stack([own.repeat(degree)[inside], target[inside]]), edges[inside]
+
+    def neighbors(self, positions: np.ndarray) -> np.ndarray:
+        """Return the neighbours of `positions`, with repeats."""
+        return self.adjacency.indices[self._leaving(positions)[1]]
+
+    def _leaving(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the degree of each of `positions`, and the numbers of their edges."""
+        first, end = self.adjacency.indptr[positions], self.adjacency.indptr[positions + 1]
+        degree = end - first
+        return degree, np.arange(degree.sum()) + (end - degree.cumsum()).repeat(degree)

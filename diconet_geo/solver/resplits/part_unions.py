@@ -1,0 +1,85 @@
+"""Passes over a user's partition: unions of its parts are divided again."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from ...data.cells import Cells
+from ...data.elements import Elements
+from ...nn import Parts
+from ..passes import Standing
+from ..resplit import Resplit
+from .cutter import Cutter
+from .unions import joined, rows_by_label
+
+#: The fewest divisions in a pass over one instance. Each costs a call of the task's `cost`.
+_TRIES = 8
+#: The parts in a union, pass by pass.
+_UNION_SIZES = (2, 2, 2, 3)
+#: The least and the greatest share of a pair's elements that forget their side.
+_FORGOTTEN = (0.05, 1.0)
+
+
+class PartUnions(Resplit):
+    """Divides disjoint unions of parts again; on a graph, of parts that touch.
+
+    With the `Parts` rule, the rounds over a pair go on from its present sides. A balanced
+    partition stays so, as a union is divided evenly.
+    """
+
+    @cached_property
+    def cutters(self) -> list[Cutter]:
+        return [Cutter(job.seen) for job in self.jobs]
+
+    def propose(self, answers: Sequence[np.ndarray], number: int) -> list[np.ndarray]:
+        size = _UNION_SIZES[number % len(_UNION_SIZES)]
+        tries = [(job, *t) for job, own in enumerate(answers) for t in self._tries(job, own, size)]
+        owners, parts = [job for job, _, _ in tries], [part for _, _, part in tries]
+        if size == 2 and parts and isinstance(self.engine.rule, Parts):
+            sides = [answers[job][part.input_rows] == union[1] for job, union, part in tries]
+            found = self._revised(self.engine.rule, parts, owners, sides)
+        else:
+            found = self.solve(parts, owners)
+        standings = [Standing(self.engine, *each) for each in zip(self.jobs, answers)]
+        for (job, union, part), labels in zip(tries, found):
+            trial = standings[job].answer.copy()
+            trial[part.input_rows] = union[labels]
+            standings[job].offer(trial)
+        return [standing.answer for standing in standings]
+
+    def _tries(self, job: int, labels: np.ndarray, size: int) -> list[tuple[np.ndarray, Elements]]:
+        """Return the ascending labels of each try's union, and its elements."""
+        cutter = self.cutters[job]
+        members, found = rows_by_label(labels, cutter.seen.budget), []
+        for union in self._unions(job, labels, size):
+            positions = np.sort(np.concatenate([members[label] for label in union]))
+            if len(union) > 1 and len(positions) > 1:
+                found.append((np.sort(union), cutter.part(positions, len(union))))
+        return found * -(-_TRIES // max(len(found), 1))
+
+    def _unions(self, job: int, labels: np.ndarray, size: int) -> list[list[int]]:
+        """Return all labels, in groups of up to `size`."""
+        seen, rng = self.jobs[job].seen, self.rngs[job]
+        order = rng.permutation(seen.budget)
+        # Joined are first the ends of random cut edges, and then whichever parts are left.
+        links = np.stack([order[:-1], order[1:]], 1)
+        if seen.edge_index is not None:
+            ends = labels[seen.edge_index].T
+            cut = ends[ends[:, 0] < ends[:, 1]]
+            links = np.vstack([rng.permutation(cut)[: size * seen.budget], links])
+        return joined(seen.budget, links, size)
+
+    def _revised(
+        self, rule: Parts, pairs: list[Elements], owners: list[int], sides: list[np.ndarray]
+    ) -> list[np.ndarray]:
+        """Return the labels, 0 or 1, that the rule's rounds make of the pairs' present `sides`."""
+        leans = []
+        for job, side in zip(owners, sides):
+            rng = self.rngs[job]
+            is_kept = rng.random(len(side)) > np.exp(rng.uniform(*np.log(_FORGOTTEN)))
+            leans.append(np.where(side, 1, -1) * is_kept)
+        run = self.begin(pairs, owners)
+        revised = rule.revised(Cells.roots(run.batch), run, run.batch.joined(leans))
+        self.count(run, owners)
+        return np.split(revised.long().numpy(force=True), np.cumsum(list(map(len, pairs)))[:-1])
