@@ -63,10 +63,17 @@ class Call:
                 f"start must hold an answer or None for each of the {len(instances)} instances, "
                 f"found {len(starts)}"
             )
-        return instances, [
-            None if start is None else checked_start(engine, resplit, instance, start)
-            for instance, start in zip(instances, starts)
-        ]
+        answers: list[np.ndarray | None] = []
+        for number, (instance, start) in enumerate(zip(instances, starts)):
+            try:
+                answers.append(
+                    None if start is None else checked_start(engine, resplit, instance, start)
+                )
+            except (ValueError, TypeError) as error:
+                if len(instances) > 1 and error.args:
+                    error.args = (f"instance {number}: {error.args[0]}", *error.args[1:])
+                raise
+        return instances, answers
 
     def solve(self, inputs: Any, single: bool = False) -> list[Solution]:
         instances, starts = self.checked(inputs, single)

@@ -25,7 +25,7 @@ class Resplit(ABC):
     checks and costs every proposal with the task's own hooks, and keeps it if it is no worse.
 
     Attributes:
-        rngs: one per job, so that a job's passes do not depend on the rest of the batch.
+        rngs: one per job. Only `sampled` choices depend on the rest of the batch.
         split_scores, pointer_scores: the scores computed so far for each job.
     """
 

@@ -53,11 +53,14 @@ def _listed(instance: Data, start: Any, kind: str) -> Any:
 
 
 def _whole_numbers(start: Any, kind: str) -> np.ndarray:
-    values = np.asarray(start)
+    try:
+        values = np.asarray(start)
+    except ValueError:  # rows of unequal length
+        values = np.asarray(start, object)
     if values.dtype == bool and kind == "indices":
         raise TypeError("start must list indices, found a mask; np.flatnonzero turns it into them")
     is_whole = values.dtype.kind in "biu" or (
-        values.dtype.kind == "f" and np.isfinite(values).all() and (values % 1 == 0).all()
+        values.dtype.kind == "f" and (np.abs(values) < 2.0**63).all() and (values % 1 == 0).all()
     )
     if values.ndim != 1 or not is_whole:
         raise TypeError(
