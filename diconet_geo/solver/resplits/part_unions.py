@@ -1,11 +1,13 @@
 """Passes over a user's partition: unions of its parts are divided again."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from ...data.cells import Cells
+from ...data.constraints import FREE, Constraints
 from ...data.elements import Elements
 from ...nn import Parts
 from ..passes import Standing
@@ -36,7 +38,9 @@ class PartUnions(Resplit):
         size = _UNION_SIZES[number % len(_UNION_SIZES)]
         tries = [(job, *t) for job, own in enumerate(answers) for t in self._tries(job, own, size)]
         owners, parts = [job for job, _, _ in tries], [part for _, _, part in tries]
-        if size == 2 and parts and isinstance(self.engine.rule, Parts):
+        # Only the engine's own path projects onto pins and weight bounds.
+        is_plain = not any(part.constraints and part.constraints.is_asked_for for part in parts)
+        if size == 2 and parts and is_plain and isinstance(self.engine.rule, Parts):
             sides = [answers[job][part.input_rows] == union[1] for job, union, part in tries]
             found = self._revised(self.engine.rule, parts, owners, sides)
         else:
@@ -55,7 +59,7 @@ class PartUnions(Resplit):
         for union in self._unions(job, labels, size):
             positions = np.sort(np.concatenate([members[label] for label in union]))
             if len(union) > 1 and len(positions) > 1:
-                found.append((np.sort(union), cutter.part(positions, len(union))))
+                found.append((np.sort(union), _part(cutter, positions, np.sort(union))))
         return found * -(-_TRIES // max(len(found), 1))
 
     def _unions(self, job: int, labels: np.ndarray, size: int) -> list[list[int]]:
@@ -83,3 +87,15 @@ class PartUnions(Resplit):
         revised = rule.revised(Cells.roots(run.batch), run, run.batch.joined(leans))
         self.count(run, owners)
         return np.split(revised.long().numpy(force=True), np.cumsum(list(map(len, pairs)))[:-1])
+
+
+def _part(cutter: Cutter, positions: np.ndarray, union: np.ndarray) -> Elements:
+    """Return the elements of a union, with any pins and weight bounds that they have."""
+    part, whole = cutter.part(positions, len(union)), cutter.seen.constraints
+    if whole is None:
+        return part
+    pinned = None
+    if whole.pinned is not None and (pins := whole.pinned[positions]).max() != FREE:
+        pinned = np.where(pins == FREE, FREE, np.searchsorted(union, pins))
+    own = Constraints(len(union), whole.weight[positions], whole.low, whole.high, pinned)
+    return replace(part, constraints=own)
