@@ -54,16 +54,20 @@ class PartitionTree:
         """
         bounds = np.append(np.flatnonzero(self.cut != UNCUT), len(self.cut))
         cut = np.append(self.cut, 0)[bounds]
-        nodes, edges, total, above = [], [np.zeros((2, 0), np.int64)], 0, bounds[:0]
+        nodes, edges, total = [], [np.zeros((2, 0), np.int64)], 0
+        above, cells = bounds[:1], np.zeros(1, np.int64)
         for level in range(self.depth + 1):
             edge, ends = bounds[cut <= level], cut[cut <= level]
             born = np.maximum(ends[:-1], ends[1:]) == level
             start = edge[:-1][born]
             nodes.append(np.stack([np.full_like(start, level), start, np.diff(edge)[born]]))
+            # A cell may wait for several levels before it divides.
+            cells = cells[np.searchsorted(above, edge[:-1], side="right") - 1]
+            numbers = total + np.arange(len(start), dtype=np.int64)
             if level:
-                parent = total - len(above) + np.searchsorted(above, start, side="right") - 1
-                edges.append(np.stack([parent, total + np.arange(len(start), dtype=np.int64)]))
-            total, above = total + len(start), start
+                edges.append(np.stack([cells[born], numbers]))
+            cells[born] = numbers
+            total, above = total + len(start), edge[:-1]
         levels, starts, counts = torch.from_numpy(np.hstack(nodes))
         return Data(
             edge_index=torch.from_numpy(np.hstack(edges)),
