@@ -25,6 +25,8 @@ class Elements:
         mass: `[m]` float64, how much each element counts when a subtree is pooled; 1 if `None`.
         constraints: those of a partition into `budget` parts.
         costs: gives the terms to minimise, for multilevel labelling.
+        element_of: `[n]`, the element that stands for each row, if an answer lists repeats too.
+        is_path: for tours: whether the answer is an open path from the first element to the last.
     """
 
     values: np.ndarray
@@ -36,6 +38,8 @@ class Elements:
     mass: np.ndarray | None = None
     constraints: Constraints | None = None
     costs: Callable[[], Costs] | None = None
+    element_of: np.ndarray | None = None
+    is_path: bool = False
 
     def __len__(self) -> int:
         return len(self.values)
@@ -44,3 +48,18 @@ class Elements:
     def input_rows(self) -> np.ndarray:
         """`[m]` int64: `rows`, spelt out."""
         return np.arange(len(self), dtype=np.int64) if self.rows is None else self.rows
+
+    def rows_of(self, listed: np.ndarray) -> np.ndarray:
+        """Return the input's rows for the `listed` elements; with `element_of`, all are listed."""
+        if self.element_of is None:
+            return listed if self.rows is None else self.rows[listed]
+        place = np.empty_like(listed)
+        place[listed] = np.arange(len(listed))
+        return place[self.element_of].argsort(kind="stable")
+
+    def elements_of(self, answer: np.ndarray) -> np.ndarray:
+        """Return the elements in the order in which `answer`, a list of all rows, names them."""
+        element = np.full(len(answer), -1)
+        element[self.input_rows] = np.arange(len(self))
+        listed = element[answer]
+        return listed[listed >= 0]

@@ -105,8 +105,7 @@ class Engine(nn.Module):
         for instance, start, end in zip(instances, ptr, ptr[1:]):
             answer = values[start:end]
             if self.merge.answer == "indices":
-                answer = answer - first
-                answer = answer if instance.rows is None else instance.rows[answer]
+                answer = instance.rows_of(answer - first)
                 answer = answer if self.merge.ordered else np.sort(answer)
             unpacked.append(answer.astype(np.int64, copy=False))
             first += len(instance)
