@@ -60,7 +60,7 @@ class Trainer:
         settings = engine.settings
         for module, kind, factor in (
             (engine.split, RMSprop if settings.rmsprop else Adam, settings.split_lr_factor),
-            (engine.merge, Adam, 1.0),
+            (engine.merge, objective.merge_optimizer, 1.0),
         ):
             if parameters := list(module.parameters() if module is not None else []):
                 self.optimizers.append((kind(parameters), factor))

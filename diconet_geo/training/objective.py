@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.optim import Adam
 from torch_geometric.data import Data
 
 from ..data.elements import Elements
@@ -32,6 +33,8 @@ class Objective(ABC):
 
     #: Whether it learns from input-output pairs, so that every instance needs a target.
     taught = False
+    #: What updates the merge's weights in `fit`.
+    merge_optimizer: type[Adam] = Adam
 
     def __init__(self, engine: Engine, seeded: Seeded | None = None) -> None:
         self.engine, self.settings, self.seeded = engine, engine.settings, seeded
