@@ -8,7 +8,7 @@ from pathlib import Path
 import networkx as nx
 import pytest
 import torch
-from conftest import TASKS, same_weights
+from conftest import same_weights
 
 from diconet_geo import DiCoNet
 from diconet_geo.registry import get_task
@@ -23,7 +23,7 @@ def saved(tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("name", TASKS)
+@pytest.mark.parametrize("name", EXPECTED)
 def test_format_1_models_give_their_answers(name):
     case, model = EXPECTED[name], DiCoNet.from_pretrained(FORMAT_1 / name)
     instance = case["input"]
