@@ -35,7 +35,7 @@ def read(
     decimal: str | None = None,
     skip_bad_rows: bool = False,
     limits: Limits | dict[str, int] | None = None,
-    groups: bool = False,
+    groups: bool | None = None,
     format: str | None = None,
     encoding: str | None = None,
     comments: bool | None = None,
@@ -49,12 +49,17 @@ def read(
     task = get_task(task)
     if unknown := arguments.keys() - set(argument_names(task)):
         raise TypeError(f"unexpected argument {unknown.pop()!r} for {task.name}")
-    added: dict[str, Any] = {"format": format, "encoding": encoding, "comments": comments}
+    added: dict[str, Any] = {
+        "groups": groups,
+        "format": format,
+        "encoding": encoding,
+        "comments": comments,
+    }
     added = {name: value for name, value in added.items() if value is not None}
     for name in added.keys() & set(task.arguments):  # a task's own argument keeps its name
         arguments[name] = added.pop(name)
     layout = (columns, header, delimiter, decimal, skip_bad_rows)
-    options = ReadOptions(*layout, Limits.of(limits), arguments, groups, **added)
+    options = ReadOptions(*layout, Limits.of(limits), arguments, **added)
     return [record.instance for _, _, record in records(task, [Path(path)], options)]
 
 

@@ -42,7 +42,7 @@ def solved(cli):
         ("convex_hull", "hash_rows.csv", "", 3, 12.5, "warning: .*'# of shops,9,9'"),
         ("convex_hull", "hash_rows.csv", "--no-comments", 5, 45, ""),
         ("coloring", "trailing_comment.csv", "", 3, 3, ""),
-        ("coloring", "float_ids.csv", "", 7, 2, "warning: .*'2' and '2.0'"),
+        ("coloring", "float_ids.csv", "", 7, 2, "warning: .*'2.0' and '2'"),
         ("coloring", "edges_blank_header.txt", "--header", 3, 2, ""),
         ("coloring", "enrolment.csv", "--groups", 4, 3, ""),
         ("coloring", "enrolment.csv", "", 8, 2, "warning: .*no name is in both columns.*--groups"),
@@ -111,7 +111,7 @@ def test_iso_dates_sort_and_others_are_refused(solved, file):
     assert solved("sorting", "dates.csv")["indices"] == [1, 2, 0]
     times = file("2021-03-04T10:00+02:00\n2021-03-04 09:00:00Z\n2021-03-04\n")
     assert solved("sorting", times)["indices"] == [2, 0, 1]
-    with pytest.raises(ValueError, match="none holds plain numbers or ISO dates"):
+    with pytest.raises(ValueError, match="no column holds numbers or ISO dates"):
         read("sorting", file("date\n03/04/2021\n01/02/2019\n"))
     with pytest.raises(ValueError, match=r"line 3.*ISO date.*2021-02-30"):
         read("sorting", file("date\n2021-03-04\n2021-02-30\n"))

@@ -1,6 +1,7 @@
 """Files as people save them give the clean file's numbers, or an error that names the cause."""
 
 import contextlib
+import json
 
 import networkx as nx
 import numpy as np
@@ -50,6 +51,10 @@ def edges(graph):
         "name,a,b\n#1,1.5,-2\n#two,3.25,4\nc,1000.5,0.5\n",
         "id,a,b\n17,1.5,-2\n4,3.25,4\n9,1000.5,0.5\n",
         ",0,1\n0,1.5,-2\n1,3.25,4\n2,1000.5,0.5\n",
+        "```csv\n" + CLEAN + "```\n",
+        CLEAN.replace("4\n", "4 # checked, twice\n"),
+        '  name\tx\ty\n  "a\tb"\t1.5\t-2\n  c\t3.25\t4\n  d\t1000.5\t.5\n',
+        "id name x y\n1 #3 1.5 -2\n2 #4 3.25 4\n3 #5 1000.5 .5\n",
         "1,1.5,-2\n2,3.25,4\n3,1000.5,0.5\n",
     ],
 )
@@ -115,6 +120,51 @@ def test_single_columns_and_long_integers(file):
     assert "no value, left out: 1" in read("sorting", file("1\n\n2\n"))[0].notes
     assert rows("sorting", file("value\n1,5\n2\n3,25\n")) == [[1.5], [2], [3.25]]
     assert rows("sorting", file("1700000000000000001\n5\n")) == [[1700000000000000001], [5]]
+
+
+@pytest.mark.parametrize(
+    ("row", "found"),
+    [
+        ("7,8,9", "expected 2 cells"),
+        ("7,", "empty"),
+        ("1e999,1", "finite"),
+        ("True,1", "finite"),
+        ("Total,1", "summary"),
+        ('"7,8', "quote"),
+    ],
+)
+def test_a_fault_far_down_is_named(row, found, file):
+    with pytest.raises(ValueError, match=f"line 903.*{found}"):
+        read("convex_hull", file("x,y\n\n" + BODY * 300 + row + "\n"))
+
+
+def test_later_rows_settle_or_unsettle_the_decimal_mark(file):
+    assert rows("convex_hull", file("1,234;1\n" * 300 + "2,5;1\n"))[0] == [1.234, 1]
+    with pytest.raises(ValueError, match=r"line 301: '1\.234' is ambiguous"):
+        read("convex_hull", file("7;1\n" * 300 + "1.234;1\n"))
+    with pytest.warns(UserWarning, match="commas under 'a'.*--decimal"):
+        read("clustering", path := file("a\n1,5\n2,25\n"))
+    assert rows("clustering", path, decimal=",") == [[1.5], [2.25]]
+
+
+def test_json_tables(file):
+    point = {"type": "Point", "coordinates": [1, 2.5, 9]}
+    feature = {"type": "Feature", "geometry": point, "properties": {"x": 7, "y": 8}}
+    for document in [
+        [[1, 2.5]],
+        [["y", "x"], [2.5, 1]],
+        {"y": [2.5], "x": [1]},
+        {"points": [{"x": 1, "y": "2,5"}]},
+        {"type": "FeatureCollection", "features": [feature]},
+    ]:
+        assert rows("convex_hull", file(json.dumps(document), "a")) == [[1, 2.5]]
+    for document, message in [
+        ({"type": "LineString", "coordinates": [[1, 2]]}, "holds a LineString"),
+        ({"items": [[1, 2]], "capacity": 3}, "not one table"),
+        ([[1, 2], [3], [4, 5]], "row 2, column 2"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            read("convex_hull", file(json.dumps(document), "a.json"))
 
 
 def test_clustering_says_which_columns_it_uses(file):

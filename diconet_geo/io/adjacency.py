@@ -17,12 +17,9 @@ def parse_adjacency(table: Table, options: ReadOptions) -> Record | None:
     if not is_asked and (options.format == "edgelist" or options.columns or options.groups):
         return None
     own = [(0, table.header)] if isinstance(table.header, list) else []
-    width = max((filled(row) for _, row in own + table.head[-1:]), default=0)
-    if not is_asked and (
-        width < _EDGE_WIDTH or len(table.head) not in (width, width - 1, width + 1, HEAD)
-    ):
-        return None
-    if not is_asked and len(table.head) == HEAD and width < HEAD - 1:
+    width = max((filled(row) for _, row in [*own, *table.head[:1], *table.head[-1:]]), default=0)
+    may_be_square = width >= HEAD or (width >= _EDGE_WIDTH and abs(width - len(table.head)) <= 1)
+    if not (is_asked or may_be_square):
         return None
     rows = [[cell if cell.strip() else "" for cell in row] for _, row in [*own, *table.rows()]]
     names, cells = _labelled(rows)
@@ -37,12 +34,13 @@ def parse_adjacency(table: Table, options: ReadOptions) -> Record | None:
             raise ValueError("an adjacency matrix must be a square of numbers, perhaps labelled")
         return None
     is_symmetric = np.array_equal(matrix, matrix.T)
-    if not (is_asked or names or (is_symmetric and len(matrix) > _EDGE_WIDTH)):
-        if len(matrix) <= _EDGE_WIDTH and (not is_symmetric or matrix.diagonal().any()):
+    is_narrow = width <= _EDGE_WIDTH
+    if not (is_asked or names or (is_symmetric and not is_narrow)):
+        if is_narrow and (not is_symmetric or matrix.diagonal().any()):
             return None
         raise ValueError(
             "it may be an adjacency matrix or a list of edges; say which with --format adjacency, "
-            f"or {'--format edgelist' if len(matrix) <= _EDGE_WIDTH else '--columns'}"
+            f"or {'--format edgelist' if is_narrow else '--columns'}"
         )
     ends = np.stack(matrix.nonzero())
     graph = graph_of(ends, names or numbered(len(matrix)), matrix[ends[0], ends[1]])

@@ -10,6 +10,7 @@ Header = Sequence[str] | None
 _ID_WORDS = {"id", "idx", "fid", "objectid", "unnamed"}
 #: Words that also name measures, as in `Body Mass Index`: the values must bear them out.
 _ID_HINTS = {"index", "no", "nr", "row", "key", "code"}
+_TOTALS = {"total", "totals", "grandtotal", "sum", "mean", "average"}
 
 
 def words(name: str) -> list[str]:
@@ -20,6 +21,10 @@ def words(name: str) -> list[str]:
 
 def plain(name: str) -> str:
     return "".join(words(name))
+
+
+def is_summary(row: Sequence[object]) -> bool:
+    return any(plain(str(cell)) in _TOTALS for cell in row[:2])
 
 
 def requested(columns: str | Sequence[str | int] | None) -> list[str | int]:
@@ -110,28 +115,27 @@ def _is_id(name: str, cells: Sequence[str]) -> bool:
 def guess(
     header: Header,
     numeric: Mapping[int, Sequence[str]],
-    dates: list[int],
+    worded: list[int],
     names: Sequence[Sequence[str]],
     width: int | None,
 ) -> tuple[list[int], list[int], list[str]]:
     """Return `width` columns (any number for `None`), the ids, and notes on the choice.
 
-    `numeric` holds the first cells of each column of numbers.
+    `numeric` holds the first cells of each column of numbers; `worded` lists dates and amounts.
     """
     counting = [c for c, cells in numeric.items() if len(cells) > 2 and _steps(cells) == {1}]
     ids = [column for column in numeric if header and _is_id(header[column], numeric[column])]
     if width is not None and len(set(numeric) - set(ids) - set(counting)) == width:
         ids = sorted({*ids, *counting})
-    usable = [column for column in numeric if column not in ids] or dates * (width == 1)
+    usable = [column for column in numeric if column not in ids] or worded * (width == 1)
+    if not (usable or ids or worded):
+        raise ValueError(f"no column holds numbers{' or ISO dates' * (width == 1)}")
     if not usable or width not in (None, len(usable)):
-        found = f"the numeric ones are {listed(usable, header)}"
-        found = found if usable else "none holds plain numbers" + " or ISO dates" * (width == 1)
-        commas = ", or pass --decimal , if commas are decimal marks"
-        commas *= bool(width and len(usable) == 2 * width and not header)
+        are_halves = width and not header and usable == list(range(2 * width))
         raise ValueError(
-            f"cannot tell which {width or 'numeric'} of the columns to use: {found}"
-            f"{f', and ids are {listed(ids, header)}' if ids else ''}; "
-            f"choose with --columns{commas}"
+            f"cannot tell which {width or 'numeric'} of the columns to use: the numeric ones are "
+            f"{listed(usable, header)}{f', and ids are {listed(ids, header)}' if ids else ''}; "
+            f"choose with --columns{' (or --decimal , for decimal commas)' if are_halves else ''}"
         )
     named = {by_name(spellings, header): place for place, spellings in enumerate(names)}
     if len(known := [column for column in usable if column in named]) == 1:

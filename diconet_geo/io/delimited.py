@@ -21,11 +21,12 @@ from .table import HEAD, Row, Table
 BLANKS = " "
 #: The delimiter of a file with one column.
 _NONE = "\x1f"
-_COMMENT = re.compile(r"\s*(#+|%+|//)")
+_COMMENT = re.compile(r"\s*(#+|%+|//|```)")
+_MARKS = (b"#", b"%", b"//", b"```")
 # A row may start with a hash too: a name such as #12, or a spreadsheet's error value.
 _HASHED_VALUE = re.compile(r"\s*#(\d|N/A|[A-Z/0]+[!?])")
 #: What ends a row of numbers, or of names; `Room #1` and `Room # 1` are names.
-_TRAILING = {False: re.compile(r"(?<=\d)\s+#"), True: re.compile(r"\s+#(?=\s)(?!\s+\d+\s*$)")}
+_TRAILING = {False: re.compile(r"(?<=\d)\s+#(?!\d)"), True: re.compile(r"\s+#(?=\s)(?!\s+\d+\s*$)")}
 #: Before 3.1, pandas' default parser may miss a float's last digit.
 _EXACT = {"float_precision": "round_trip"} if re.match(r"2\.|3\.0", pd.__version__) else {}
 
@@ -48,10 +49,12 @@ class Delimited(Table):
         delimiter = delimiter or (hint[1].decode() if hint else None)
         self.delimiter: str = delimiter or _sniff(sample, source.options.decimal)
         if self.delimiter == BLANKS:
-            sample = [self._trailing.split(line)[0] for line in sample]
+            sample = [_TRAILING[True].split(line)[0] for line in sample]
         self._width = usual_width([_split(line, self.delimiter) for line in sample])
         # Blanks at the start of a cell are the user's, unless a quote follows them.
-        self._trims = self.delimiter == BLANKS or any(f'{self.delimiter} "' in x for x in sample)
+        spaced = rb'(?m)(^|%b) +"' % re.escape(self.delimiter.encode())
+        is_spaced = b'"' in self.data and b' "' in self.data and re.search(spaced, self.data)
+        self._trims = self.delimiter == BLANKS or bool(is_spaced)
         mark = "\ufeff" * (source.encoding == "utf-8" and source.head.startswith(codecs.BOM_UTF8))
         self.dialect = Dialect(
             "," if self.delimiter in (BLANKS, _NONE) else self.delimiter,
@@ -65,7 +68,8 @@ class Delimited(Table):
 
         def lines() -> Iterator[str]:
             for number, line in self._lines(max(first, self._top)):
-                if taken or (line := self._uncommented(number, line)):
+                is_plain = line[0].isalnum() and "#" not in line
+                if taken or is_plain or (line := self._uncommented(number, line)):
                     taken.append((number, line))
                     yield " ".join(line.split()) + "\n" if self.delimiter == BLANKS else line
             if taken:
@@ -83,8 +87,8 @@ class Delimited(Table):
     def frame(self, first: int, width: int, **parsing: Any) -> pd.DataFrame | None:
         data, stream = self.data, io.BytesIO(self.data)
         start = sum(map(len, islice(stream, first - 1)))
-        marked = self._has_comments and any(data.find(m, start) >= 0 for m in (b"#", b"%", b"//"))
-        if marked and re.compile(rb"[ \t\n]#|\n[ \t]*(%|//)").search(data, max(start - 1, 0)):
+        marked = self._has_comments and any(data.find(m, start) >= 0 for m in _MARKS)
+        if marked and re.compile(rb"[ \t\n]#|\n[ \t]*(%|//|```)").search(data, max(start - 1, 0)):
             return None
         if any(len(row) > width for line, row in self.head if line >= first):
             return None

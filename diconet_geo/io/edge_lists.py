@@ -1,9 +1,10 @@
 """Graphs as tables of edges. Vertex names are text."""
 
 import re
+import unicodedata
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 
 from . import columns as naming
 from . import numbers
+from .columns import is_summary
 from .delimited import BLANKS, Delimited
 from .edge_layout import EdgeLayout, check_first_row, find_edge_layout
 from .graphs import graph_of, numbered
@@ -45,7 +47,8 @@ def edge_table(source: Source) -> Table:
     def weight(attributes: re.Match[bytes]) -> bytes:
         return attributes[1] + (given[1] if (given := _WEIGHT.search(attributes[0])) else b"1")
 
-    data = _ATTRIBUTES.sub(weight, data)
+    data = data.replace(found[1] + b"{}\n", found[1] + b"1\n")  # the usual case, at once
+    data = _ATTRIBUTES.sub(weight, data) if b"}" in data else data
     table = Delimited(source, delimiter or found[1].decode("latin-1"), data, names=True)
     table.header = False if source.options.header is None else None
     table.notes.append("of networkx's attributes, only the weight is read")
@@ -58,8 +61,7 @@ def parse_edge_list(table: Table, source: Source) -> Record:
     layout, edges = _sized(table, source) or (find_edge_layout(table, options), None)
     edges = edges or _read(table, layout, options)
     options.limits.enforce("elements", len(edges.names))
-    is_plain = options.format == "edgelist" or options.columns is not None
-    if not (layout.header or (layout.first > 1 and options.header) or is_plain):
+    if not (layout.header or options.header or options.columns or options.format == "edgelist"):
         _check_is_edge_list(layout, edges)
     check_first_row(table, layout, options, edges.ends, edges.names)
     notes = [f"columns {naming.listed(layout.chosen, layout.header)}", *layout.notes]
@@ -69,7 +71,7 @@ def parse_edge_list(table: Table, source: Source) -> Record:
         names = [edges.names[i] for i in members]
         record = shared_groups(edges.ends[0], member, names, options.limits)
         unused = ["the third column is left out"] * (edges.weights is not None)
-        return Record(record.instance, notes=[*notes, *record.notes, *unused])
+        return replace(record, notes=[*notes, *record.notes, *unused], dialect=table.dialect)
     _warn_of_names(layout, edges)
     notes += [f"rows with one name, kept as vertices: {edges.alone}"] if edges.alone else []
     graph = graph_of(edges.ends, edges.names, edges.weights)
@@ -147,14 +149,11 @@ def _name(cell: str) -> str:
 
 def _numbered(u: pd.Series, v: pd.Series, weights: pd.Series | None = None) -> _Edges | None:
     """Return the edges between the names, or `None` if a row lacks its first."""
-    pairs = np.empty((len(u), 2), np.int32)
-    spellings: list[pd.Index] = []
-    for side, column in enumerate((u, v)):
-        codes, found = pd.factorize(column)
-        pairs[:, side] = codes + sum(map(len, spellings))
-        spellings.append(found if found.dtype.kind == "i" else found.astype(str).str.strip())
-    merged, found = pd.factorize(spellings[0].append(spellings[1]))
-    pairs = merged.astype(np.int32)[pairs]
+    pairs, found = pd.factorize(pd.concat([u, v]))
+    if found.dtype.kind != "i" and not (bare := found.astype(str).str.strip()).equals(found):
+        merged, found = pd.factorize(bare)
+        pairs = merged[pairs]
+    pairs = np.ascontiguousarray(pairs.reshape(2, -1).T, np.int32)
     no_name = -1 if found.dtype.kind == "i" else next(iter(np.flatnonzero(found == "")), -1)
     if (pairs[:, 0] == no_name).any():
         return None
@@ -226,14 +225,26 @@ def _check_is_edge_list(layout: EdgeLayout, edges: _Edges) -> None:
         warnings.warn("only some rows have a third cell; it is read as a weight", stacklevel=2)
 
 
+def _twins(names: list[str]) -> list[str]:
+    """Return two names that differ only in case, in Unicode form, or as `2` does from `2.0`."""
+    text = "\0".join(names) + "\0"
+    folded = re.sub(r"\.0*\0", "\0", unicodedata.normalize("NFKC", text).casefold())
+    first: dict[str, str] = {}
+    for name, form in zip(names, folded.split("\0") if folded != text else ()):
+        if first.setdefault(form, name) != name:
+            return [first[form], name]
+    return []
+
+
 def _warn_of_names(layout: EdgeLayout, edges: _Edges) -> None:
     if not edges.names:
         warnings.warn("it lists no edges, so the graph is empty", stacklevel=2)
-    if floats := [name for name in edges.names if name.endswith(".0")]:
-        names = set(edges.names)
-        if twin := next((name for name in floats if name[:-2] in names), None):
-            message = f"{twin[:-2]!r} and {twin!r} are two vertices, as names are text"
-            warnings.warn(f"{message}; write them alike if they are one", stacklevel=2)
+    if twins := _twins(edges.names):
+        message = f"{twins[0]!r} and {twins[1]!r} are two vertices, as names are text"
+        warnings.warn(f"{message}; write them alike if they are one", stacklevel=2)
+    if edges.alone and is_summary(edges.names[-1:]):
+        message = f"{edges.names[-1]!r} is read as a vertex, but looks like a summary of the rows"
+        warnings.warn(message, stacklevel=2)
     sides = np.zeros((2, len(edges.names)), bool)
     sides[0, edges.ends[0]] = sides[1, edges.ends[1]] = True
     are_apart = not sides.all(0).any() and sides.sum(1).max(initial=0) < edges.ends.shape[1]

@@ -18,10 +18,12 @@ class Format(NamedTuple):
 _REMARKS = r"\s*+(?:(?:[#%]|//|/\*).*+\s*+)*+"
 _ANY_LINES = r"(?:.*+\n)*?[ \t]*+"
 _XML = r"\s*+(?:<[?!][^>]*+>\s*+)*+"
+_TSPLIB_SECTION = r"(?:NODE_COORD|EDGE_WEIGHT|EDGE_DATA|TOUR)_SECTION\b"
+_OTHER_PROBLEM = r"p (?:w?cnf|sp|max|min|asn|mat|tw|tdp?|ds|hs|cep|ocr) +\d+ +\d+"
 
 #: In the order in which signatures are tried. A format with no name is not read.
 FORMATS = (
-    Format("a NumPy array", "npy", ".npy", "NUMPY"),
+    Format("a NumPy array", "npy", ".npy", "NUMPY[\x01-\x03]"),
     Format("a Parquet table", "parquet", ".parquet .pq", "PAR1\x15"),
     Format("an Excel workbook", "xlsx", ".xlsx .xlsm", "PK\x03\x04(?s:.*)xl/"),
     Format("a Matrix Market matrix", "mtx", ".mtx", r"\s*%%?MatrixMarket"),
@@ -35,9 +37,7 @@ FORMATS = (
     Format(
         "JSON", "json", ".json .geojson .jsonl .ndjson", r'\s*(\{\s*"|\[\s*([\[{"]|[-+.\de]+\s*,))'
     ),
-    Format(
-        "a TSPLIB file", "tsplib", "", r"(?=\s*[A-Z_]+[\s:])" + _ANY_LINES + r"[A-Z_]+_SECTION\b"
-    ),
+    Format("a TSPLIB file", "tsplib", "", r"(?=\s*[A-Z_]+[\s:])" + _ANY_LINES + _TSPLIB_SECTION),
     Format("binary DIMACS", "dimacs-binary", ".b"),
     Format("a DIMACS graph", "dimacs", "", _ANY_LINES + r"(?i:p[ \t]+(?:edges?|col|clq))[ \t]+\d"),
     Format("a METIS graph", "metis", ".metis"),
@@ -45,7 +45,7 @@ FORMATS = (
     Format("an edge list", "edgelist"),
     Format("an adjacency matrix", "adjacency"),
     Format("delimited text", "csv"),
-    Format("a DIMACS file of another problem", None, ".cnf", _ANY_LINES + r"p [a-z]+ \d+ \d+"),
+    Format("a DIMACS file of another problem", None, ".cnf", _ANY_LINES + _OTHER_PROBLEM),
     Format(
         "Graphviz DOT", None, ".dot .gv", _REMARKS + r"(strict )?(di)?graph\b[^{\n]*\s*\{(?![}'])"
     ),

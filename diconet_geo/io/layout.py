@@ -51,7 +51,7 @@ def find_layout(table: Table, header: bool | None, known: Collection[str]) -> La
 
     def is_title(row: list[str]) -> bool:
         text = [cell for cell in row if cell.strip()]
-        return width > 1 and len(text) == 1 and not is_number(text[0]) and not is_missing(text[0])
+        return width > 1 and len(text) == 1 and not is_value(text[0]) and not is_missing(text[0])
 
     first = next((i for i, row in enumerate(rows) if all(map(is_data, cells(row)))), len(rows))
     texts = [
@@ -69,11 +69,14 @@ def find_layout(table: Table, header: bool | None, known: Collection[str]) -> La
         full = [i for i in texts if all(cell.strip() for cell in cells(rows[i])[1:])]
         start = (named or spaced[-1:] or full or texts)[0]
         names = rows[start]
+    elif header is not False and start == 1 and filled(rows[0]) == len(numeric) == 2:
+        start, names = 0, rows[0]  # pandas' header for a series
     elif header or (header is None and _is_numbered_header(table.head[start:], numeric)):
         names = rows[start]
     elif header is None and _is_size_line(table, start, width):
         start += 1
-    notes = [f"lines above the table left out: {start}"] if start else []
+    title = " ".join(rows[0]).strip()[:40]
+    notes = [f"lines above the table left out: {start}, from {title!r}"] if start else []
 
     if names is not None:
         if len(names) < (used := usual_width([row[: filled(row)] for row in sample])):

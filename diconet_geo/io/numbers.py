@@ -22,12 +22,12 @@ def _pattern(point: str, group: str) -> re.Pattern[str]:
 
 
 _NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
-_PLAIN = {a: str.maketrans(f"{a}\u2212", ".-", b + _GROUPING) for a, b in ((".", ","), (",", "."))}
+_UNGROUPED = {a: str.maketrans("\u2212", "-", b + _GROUPING) for a, b in (".,", ",.")}
 
 
 def is_number(cell: str) -> bool:
     """Return whether `cell` is a number under either decimal mark."""
-    return any(pattern.fullmatch(cell.strip()) for pattern in _NUMBER.values())
+    return bool(_NUMBER["."].fullmatch(cell := cell.strip()) or _NUMBER[","].fullmatch(cell))
 
 
 def is_missing(cell: str) -> bool:
@@ -37,11 +37,13 @@ def is_missing(cell: str) -> bool:
 def parse(cell: str, decimal: str) -> int | float | None:
     """Return the finite number in `cell`, or `None`."""
     decimal = "." if isinstance(cell, Typed) else decimal
-    if not _NUMBER[decimal].fullmatch(cell := cell.strip()):
+    if not (cell := cell.strip()).removeprefix("-").replace(decimal, "", 1).isdecimal():
+        if not _NUMBER[decimal].fullmatch(cell):
+            return None
+        cell = cell.translate(_UNGROUPED[decimal])
+    if not math.isfinite(number := float(cell.replace(",", "."))):
         return None
-    if not math.isfinite(number := float(plain := cell.translate(_PLAIN[decimal]))):
-        return None
-    return int(plain) if plain.lstrip("+-").isdigit() else number
+    return int(cell) if cell.lstrip("+-").isdigit() else number
 
 
 def decimal_mark(cells: Iterable[tuple[int, str]], delimiter: str | None) -> str:

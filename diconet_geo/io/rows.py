@@ -24,8 +24,6 @@ from .source import Source
 from .table import Table, filled, report_bad_rows
 from .table_files import read_table
 
-_TOTALS = {"total", "totals", "grandtotal", "sum", "mean", "average"}
-
 
 class _Rows(Sequence[list[str]]):
     """A table's data rows, which are made only if they are written back."""
@@ -46,8 +44,12 @@ def read_rows(task: Schema, path: Path, options: ReadOptions) -> Record:
     known |= {naming.plain(str(name)) for name in naming.requested(options.columns)}
     source = Source.of(path, options)
     table = read_table(source, "elements")
-    if task.width == 1 and not options.delimiter and _is_one_column_of_decimals(table, known):
-        table = Delimited(source, ";")
+    if task.width in (1, None) and not options.delimiter and (name := _over_decimals(table)):
+        if task.width == 1 and naming.plain(name) in known:
+            table = Delimited(source, ";")
+        elif task.width is None and options.decimal is None:
+            message = f"the commas under {name!r} are read as delimiters, not as decimal marks"
+            warnings.warn(f"{message}; --decimal says which they are", stacklevel=2)
     if not table.head:
         raise ValueError("it is empty")
     layout = find_layout(table, options.header, known)
@@ -85,12 +87,15 @@ def _columns(
         chosen = list(table.coordinates)
     elif not (chosen := naming.by_names(task.column_names, header)):
         samples = {column: layout.cells(column) for column in layout.numeric}
-        dates = [c for c in layout.worded if any(map(numbers.ISO_DATE.match, layout.cells(c)))]
-        chosen, ids, guesses = naming.guess(header, samples, dates, task.column_names, task.width)
+        chosen, ids, guesses = naming.guess(
+            header, samples, layout.worded, task.column_names, task.width
+        )
     if task.width not in (None, len(chosen)):
         raise ValueError(f"{task.name} takes {task.width} columns, found {len(chosen)}")
     unused = sorted(set(range(layout.width)) - {*chosen, *ids})
-    others = [c for c in unused if any(layout.cells(c)) or (header and header[c].strip())]
+    # A delimiter at the end of each line makes no column.
+    end = max(filled(row) for row in [header or [], *(row for _, row in layout.body)])
+    others = [column for column in unused if column < end or table.delimiter is None]
     notes = [f"columns {naming.listed(chosen, header)}", *(guesses or [])]
     left_out = [f"left out: {naming.listed(others, header)}"] if others else []
     if guesses is None:
@@ -101,16 +106,12 @@ def _columns(
     return chosen, notes + left_out, []
 
 
-def _is_one_column_of_decimals(table: Table, known: set[str]) -> bool:
-    """Return whether commas that look like delimiters stand under one known column name."""
+def _over_decimals(table: Table) -> str | None:
+    """Return the one name above rows such as `1,5`, whose commas may be decimal marks."""
     texts = [",".join(row) for _, row in table.head] if table.delimiter == "," else []
-    named = [i for i, text in enumerate(texts) if "," not in text and naming.plain(text) in known]
-    decimal = re.compile(r"-?\d+(,\d+)?(e[-+]?\d+)?")
-    return bool(named) and all(map(decimal.fullmatch, texts[named[0] + 1 :]))
-
-
-def _is_summary(row: list[str]) -> bool:
-    return any(naming.plain(str(cell)) in _TOTALS for cell in row[:2])
+    while texts and re.fullmatch(r"-?\d+(,\d+)?(e[-+]?\d+)?", texts[-1]):
+        texts.pop()
+    return texts[-1] if texts and "," not in texts[-1] else None
 
 
 def _clean_values(
@@ -122,17 +123,22 @@ def _clean_values(
     with suppress(ValueError):  # later rows may settle the decimal mark
         decimal = options.decimal or numbers.decimal_mark(sample, table.delimiter)
         frame = table.frame(layout.body[0][0], layout.width, decimal=decimal)
-    if frame is None or _is_summary(frame.iloc[-1].tolist()):
+    if frame is None or naming.is_summary(frame.iloc[-1].tolist()):
         return None
-    columns = [frame[column].to_numpy() for column in chosen]
-    kinds = {column.dtype.kind for column in columns}
+    frame = frame[chosen]
+    kinds = {dtype.kind for dtype in frame.dtypes}
     is_unsettled = table.delimiter == ";" and all(cell.strip().isdigit() for _, cell in sample)
-    if not kinds <= {"i", "u", "f"} or ("f" in kinds and is_unsettled):
+    if (
+        not kinds <= {"i", "u", "f"}
+        or ("f" in kinds and is_unsettled)
+        or frame.isna().any(axis=None)
+    ):
         return None
-    values = np.stack(columns, 1, dtype=np.float64 if "f" in kinds else None)
+    wide = np.int64 if kinds == {"i"} else np.uint64 if kinds == {"u"} else np.float64
+    values = np.array(frame.to_numpy(wide), order="C")
     if not np.isfinite(values).all():
         return None
-    return values if values.dtype in (np.int64, np.float64) else as_matrix(values, "the table")
+    return as_matrix(values, "the table") if kinds == {"u"} else values
 
 
 def _checked_values(
@@ -147,7 +153,7 @@ def _checked_values(
         # With blanks between cells, a short row does not show which cell it lacks.
         if len(row) != layout.width and (filled(row) > layout.width or table.delimiter == BLANKS)
     }
-    if _is_summary(rows[-1]):
+    if naming.is_summary(rows[-1]):
         faults[len(rows) - 1] = f": {' '.join(rows[-1][:2])!r} looks like a summary of the rows"
     texts = [_bare([row[c] if c < len(row) else "" for row in rows]) for c in chosen]
     marks = (pair for cells in texts for pair in zip(lines, cells))

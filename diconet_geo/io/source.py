@@ -11,12 +11,12 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import chardet
+from chardet import EncodingEra, detect
 
 from .records import ReadOptions
 
@@ -79,20 +79,11 @@ class Source:
 
     @cached_property
     def encoding(self) -> str:
-        name = (
-            self.options.encoding
-            or chardet.detect(
-                self.content,
-                encoding_era=chardet.EncodingEra.MODERN_WEB,
-                max_bytes=_BLOCK if self.content.isascii() else len(self.content),
-            )["encoding"]
-        )
-        if name is None:
-            raise ValueError(
-                "it is not text, nor a format that is known by its suffix or signature"
-            )
-        name = codecs.lookup(name).name
-        return "utf-8" if name == "ascii" else name
+        length = _BLOCK if self.content.isascii() else len(self.content)
+        found = partial(detect, encoding_era=EncodingEra.MODERN_WEB, max_bytes=length)
+        if not (name := self.options.encoding or found(self.content)["encoding"]):
+            raise ValueError("it is not text, nor a known format; if it is text, pass --encoding")
+        return "utf-8" if name == "ascii" else codecs.lookup(name).name
 
     @cached_property
     def utf8(self) -> bytes:

@@ -144,7 +144,9 @@ def _from_json(text: str, column: str) -> dict[Key, _Saved]:
 
 
 def _from_table(path: Path, column: str) -> dict[Key, _Saved]:
-    header, *rows = [row for _, row in named_rows(path, ReadOptions(comments=False))] or [[""]]
+    before = re.search(rf'([,;|\t])"?({OWN_PREFIX})*{column}\b', read_text(path))
+    options = ReadOptions(delimiter=before[1] if before else None, comments=False)
+    header, *rows = [row for _, row in named_rows(path, options)] or [[""]]
     own = [i for i, name in enumerate(header) if name.strip().replace(OWN_PREFIX, "") == column]
     if not own:
         raise ValueError(f"it has no column {column!r}, as --output writes it")

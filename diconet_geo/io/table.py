@@ -2,8 +2,10 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from functools import cached_property
 from itertools import islice
+from numbers import Real
 from typing import Any
 
 import pandas as pd
@@ -15,6 +17,8 @@ from .records import Dialect, ReadOptions
 Row = tuple[int, list[str]]
 #: Rows from which the delimiter, the header and the kinds of the columns are judged.
 HEAD = 200
+#: As many as are enough in a table with thousands of columns.
+_WIDE_HEAD = 12
 #: Stands in a workbook's cell for a formula that was never computed.
 UNCOMPUTED = "=(formula with no saved value)"
 
@@ -41,12 +45,20 @@ class Table:
 
     @cached_property
     def head(self) -> list[Row]:
-        return list(islice(self.rows(), HEAD))
+        head, cells = [], 0
+        for row in islice(self.rows(), HEAD):
+            head.append(row)
+            if (cells := cells + len(row[1])) > HEAD**2 and len(head) >= _WIDE_HEAD:
+                break
+        return head
 
     def rows(self, first: int = 0) -> Iterator[Row]:
         """Yield the rows from line `first` on, as text."""
-        for line, *cells in self._cells.loc[first:].itertuples():
-            yield line, list(map(_text, cells))
+        rest = self._cells.loc[first:]
+        for start in range(0, len(rest), HEAD):
+            block = rest.iloc[start : start + HEAD]
+            for line, cells in zip(block.index, block.to_numpy(object).tolist()):
+                yield line, list(map(_text, cells))
 
     def frame(self, first: int, width: int, **parsing: Any) -> pd.DataFrame | None:
         """Return those rows at once and typed, unless some of them need a closer look."""
@@ -62,7 +74,7 @@ class Table:
 
 
 def _text(cell: Any) -> str:
-    if isinstance(cell, int | float) and not isinstance(cell, bool) and cell == cell:
+    if isinstance(cell, float | Real | Decimal) and not isinstance(cell, bool) and cell == cell:
         return Typed(cell)
     return "" if pd.isna(cell) is True else str(cell)
 

@@ -83,7 +83,7 @@ def read_array(source: Source) -> Table:
         raise ValueError(f"it must hold numbers of shape [n] or [n, d], found {found}")
     source.options.limits.enforce(source.row_limit, len(array))
     wide = {"f": np.float64, "u": np.uint64}.get(array.dtype.kind, np.int64)
-    return Table(pd.DataFrame(np.array(array, wide), range(1, len(array) + 1)), False)
+    return Table(pd.DataFrame(np.array(array, wide), range(1, len(array) + 1), copy=False), False)
 
 
 def padded(rows: list[list[Any]], lines: Sequence[int] | None = None) -> pd.DataFrame:
