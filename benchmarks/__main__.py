@@ -8,11 +8,11 @@ from pathlib import Path
 
 import torch
 
-from . import cuts, kernels, peers, scaling, training
+from . import cuts, kernels, peers, reading, scaling, training
 from .measure import Bench
 
 CASES = peers.CASES | cuts.CASES
-OTHERS = {"scaling": scaling, "training": training, "kernels": kernels}
+OTHERS = {"scaling": scaling, "training": training, "kernels": kernels, "reading": reading}
 
 
 def show(header: list[str], rows: Iterable[list[str]]) -> None:
