@@ -100,10 +100,14 @@ class Hierarchy(Data):
         cuts[-1] = 0
         return cuts.scatter_reduce_(0, self.start, self.level.int(), "amin")
 
-    def upwards(self) -> Iterator[tuple[int, Tensor]]:
-        """Yield each level's number and its own cells, left to right, from the deepest up."""
+    def upwards(self, among: Tensor | None = None) -> Iterator[tuple[int, Tensor]]:
+        """Yield each level's number and its own cells, left to right, from the deepest up.
+
+        `among` `[C]` is a mask of the cells to take.
+        """
         key = self.level * len(self.order) + self.start
         ranked = key.argsort(stable=True)
+        ranked = ranked if among is None else ranked[among[ranked]]
         numbers, counts = self.level[ranked].unique_consecutive(return_counts=True)
         yield from reversed(list(zip(numbers.tolist(), ranked.split(counts.tolist()))))
 

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
@@ -14,6 +13,8 @@ from diconet_geo.arrays import first_rows
 
 from . import baselines
 from .geometry import area, exact_hull, hull_problem
+from .splice import Splice
+from .turns import turns
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -63,7 +64,7 @@ class ConvexHull(Task):
         )
         recipes: dict[str, Recipe] = {}
         for prefix, rule, merge, settings, sample in (
-            ("", nn.Binary, nn.Cycle, ours, None),
+            ("", nn.Binary, Splice, ours, None),
             ("paper_", nn.Set2Set, nn.Product, paper, self.sample_test),
         ):
             # With no split to learn, the rollouts of one instance give way to more instances.
@@ -76,7 +77,7 @@ class ConvexHull(Task):
                 f"{prefix}random_split": Recipe(nn.RandomSplit, merge, single, sample),
                 f"{prefix}flat": Recipe(nn.NoSplit, merge, single, sample),
             }
-        return recipes
+        return recipes | {"walk": Recipe(nn.Binary, nn.Cycle, ours, formerly="default")}
 
     def sample_test(self, size: int, rng: np.random.Generator) -> np.ndarray:
         return rng.random((size, 2))
@@ -133,15 +134,8 @@ class ConvexHull(Task):
     def pair_features(self, step: nn.Step) -> Tensor:
         """The turn to each candidate and its distance, each against the other candidates'."""
         segments = step.segments
-        ahead_x, ahead_y = (step.last - step.previous).T
-        ahead_y = ahead_y - ((ahead_x == 0) & (ahead_y == 0)).double()  # downwards at the start
-        ahead_x, ahead_y = segments.spread(ahead_x.contiguous()), segments.spread(ahead_y)
-        x, y = (step.candidate - segments.spread(step.last)).T
-        along, across = ahead_x * x + ahead_y * y, (ahead_x * y - ahead_y * x).abs_()
-        # Rises with the angle from 0 to 2 and, unlike atan2, ties exactly for collinear integers.
-        turn = across.div_(along.abs().add_(across))
-        turn = torch.where(along > 0, turn, 2 - turn).nan_to_num_(2.0)
-        distance = x.abs().add_(y.abs()).float()
+        turn, distance = turns(step)
+        distance = distance.float()
         reach = distance / segments.spread(segments.max(distance) + 1e-30)
         return nn.columns([*nn.end_gaps(turn, segments), reach])
 

@@ -1,6 +1,7 @@
 """The pointer merge: each cell's answer is a sequence of its children's survivors (3.8-3.14)."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +20,17 @@ from ..teacher import Teacher
 from .base import Answers, Merge
 from .walk import Candidates, note_pooled, walk_up
 from .window import Window
+
+
+class Encoded(NamedTuple):
+    """The `M` candidates' values and keys, and each cell's frame and first decoder state."""
+
+    values: Tensor
+    normalized: Tensor
+    keys: Tensor
+    mean: Tensor
+    scale: Tensor
+    state: Tensor
 
 
 @dataclass
@@ -64,22 +76,27 @@ class Select(Merge):
     def forward(self, hierarchy: Hierarchy, run: Run) -> Answers:
         return walk_up(hierarchy, lambda candidates: self._decode(candidates, hierarchy, run))
 
+    def _encode(self, candidates: Candidates, hierarchy: Hierarchy, run: Run) -> Encoded:
+        cells, children = candidates.segments, candidates.halves
+        values = run.batch.local_values(candidates.elements, cells)
+        centered = center(values, cells)
+        scale = cells.mean(centered.abs())
+        scale = scale + (scale == 0)
+        normalized = squash(centered / cells.spread(scale))
+        keys = self.embed(normalized)
+        pooled = children.mean(keys).view(cells.count, 2, -1) * self.pooled
+        share = children.sizes.view(-1, 2, 1) / cells.divisor.unsqueeze(2)
+        note_pooled(hierarchy, candidates.cell, (pooled.detach() * share.float()).sum(1))
+        state = self.start(pooled.flatten(1)).tanh()
+        return Encoded(values, normalized, keys, cells.mean(values), scale, state)
+
     def _decode(
         self, candidates: Candidates, hierarchy: Hierarchy, run: Run
     ) -> tuple[Tensor, Segments]:
         """Return the elements that `C` cells keep, in order."""
         elements, cells, children = candidates.elements, candidates.segments, candidates.halves
         instance, root = candidates.instance, candidates.level == 0
-        values = run.batch.local_values(elements, cells)
-        centered = center(values, cells)
-        scale = cells.mean(centered.abs())
-        scale, mean = scale + (scale == 0), cells.mean(values)
-        normalized = squash(centered / cells.spread(scale))
-        keys = self.embed(normalized)
-        pooled = children.mean(keys).view(cells.count, 2, -1) * self.pooled
-        share = children.sizes.view(-1, 2, 1) / cells.divisor.unsqueeze(2)
-        note_pooled(hierarchy, candidates.cell, (pooled.detach() * share.float()).sum(1))
-        pooled = pooled.flatten(1)
+        values, normalized, keys, mean, scale, state = self._encode(candidates, hierarchy, run)
 
         teacher = None
         if run.rank is not None:
@@ -87,7 +104,7 @@ class Select(Merge):
         window = Window(children, self.window) if self.window else None
         slots, segments = window.opening() if window else (cells.ranges(cells.ptr[:-1]), cells)
         cell = torch.arange(cells.count, device=elements.device)
-        live = _Decoders(slots, segments, cell, self.start(pooled).tanh(), cell, cell, cell)
+        live = _Decoders(slots, segments, cell, state, cell, cell, cell)
         turn = torch.full_like(elements, -1)
 
         step = 0

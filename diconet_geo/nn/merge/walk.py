@@ -34,10 +34,13 @@ class Candidates:
 Keep = Callable[[Candidates], tuple[Tensor, Segments]]
 
 
-def walk_up(hierarchy: Hierarchy, keep: Keep, in_blocks: bool = True) -> Answers:
+def walk_up(
+    hierarchy: Hierarchy, keep: Keep, in_blocks: bool = True, leaves: Keep | None = None
+) -> Answers:
     """Return what the roots keep, calling `keep` once a level, and note each element's `reach`.
 
-    With `in_blocks`, a level that is too large for a CPU's cache takes several calls.
+    With `in_blocks`, a level that is too large for a CPU's cache takes several calls. With
+    `leaves`, that is called first, for the leaves of all levels at once, as if of the deepest.
     """
     start, parent = hierarchy.start, hierarchy.parent
     # A cell's survivors lie at the start of its range, and `kept` says how many they are.
@@ -45,8 +48,8 @@ def walk_up(hierarchy: Hierarchy, keep: Keep, in_blocks: bool = True) -> Answers
     # A leaf counts as its own only child.
     below = positions_of(hierarchy.level > 0)
     is_leaf = torch.ones_like(start, dtype=torch.bool).index_fill_(0, parent[below], False)
-    leaves = positions_of(is_leaf)
-    child, above = torch.cat([below, leaves]), torch.cat([parent[below], leaves])
+    leaf = positions_of(is_leaf)
+    child, above = torch.cat([below, leaf]), torch.cat([parent[below], leaf])
     child = child[(above * len(survivors) + start[child]).argsort(stable=True)]
     family = Segments(above.bincount(minlength=len(start)), len(child))
 
@@ -60,15 +63,20 @@ def walk_up(hierarchy: Hierarchy, keep: Keep, in_blocks: bool = True) -> Answers
         segments = Segments(sizes, by_child.total)
         return Candidates(level, cells, hierarchy.batch[cells], elements, segments, halves)
 
-    for level, cells in hierarchy.upwards():
+    if leaves is None:
+        stages = [(keep, level, cells) for level, cells in hierarchy.upwards()]
+    else:
+        stages = [(keep, level, cells) for level, cells in hierarchy.upwards(~is_leaf)]
+        stages.insert(0, (leaves, stages[0][1] + 1 if stages else 0, leaf))
+    for choose, level, cells in stages:
         whole = gather(level, cells)
         blocks = list(whole.segments.blocks()) if in_blocks else [cells]
         for block in blocks:
             candidates = whole if len(blocks) == 1 else gather(level, cells[block])
-            elements, by_cell = keep(candidates)
+            elements, by_cell = choose(candidates)
             survivors[by_cell.ranges(start[candidates.cell])] = elements
             kept[candidates.cell] = by_cell.sizes
-            hierarchy.reach[elements] = level
+            hierarchy.reach[elements] = by_cell.spread(hierarchy.level[candidates.cell].int())
     roots = hierarchy.roots
     answers = Segments(kept[roots])
     return Answers(survivors[answers.ranges(start[roots])], answers)
