@@ -6,25 +6,26 @@ from . import nn
 from .recipe import Recipe
 from .settings import Settings
 from .solver.v_cycle import VCycle
-from .training import Evolution, ExpectedCost
+from .training import Evolution
 
 #: For edges that attract, under a bound on the parts: the hierarchy does most of the work.
 ATTRACTING = Recipe(
     nn.CoarseToFine,
     nn.Contract,
     Settings(
-        width=16,
+        width=6,
         merge_width=4,
         rounds=12,
-        min_size=500,
+        min_size=600,
         max_size=1000,
-        batch_size=8,
-        rollouts=2,
-        steps=1000,
-        lr=1.5e-3,
-        split_lr_factor=8,
+        batch_size=12,
+        rollouts=4,
+        steps=400,
+        lr=1e-3,
+        split_lr_factor=6,
+        options={"mutation": 0.04},
     ),
-    objective=ExpectedCost,
+    objective=Evolution,
     resplit=VCycle,
 )
 #: For frustrated costs, such as a maximum cut: many rounds on the finest level do.

@@ -25,7 +25,6 @@ class Run:
         split_scores, pointer_scores: `[B]` counts of the scores computed.
         nll: `[B]`, the merge's negative log-likelihood of the targets.
         variance: `[B]`, the variance of the split probabilities, summed over `splits` `[B]`.
-        expected: `[B]`, the soft labels' regret, summed over `revisions` `[B]`.
     """
 
     task: Hooks
@@ -43,7 +42,6 @@ class Run:
         counter = torch.zeros_like(self.batch.budget)
         self.split_scores, self.pointer_scores = counter, counter.clone()
         self.nll = self.variance = self.splits = counter.float()
-        self.expected = self.revisions = counter.double()
         self._work = 0
 
     def score(self, x: Tensor, cells: Cells, outputs: int = 1) -> Tensor:
@@ -69,11 +67,6 @@ class Run:
             variance = cells.segments.mean(p * p) - cells.segments.mean(p) ** 2
             self.variance = self.variance.index_add(0, cells.instance, variance)
             self.splits = self.splits.index_add(0, cells.instance, torch.ones_like(variance))
-
-    def note_expected(self, instance: Tensor, regret: Tensor) -> None:
-        """Add the differentiable `regret` `[C]` of one revision of some instances."""
-        self.expected = self.expected.index_add(0, instance, regret)
-        self.revisions = self.revisions.index_add(0, instance, torch.ones_like(regret))
 
     def note_work(self, instance: Tensor, scores: Tensor, total: int) -> None:
         """Count `scores` `[C]` (`total` in all) pointer scores, and enforce the work limit."""

@@ -1,7 +1,7 @@
 """Objectives, the training loop and its checkpoints."""
 
-from .evolution import Evolution, ExpectedCost
+from .evolution import Evolution
 from .objective import Loss, Objective
 from .rollouts import Pairs, Reward
 
-__all__ = ["Evolution", "ExpectedCost", "Loss", "Objective", "Pairs", "Reward"]
+__all__ = ["Evolution", "Loss", "Objective", "Pairs", "Reward"]

@@ -1,5 +1,6 @@
 """Graph partitioning: `k` parts of bounded weight, with a light cut."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ _FAMILIES = (
     lambda n, rng: graphs.lattice(n, rng, wraps=False),
 )
 _WEIGHTED_SHARE = 0.15
+#: One cut of a small graph is mostly luck; the total of many is a steadier signal.
+_TRAINING_PARTS = 8
 
 
 class Partition(CutTask):
@@ -35,7 +38,7 @@ class Partition(CutTask):
     weights = Path(__file__).parent / "weights"
 
     def recipes(self) -> dict[str, Recipe]:
-        return {"default": multilevel.ATTRACTING}
+        return {"default": replace(multilevel.ATTRACTING, sample=self._training_sample)}
 
     def sample(self, size: int, rng: np.random.Generator) -> Data:
         if size < graphs.SMALLEST:
@@ -43,6 +46,11 @@ class Partition(CutTask):
         graph = graphs.as_data(_FAMILIES[rng.integers(len(_FAMILIES))](size, rng), size)
         if rng.random() < _WEIGHTED_SHARE:
             graph.edge_weight = torch.from_numpy(rng.lognormal(0, 0.7, graph.num_edges))
+        return graph
+
+    def _training_sample(self, size: int, rng: np.random.Generator) -> Data:
+        graph = self.sample(size, rng)
+        graph.k = _TRAINING_PARTS
         return graph
 
     def baselines(self, tries: int) -> dict[str, Any]:

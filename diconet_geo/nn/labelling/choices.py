@@ -16,10 +16,6 @@ from .graph import CostGraph
 
 #: A change in cost or weight below this share of the whole is rounding.
 _ROUNDING = 1e-9
-#: In training, a cost counts as at least a vertex's mean degree over this,
-_FLOOR_DIVISOR = 4
-#: and missing the bounds by the choices' whole weight adds this to its log.
-_EXCESS_PENALTY = 6
 
 
 @dataclass(frozen=True)
@@ -87,26 +83,10 @@ class Choices:
         """Return `[M]`: the sum of `values` `[E]` over each vertex's edges."""
         return self.edges.by_source.sum(values.unsqueeze(1)).view(-1)
 
-    def frustration(self, x: Tensor) -> Tensor:
-        """Return `[C]`: the expected cost at mean spins `x` `[M]`, above that of pleasing all."""
-        pull = self.edges.sum(x.unsqueeze(1), self.coupling).view(-1)
-        unmet = self.degree + self.field.abs() - x * (pull + 2 * self.field)
-        return self.segments.sum(unmet.double()) / 4
-
     def excess(self, spin: Tensor) -> Tensor:
         """Return `[C]`: by how much the weights miss their bounds."""
         taken = self.segments.sum(self.weight * (spin > 0))
         return 0 * taken if self.bounds is None else (taken - taken.clamp(*self.bounds)).abs()
-
-    def regret(self, x: Tensor, start: Tensor) -> Tensor:
-        """Return `[C]`, to minimise: the log of the expected cost at `x` over that at `start`."""
-        floor = self.segments.mean(self.degree.double()) / _FLOOR_DIVISOR + _ROUNDING
-        regret = ((self.frustration(x) + floor) / (self.frustration(start) + floor)).log()
-        if self.bounds is None:
-            return regret
-        taken = self.segments.sum(self.weight * (1 + x) / 2)
-        missed = (taken - taken.clamp(*self.bounds)).abs()
-        return regret + _EXCESS_PENALTY * missed / (self.segments.sum(self.weight) + _ROUNDING)
 
     def rounded(self, y: Tensor) -> Tensor:
         """Return the spins for positions `y` `[M]`: their signs, as far as the bounds allow."""

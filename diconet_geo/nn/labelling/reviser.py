@@ -93,7 +93,7 @@ class Reviser(nn.Module):
         # A probe is alike across a well-connected region, which can then move as one.
         velocity, memory, push = 0 * start, probe.tanh(), 0 * start
         for turn, weight in enumerate(self.early.weight + times.float() * self.drift):
-            sign = one.copysign(x.detach())
+            sign = one.copysign(x)
             shown = torch.stack([x, sign, memory], 1)
             pulls = edges.sum(shown, coupling)
             if crowd is not None:
@@ -160,8 +160,8 @@ class _Balance:
 
     def push(self, y: Tensor) -> Tensor:
         """Return what to add to `y` `[M]`."""
-        segments, price = self.segments, self.price.detach() * _PUSH_KEPT
-        slope = self._total(self.leverage * (y.detach().abs() < _MOVABLE)) + 1e-3
+        segments, price = self.segments, self.price * _PUSH_KEPT
+        slope = self._total(self.leverage * (y.abs() < _MOVABLE)) + 1e-3
         for _ in range(_NEWTON_STEPS):
             pushed = y.addcmul(segments.spread(price), self.reach)
             mean = self._total(self.share * pushed.clamp(-1, 1))

@@ -48,7 +48,7 @@ class CoarseToFine(GrowingRule):
     final_cycles = Option(1, 0, 10**4)
     #: Each pass has `final_rounds` more than the last, up to this many times as many.
     longest_pass = Option(1, 1, 1024)
-    #: The most rounds at a time in training. A gradient through many is only noise.
+    #: The most rounds at a time in training.
     training_rounds = Option(24, 1, 10**6)
 
     def network(self) -> Reviser:
@@ -216,7 +216,5 @@ class _Descent:
         state = graph.state.index_select(0, choices.rows)
         self.run.split_scores.index_add_(0, owner, spell.rounds * segments.sizes)
         y = self.run.network(choices, start, state, keys, spell)
-        if y.requires_grad:
-            self.run.note_expected(owner, choices.regret(y.clamp(-1, 1), start))
-        spin = choices.rounded(y.detach())
+        spin = choices.rounded(y)
         return spin if spell.fresh else choices.kept(spin)
