@@ -147,6 +147,8 @@ def test_the_encoding_can_be_named(file):
     assert read("coloring", path, encoding="cp852")[0].nodes == ["L1", "Łódź"]
     with pytest.raises(ValueError, match="--encoding"):
         read("coloring", path, encoding="utf-8")
+    with pytest.raises(ValueError, match=r"no column 'z'.*encoding cp1251"):
+        read("sorting", FAULTS / "cp1251.csv", columns="z")
     late = file("a,b\n" * 100_000 + "b,é\n")
     assert read("coloring", late)[0].nodes == ["a", "b", "é"]
 

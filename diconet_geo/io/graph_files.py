@@ -24,9 +24,9 @@ _DIMACS_LINE = re.compile(r"^(e\s+\d+\s+\d+|[cp]\s)", re.M)
 
 def read_graph(path: Path, options: ReadOptions, attributes: bool = True) -> Record:
     """Return the graph in a file of any format that docs/files.md lists."""
-    source = Source.of(path, options)
-    source.row_limit = "edges"
-    record = _parse(source, attributes)
+    with Source.of(path, options) as source:
+        source.row_limit = "edges"
+        record = _parse(source, attributes)
     return replace(record, notes=[*record.notes, *source.notes])
 
 

@@ -40,9 +40,13 @@ class _Rows(Sequence[list[str]]):
 
 def read_rows(task: Schema, path: Path, options: ReadOptions) -> Record:
     """Return the table in a file of any format that docs/files.md lists."""
+    with Source.of(path, options) as source:
+        return _parse(task, source, options)
+
+
+def _parse(task: Schema, source: Source, options: ReadOptions) -> Record:
     known = {name for spellings in task.column_names for name in spellings}
     known |= {naming.plain(str(name)) for name in naming.requested(options.columns)}
-    source = Source.of(path, options)
     table = read_table(source, "elements")
     if task.width in (1, None) and not options.delimiter and (name := _over_decimals(table)):
         if task.width == 1 and naming.plain(name) in known:

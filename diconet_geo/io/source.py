@@ -21,6 +21,8 @@ from chardet import EncodingEra, detect
 from .records import ReadOptions
 
 STANDARD_INPUT = Path("-")
+#: What the unpackers raise for a damaged file.
+DAMAGED = (EOFError, OSError, NotImplementedError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _BLOCK = 1 << 18
 #: A signature is looked for in the first block, or else in this much of a longer first line.
 _LONGEST_HEAD = 4 * _BLOCK
@@ -109,6 +111,14 @@ class Source:
         is_other = "encoding" in vars(self) and not self.encoding.startswith("utf-8")
         return [f"encoding {self.encoding} (--encoding names another)"] if is_other else []
 
+    def __enter__(self) -> "Source":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """A misjudged encoding may be the cause of any complaint about the text."""
+        if type(error) is ValueError and self.notes:
+            raise ValueError(f"{error}; read in the {self.notes[0]}") from None
+
     def _read(self) -> Iterator[bytes]:
         with ExitStack() as stack:
             stream: Any = sys.stdin.buffer if self.path == STANDARD_INPUT else self.path.open("rb")
@@ -117,7 +127,7 @@ class Source:
                 stream = stack.enter_context(self._unpacked(stream))
                 while block := stream.read(_BLOCK):
                     yield block
-            except (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+            except DAMAGED as error:
                 raise ValueError(f"it cannot be read to its end: {error}") from None
 
     def _unpacked(self, stream: io.BufferedReader) -> Any:

@@ -4,12 +4,13 @@ import io
 import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .source import Source
+from .source import DAMAGED, Source
 from .table import HEAD, UNCOMPUTED, Table
 
 
@@ -44,7 +45,7 @@ def read_workbook(source: Source) -> Table:
                     row = rows.setdefault(cell.row, [])
                     row += [None] * (cell.column - len(row))
                     row[cell.column - 1] = UNCOMPUTED
-    except (zipfile.BadZipFile, KeyError, SyntaxError, OSError) as error:
+    except (*DAMAGED, KeyError, SyntaxError) as error:
         raise ValueError(f"it is not a readable .xlsx workbook ({error})") from None
     table = Table(padded(list(rows.values()), list(rows)).sort_index(), unit="line")
     table.notes += [f"read only the sheet {sheet.title!r}"] if len(sheets) > 1 else []
@@ -75,7 +76,7 @@ def read_array(source: Source) -> Table:
             array = np.load(source.path, mmap_mode="r", allow_pickle=False)
         else:
             array = np.load(io.BytesIO(source.content), allow_pickle=False)
-    except (ValueError, EOFError, OverflowError, MemoryError) as error:
+    except (*DAMAGED, ValueError, OverflowError, MemoryError, SyntaxError, TokenError) as error:
         raise ValueError(f"it is not a readable .npy array of numbers ({error})") from None
     is_array = isinstance(array, np.ndarray)
     if not is_array or array.ndim not in (1, 2) or array.dtype.kind not in "biuf":
