@@ -44,12 +44,74 @@ def cliques(n: int, rng: np.random.Generator) -> np.ndarray:
     return (member.T @ member > 0) & (color[:, None] != color)
 
 
-_FAMILIES = (uniform, uniform, planted, planted, geometric, power_law, power_law, cliques, cliques)
+def timetable(n: int, rng: np.random.Generator) -> np.ndarray:
+    """Exams that share a student. A student follows a programme, and adds popular electives."""
+    programmes = rng.integers(2, 4 + int(n**0.5))
+    home = rng.integers(programmes, size=n)
+    popularity = rng.lognormal(sigma=rng.uniform(0.6, 1.5), size=n)
+    students = int(n * rng.uniform(1, 6))
+    is_own = home[rng.integers(n, size=(students, 1))] == home
+    appeal = popularity * np.where(is_own, 1, 10 ** rng.uniform(-2, -0.7))
+    load = rng.uniform(1, rng.uniform(4, 9), (students, 1))
+    sits = rng.random((students, n)) < load * appeal / appeal.sum(1, keepdims=True)
+    return sits.T.astype(np.float32) @ sits.astype(np.float32) > 0
+
+
+def sparse(n: int, rng: np.random.Generator) -> np.ndarray:
+    """A mean degree of 2 to 9; two times in three around a hidden colouring."""
+    color = rng.integers(rng.choice([2, 3, n]), size=n)
+    chance = rng.uniform(2, 9) / n / max(np.mean(color[:, None] != color), 0.5)
+    return (rng.random((n, n)) < chance) & (color[:, None] != color)
+
+
+def tree(n: int, rng: np.random.Generator) -> np.ndarray:
+    """From a path, where each vertex hangs on the last, to a few hubs that hold all the others."""
+    adjacency, degree = np.zeros((n, n), bool), np.ones(n)
+    chain, attraction = rng.choice([0, 0, 0.5, 0.9, 1]), rng.choice([0, 1, 1.5])
+    for vertex in range(1, n):
+        pull = (degree[:vertex] ** attraction).cumsum()
+        parent = np.searchsorted(pull, rng.random() * pull[-1])
+        parent = vertex - 1 if rng.random() < chain else parent
+        adjacency[parent, vertex] = True
+        degree[parent] += 1
+    return _shuffled(adjacency, rng)
+
+
+def grid(n: int, rng: np.random.Generator) -> np.ndarray:
+    """A ring, or a lattice of two or three dimensions; some have holes or diagonals."""
+    sides = rng.integers(2, 2 + int(n ** (1 / (dimensions := rng.choice([1, 2, 2, 3])))), 2)
+    strides = np.cumprod([1, *sides[: dimensions - 1]])
+    place = np.arange(n)[:, None] // strides % [*sides[: dimensions - 1], n]
+    offset = place[:, None] - place
+    adjacency = np.abs(offset).sum(2) == 1
+    if dimensions == 1:
+        adjacency[0, -1] = True
+    elif rng.random() < 0.25:
+        adjacency |= (offset == 1).all(2)
+    return _shuffled(adjacency & (rng.random((n, n)) < rng.choice([0.6, 1, 1])), rng)
+
+
+def _shuffled(adjacency: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    order = rng.permutation(len(adjacency))
+    return (adjacency | adjacency.T)[np.ix_(order, order)]
+
+
+_DENSE = (uniform, uniform, planted, planted, geometric, power_law, power_law, cliques, cliques)
+_ALL = (*_DENSE, uniform, timetable, timetable, timetable, sparse, tree, tree, grid)
+
+
+def graph_from(adjacency: np.ndarray) -> Data:
+    """Return the graph of the entries above the diagonal."""
+    edge_index = torch.from_numpy(np.stack(np.triu(adjacency, 1).nonzero()))
+    return Data(edge_index=edge_index, num_nodes=len(adjacency))
+
+
+def dense_family(n: int, rng: np.random.Generator) -> Data:
+    return graph_from(_DENSE[rng.integers(len(_DENSE))](n, rng))
 
 
 def any_family(n: int, rng: np.random.Generator) -> Data:
-    adjacency = _FAMILIES[rng.integers(len(_FAMILIES))](n, rng)
-    return Data(edge_index=torch.from_numpy(np.stack(np.triu(adjacency, 1).nonzero())), num_nodes=n)
+    return graph_from(_ALL[rng.integers(len(_ALL))](n, rng))
 
 
 def random_graph(n: int, p: float, rng: np.random.Generator) -> Data:

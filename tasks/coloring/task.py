@@ -12,6 +12,11 @@ from torch_geometric.data import Data
 from diconet_geo import Recipe, Settings, Task, nn
 
 from . import baselines, generators
+from .resplit import ColorUnions
+from .rule import ColorClass
+
+#: In training, a last colour of e times as many vertices costs this much of a colour more.
+_LAST_COLOR = 0.12
 
 
 class Coloring(Task):
@@ -33,7 +38,19 @@ class Coloring(Task):
             entropy=0.004,
             temperature=0.5,
         )
-        return {"default": Recipe(nn.IndependentSet, nn.Label, settings)}
+        return {
+            "default": Recipe(
+                ColorClass, nn.Label, settings.updated(steps=1300), resplit=ColorUnions
+            ),
+            "dense": Recipe(
+                nn.IndependentSet,
+                nn.Label,
+                settings,
+                sample=generators.dense_family,
+                formerly="default",
+                resplit=ColorUnions,
+            ),
+        }
 
     def sample(self, size: int, rng: np.random.Generator) -> Data:
         return generators.any_family(size, rng)
@@ -63,7 +80,7 @@ class Coloring(Task):
     def training_costs(self, instances: Sequence[Data], answers: Sequence[Tensor]) -> list[float]:
         """The colours, and to break ties a small fraction for the size of the last one."""
         sizes = [np.bincount(answer) for answer in answers]
-        return [len(each) + 0.25 * each[-1] / each.mean() for each in sizes]
+        return [len(each) + _LAST_COLOR * np.log(each[-1]) for each in sizes]
 
     def check(self, instance: Data, answer: Tensor) -> str | None:
         colors, (u, v) = np.asarray(answer), instance.edge_index.numpy()

@@ -65,11 +65,15 @@ class IndependentSet(SplitRule):
         return self.step_features(Growing.of(cells, self.fixed_features(cells, run)))
 
     def cut(self, cells: Cells, run: Run) -> Cut:
-        taken = self.grown(Growing.of(cells, self.fixed_features(cells, run)), run)
+        taken = self.next_set(Growing.of(cells, self.fixed_features(cells, run)), run)
         leaf = torch.full_like(cells.budget, LEAF)
         if run.collects:
             return Cut(~taken, [leaf, leaf], [1, 0])
         return Cut(~taken, [leaf, cells.budget], [0, 1])
+
+    def next_set(self, whole: Growing, run: Run) -> Tensor:
+        """Return a mask `[M]` of the set that each cell gives up."""
+        return self.grown(whole, run)
 
     def fixed_features(self, cells: Cells, run: Run) -> Tensor:
         """Return `[M, F]`: what is computed once for each set."""
@@ -85,10 +89,9 @@ class IndependentSet(SplitRule):
 
     def pick_counts(self, growing: Growing, run: Run) -> Tensor | None:
         """Return `[C]`: how many candidates to pick from one scoring; `None` for one each."""
-        segments = growing.candidates.segments
-        if segments.total**2 < 2 * _SIZE_OF_ONE_PICK**2:
+        sizes = growing.candidates.segments.sizes
+        if int(sizes.max()) ** 2 < 2 * _SIZE_OF_ONE_PICK**2:
             return None
-        sizes = segments.sizes
         return torch.minimum(sizes * sizes // _SIZE_OF_ONE_PICK**2, sizes // _CANDIDATES_PER_PICK)
 
     def grown(self, growing: Growing, run: Run) -> Tensor:

@@ -20,7 +20,6 @@ _SHARES = (0.15, 0.8)
 _PEAKEDNESS = 3.0
 #: and spreads this many times.
 _SPREADS = 2
-_BAN = 1
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,7 @@ class Regions(Resplit):
         is_dropped = rank < np.maximum(share * len(members), 2)
         is_free = blocks.T @ (~is_dropped).astype(np.float32) == 0
         # The hottest member stays out, or the network would mostly give the same answer again.
-        is_free[members] = is_dropped & (rank >= _BAN)
+        is_free[members] = is_dropped & (rank > 0)
         regions = zip(is_dropped.T, is_free.T)
         return [(members[out], np.flatnonzero(free)) for out, free in regions if free.any()]
 
