@@ -1,0 +1,3 @@
+from .task import IndependentSet
+
+__all__ = ["IndependentSet"]
