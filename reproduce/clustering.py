@@ -7,29 +7,19 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet
 from diconet_geo.tasks.clustering import Clustering, baselines
 from diconet_geo.tasks.clustering.generators import gaussian_grid
 
+from .hand_set import WardFeature
 from .lab import Lab, classical, costs
 from .table import Cell, Table, mean, plain
 
 TASK = Clustering()
 KS = (4, 8, 16)
 Method = Callable[[list[Data]], np.ndarray]
-
-
-class WardFeature(torch.nn.Module):
-    """The merge's best single feature with no learning: the least growth in cost."""
-
-    def __init__(self, channels: int) -> None:
-        super().__init__()
-
-    def forward(self, x: Tensor, cell: Tensor) -> Tensor:
-        return -1e3 * x[:, 0]
 
 
 def _patches(images: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
@@ -47,6 +37,14 @@ def _with(model: DiCoNet, parts: tuple[str, ...], **options: Any) -> Method:
     return partial(costs, mixed)
 
 
+def public_sets(lab: Lab) -> list[Data]:
+    # The last column of dim032.txt is a label.
+    return [
+        Data(x=each.x[:, :32] if name == "dim032.txt" else each.x, k=int(k))
+        for name, each, k in lab.files("clustering", "clustering")
+    ]
+
+
 def tables(lab: Lab) -> Iterator[Table]:
     model, sets = lab.default("clustering"), {}
     makers: dict[str, Any] = {
@@ -59,12 +57,8 @@ def tables(lab: Lab) -> Iterator[Table]:
         drawn = lab.draw(f"clusters {name} {k}", 50, make, k)
         sets[f"{name}, k = {k}"] = [Data(x=torch.from_numpy(x), k=k) for x in drawn]
     generated = list(sets)
-    if files := lab.files("clustering", "clustering"):
-        # The last column of dim032.txt is a label.
-        sets[f"{len(files)} public sets"] = [
-            Data(x=each.x[:, :32] if name == "dim032.txt" else each.x, k=int(k))
-            for name, each, k in files
-        ]
+    if public := public_sets(lab):
+        sets[f"{len(public)} public sets"] = public
     kmeans = {name: classical(TASK, baselines.kmeans, each) for name, each in sets.items()}
 
     def row(method: Method, reference: dict[str, np.ndarray] = kmeans) -> list[Cell]:

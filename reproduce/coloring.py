@@ -1,8 +1,9 @@
-"""Colouring: the DIMACS graphs, dense random graphs, and fine-tuning on another family."""
+"""Colouring: benchmark graphs and timetables, two-colourable graphs, and fine-tuning."""
 
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from functools import partial
+from itertools import islice
 
 import networkx as nx
 import numpy as np
@@ -14,18 +15,27 @@ from diconet_geo.seeding import Stream
 from diconet_geo.tasks.coloring import Coloring, baselines
 from diconet_geo.tasks.coloring.generators import random_graph
 
+from .hand_set import hand_set
 from .lab import Lab, classical, costs
 from .table import Cell, Table, mean, plain
 
 TASK = Coloring()
 FINE_TUNING_MINUTES = 5
+CONTROLS = 3
+DSATUR = "networkx's DSATUR"
+Method = Callable[[list[Data]], np.ndarray]
+File = tuple[str, Data, float]
+
+
+def as_networkx(graph: Data) -> nx.Graph:
+    own = nx.empty_graph(graph.num_nodes)
+    own.add_edges_from(graph.edge_index.T.tolist())
+    return own
 
 
 def networkx_dsatur(graph: Data) -> list[int]:
-    own = nx.empty_graph(graph.num_nodes)
-    own.add_edges_from(graph.edge_index.T.tolist())
-    colors = nx.greedy_color(own, "DSATUR")
-    return [colors[vertex] for vertex in own]
+    colors = nx.greedy_color(as_networkx(graph), "DSATUR")
+    return [colors[vertex] for vertex in range(graph.num_nodes)]
 
 
 def overlay(rng: np.random.Generator) -> Data:
@@ -37,54 +47,113 @@ def overlay(rng: np.random.Generator) -> Data:
     return as_graph(Data(edge_index=edges, num_nodes=group * count), attributes=False)
 
 
-def _classical_methods() -> dict[str, Callable[[list[Data]], np.ndarray]]:
+def _classical_methods() -> dict[str, Method]:
     methods = {
-        "networkx's DSATUR": networkx_dsatur,
-        "DSATUR, 16 randomised tries": baselines.best_of(baselines.dsatur, 16),
+        DSATUR: networkx_dsatur,
         "RLF": baselines.best_of(baselines.rlf, 1),
-        "RLF, 16 randomised tries": baselines.best_of(baselines.rlf, 16),
         "largest first": baselines.best_of(baselines.largest_first, 1),
     }
     return {name: partial(classical, TASK, method) for name, method in methods.items()}
 
 
+def _one_pass_methods(lab: Lab) -> dict[str, Method]:
+    methods: dict[str, Method] = {"one pass": partial(costs, lab.default("coloring"))}
+    if dense := lab.model(TASK, "dense"):
+        methods["the recipe `dense`"] = partial(costs, dense)
+    return methods | {"hand-set rule": partial(costs, hand_set("coloring"))}
+
+
 def tables(lab: Lab) -> Iterator[Table]:
-    model, methods = lab.default("coloring"), _classical_methods()
-    files = lab.files("coloring", "coloring")
-    graphs = [graph for _, graph, _ in files]
+    yield _benchmarks(lab)
+    yield _two_colorable(lab)
+
+
+def _benchmarks(lab: Lab) -> Table:
     dense = [as_graph(g, False) for g in lab.draw("G(500, 0.5)", 4, random_graph, 500, 0.5)]
-    dsatur = methods.pop("networkx's DSATUR")(dense + graphs)
+    files, timetables = lab.files("coloring", "coloring"), lab.files("coloring", "timetabling")
+    graphs = dense + [graph for _, graph, _ in files + timetables]
+    methods = _classical_methods()
+    dsatur = methods.pop(DSATUR)(graphs)
+    public = slice(len(dense), len(dense) + len(files))
 
     def row(colors: np.ndarray) -> list[Cell]:
-        own, other = colors[len(dense) :], dsatur[len(dense) :]
-        totals = [own.sum(), (own < other).sum(), (own > other).sum()] if files else []
-        return [mean(colors[: len(dense)]), *map(plain, totals)]
+        own, other, periods = colors[public], dsatur[public], colors[public.stop :]
+        figures = [own.sum(), (own < other).sum(), (own > other).sum()] if files else []
+        figures += [*periods, periods.sum()] if timetables else []
+        return [mean(colors[: len(dense)]), *map(plain, figures)]
 
-    one_pass = costs(model, dense + graphs)
-    lost = [
-        name
-        for (name, _, _), a, b in zip(files, one_pass[len(dense) :], dsatur[len(dense) :])
-        if a > b
-    ]
-    columns = [f"total of {len(files)} DIMACS graphs", "better than DSATUR on", "worse on"]
+    columns = [f"{len(files)} DIMACS graphs", "better than DSATUR on", "worse on"] if files else []
+    columns += [*short_names(timetables), "all timetables"] if timetables else []
     table = Table(
-        "Graph colouring",
-        "Colours used: the mean of 4 random graphs, and the total over the benchmark files. RLF's "
-        "rule is the best single feature with no learning."
-        + (f" One pass loses to DSATUR on {', '.join(lost)}." if lost else ""),
-        ["G(500, 0.5)", *(columns if files else [])],
-        [1, 0, 0, 0],
+        "Colouring in one pass",
+        "Colours used: the mean of 4 random graphs, the total over the DIMACS graphs, and each "
+        "Toronto timetable. The hand-set rule is RLF's, in the same recursion.",
+        ["G(500, 0.5)", *columns],
+        [1, *[0] * len(columns)],
     )
-    table.add("one pass", row(one_pass))
-    table.add("`samples=16`", row(costs(model, dense + graphs, samples=16)))
-    table.add("`refine=True` (classical)", row(costs(model, dense + graphs, refine=True)))
-    table.controls([row(costs(each, dense + graphs))[:2] for each in lab.untrained(TASK)], False)
-    table.add("networkx's DSATUR", row(dsatur))
+    for label, method in _one_pass_methods(lab).items():
+        table.add(label, row(method(graphs)))
+    untrained = islice(lab.untrained(TASK), CONTROLS)
+    table.controls([row(costs(each, graphs)) for each in untrained], False)
+    if files:  # a count of wins has no best or median to go with the totals
+        for label in list(table.rows)[-2:]:
+            table.rows[label][2:4] = None, None
+    table.add(DSATUR, row(dsatur))
     for label, method in methods.items():
-        table.add(label, row(method(dense + graphs)))
+        table.add(label, row(method(graphs)))
     if files:
         table.published({"best known": (None, sum(best for _, _, best in files))})
-    yield table
+    return table
+
+
+def _two_colorable(lab: Lab) -> Table:
+    def size(rng: np.random.Generator) -> int:
+        return int(rng.integers(10, 501))
+
+    def lattice(rng: np.random.Generator) -> nx.Graph:
+        rows = int(rng.integers(2, 23))
+        return nx.grid_2d_graph(rows, max(size(rng) // rows, 2))
+
+    makers: dict[str, Callable[[np.random.Generator], nx.Graph]] = {
+        "random trees": lambda rng: nx.from_prufer_sequence(
+            rng.integers(n := size(rng), size=n - 2).tolist()
+        ),
+        "trees with hubs": lambda rng: nx.barabasi_albert_graph(size(rng), 1, rng),
+        "paths": lambda rng: nx.path_graph(size(rng)),
+        "grids": lattice,
+        "even cycles": lambda rng: nx.cycle_graph(size(rng) // 2 * 2),
+        "grid of 10,000": lambda _: nx.grid_2d_graph(100, 100),
+    }
+    sets = [
+        lab.draw(name, 1 if "10,000" in name else 20, lambda r, m=make: _renumbered(m(r), r))
+        for name, make in makers.items()
+    ]
+    table = Table(
+        "Graphs that need two colours",
+        "Mean colours on 20 graphs of each kind, of 10 to 500 vertices in random order, and on one "
+        "large grid.",
+        list(makers),
+        2,
+    )
+
+    def row(method: Method) -> list[Cell]:
+        return [plain(method(each).mean()) for each in sets]
+
+    for label, method in _one_pass_methods(lab).items():
+        table.add(label, row(method))
+    untrained = islice(lab.untrained(TASK), CONTROLS)
+    table.controls([row(partial(costs, each)) for each in untrained], False)
+    table.add("DSATUR", row(partial(classical, TASK, baselines.best_of(baselines.dsatur, 1))))
+    return table
+
+
+def _renumbered(graph: nx.Graph, rng: np.random.Generator) -> Data:
+    ends = torch.from_numpy(rng.permutation(len(graph)))[as_graph(graph, False).edge_index]
+    return as_graph(Data(edge_index=ends, num_nodes=len(graph)), False)
+
+
+def short_names(timetables: list[File]) -> list[str]:
+    return [name.partition("-")[0] for name, _, _ in timetables]
 
 
 def fine_tuning(lab: Lab) -> Iterator[Table]:
@@ -113,6 +182,5 @@ def fine_tuning(lab: Lab) -> Iterator[Table]:
         table.add(label, [mean(colors), mean(colors - before)])
     table.controls([[mean(costs(each, held_out))] for each in lab.untrained(TASK)], False)
     for label, method in _classical_methods().items():
-        if "tries" not in label:
-            table.add(label, [mean(colors := method(held_out)), mean(colors - before)])
+        table.add(label, [mean(colors := method(held_out)), mean(colors - before)])
     yield table

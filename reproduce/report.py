@@ -14,7 +14,19 @@ from matplotlib.figure import Figure
 
 from diconet_geo.files import write_atomically
 
-from . import clustering, coloring, cuts, hull, knapsack, own_costs, own_tasks, sorting
+from . import (
+    clustering,
+    coloring,
+    coloring_timed,
+    cuts,
+    hull,
+    independent_set,
+    knapsack,
+    own_costs,
+    own_tasks,
+    passes,
+    sorting,
+)
 from .lab import Lab
 from .table import Table
 
@@ -23,9 +35,14 @@ SECTIONS = {
     "hull-paper": hull.published_model,
     "sorting": sorting.tables,
     "coloring": coloring.tables,
+    "coloring-timed": coloring_timed.graphs,
+    "timetables-timed": coloring_timed.timetables,
+    "independent-set": independent_set.tables,
+    "independent-set-timed": independent_set.timed,
     "fine-tuning": coloring.fine_tuning,
     "knapsack": knapsack.tables,
     "clustering": clustering.tables,
+    "passes": passes.tables,
     "partition": cuts.partition,
     "max-cut": cuts.max_cut,
     "own-costs": own_costs.tables,
