@@ -8,11 +8,17 @@ from pathlib import Path
 
 import torch
 
-from . import cuts, kernels, peers, reading, scaling, training
+from . import cuts, kernels, operations, peers, reading, scaling, training
 from .measure import Bench
 
 CASES = peers.CASES | cuts.CASES
-OTHERS = {"scaling": scaling, "training": training, "kernels": kernels, "reading": reading}
+OTHERS = {
+    "scaling": scaling,
+    "training": training,
+    "kernels": kernels,
+    "operations": operations,
+    "reading": reading,
+}
 
 
 def show(header: list[str], rows: Iterable[list[str]]) -> None:

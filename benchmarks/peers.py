@@ -26,29 +26,26 @@ def row(case: str, peer: str, ours: float, theirs: float, answers: str) -> Row:
 
 def hull(bench: Bench) -> Iterator[Row]:
     rng, model = np.random.default_rng(0), bench.model("convex_hull")
-    flat = bench.model("convex_hull", leaf_size=10**9)
-    angle = 2 * np.pi * rng.random(bench.size(2000))
-    cases = {
-        "uniform points": rng.random((bench.size(100_000), 2)),
-        "points on a circle": np.stack([np.cos(angle), np.sin(angle)], 1),
-    }
-    for name, points in cases.items():
+    tree = {"": model}
+    both = tree | {", no tree": bench.model("convex_hull", leaf_size=10**9)}
+
+    def circle(n: int) -> np.ndarray:
+        angle = 2 * np.pi * rng.random(bench.size(n))
+        return np.stack([np.cos(angle), np.sin(angle)], 1)
+
+    for name, points, variants in (
+        ("points on a circle", circle(2000), both),
+        ("points on a circle", circle(10_000), tree),
+        ("points on a circle", circle(100_000), tree),
+        ("uniform points", rng.random((bench.size(100_000), 2)), both),
+        ("uniform points", rng.random((bench.size(1_000_000), 2)), both),
+    ):
         theirs = bench.time(partial(ConvexHull, points))[0]
-        for variant, solver in (("", model), (", no tree", flat)):
-            ours, found = bench.time(partial(solver.solve, points), 1 if "circle" in name else None)
+        for variant, solver in variants.items():
+            is_long = "circle" in name or len(points) > 100_000
+            ours, found = bench.time(partial(solver.solve, points), 1 if is_long else None)
             answers = f"exact: {found.valid}; {found.stats.pointer_scores:,} pointer scores"
             yield row(f"hull, {len(points):,} {name}{variant}", "Qhull", ours, theirs, answers)
-
-    sets = [rng.random((bench.size(1_000_000), 2)) for _ in range(5)]
-    ours, hulls = bench.time(lambda: [model.solve(points).valid for points in sets], 1)
-    theirs = bench.time(lambda: [ConvexHull(points) for points in sets], 1)[0]
-    yield row(
-        f"hull, {len(sets[0]):,} uniform points",
-        "Qhull",
-        ours / 5,
-        theirs / 5,
-        f"exact: {sum(hulls)} of 5",
-    )
 
     small = list(rng.random((bench.size(1000), 50, 2)))
     ours, hulls = bench.time(lambda: model.solve_batch(small))

@@ -109,7 +109,8 @@ def our_model(lab: Lab) -> Iterator[Table]:
         "untrained rows). Trained on 3 to 50 points, each row for the same number of steps. Leaves "
         "hold up to 256 points, so the first four columns test the pointer alone. Depth and "
         "imbalance are at n = 1,000; imbalance is the difference between the two sides of the "
-        "cuts, in % of the cells cut.",
+        "cuts, in % of the cells cut. Only the default splices; the other merges walk round both "
+        "children.",
         [
             *(f"n = {len(each[0]):,}" for each in sets),
             "pointer scores, n = 1,000",
@@ -119,10 +120,11 @@ def our_model(lab: Lab) -> Iterator[Table]:
         [1, 1, 1, 1, 1, 1, 0, 2, 1],
     )
     for suffix, label in ROWS.items():
-        if variant := lab.model(TASK, suffix or None):
-            table.add(label + " (the default)" * (not suffix), _row(variant, sets, 4))
-    if second := lab.model(TASK, seed=1):
-        table.add("the default, second seed", _row(second, sets, 4))
+        if variant := lab.model(TASK, suffix or "walk"):
+            table.add(label, _row(variant, sets, 4))
+    if second := lab.model(TASK, "walk", seed=1):
+        table.add("the same, second seed", _row(second, sets, 4))
+    table.add("the default: the same, spliced", _row(model, sets, 4))
     for label, settings in (
         ("pooled embeddings zeroed", {"pooled": False}),
         ("leaves of 16", {"leaf_size": 16}),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import torch
 
 from diconet_geo import DiCoNet
 from diconet_geo.tasks.sorting import Sorting
@@ -21,6 +22,16 @@ INPUTS: dict[str, Callable[[int, np.random.Generator], Any]] = {
     "reversed": lambda n, rng: np.sort(rng.random(n))[::-1],
     "timestamps": lambda n, rng: 1_700_000_000_000_000_000 + rng.integers(n, size=n),
 }
+
+
+class _Value(torch.nn.Module):
+    """The best single feature as the split: the value, less the cell's mean."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+
+    def forward(self, x: torch.Tensor, *structure: Any) -> torch.Tensor:
+        return x[:, 0]
 
 
 def tables(lab: Lab) -> Iterator[Table]:
@@ -86,5 +97,8 @@ def _other_inputs(lab: Lab) -> Table:
     for seed in range(5):
         if model := lab.model(TASK, seed=seed):
             table.add(f"seed {seed}", row(model, 100_000))
+    table.add(
+        "around the mean, no learning", row(DiCoNet(TASK, split=_Value).to(lab.device), 100_000)
+    )
     table.controls([row(model, 1000)[:-1] for model in lab.untrained(TASK)], True)
     return table

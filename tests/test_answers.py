@@ -196,3 +196,24 @@ def test_the_estimator_works_in_a_pipeline(rng):
     assert (pipeline.predict(points) == labels).all() and (estimator.labels_ == labels).all()
     residual = pipeline[0].transform(points) - estimator.cluster_centers_[labels]
     assert estimator.inertia_ == pytest.approx((residual**2).sum())
+
+
+@pytest.mark.parametrize("leaf_size", [5, 256])
+def test_hulls_of_points_that_are_collinear_only_up_to_rounding(leaf_size):
+    rng, turn = np.random.default_rng(0), np.array([[0.6, 0.8], [-0.8, 0.6]])
+    sets = [rng.integers(30, size=(300, 2)) / 10 for _ in range(5)]
+    sets += [rng.integers(12, size=(100, 2)) @ turn for _ in range(5)]
+    sets += [rng.integers(1000, size=(60, 1)) * [0.1, 0.3] for _ in range(5)]
+    model = DiCoNet.from_pretrained("convex_hull", leaf_size=leaf_size)
+    for hull in model.solve_batch(sets):
+        assert hull.indices.tolist() == model.task.target(hull.instance).tolist()
+
+
+def test_merges_on_a_circle_do_not_walk_round_their_children():
+    model, scores = DiCoNet.from_pretrained("convex_hull", leaf_size=16), []
+    for n in (400, 4000):
+        angle = 2 * np.pi * np.random.default_rng(0).permutation(n) / n
+        hull = model.solve(np.stack([np.cos(angle), np.sin(angle)], 1))
+        assert hull.valid and len(hull.indices) == n
+        scores.append(hull.stats.pointer_scores)
+    assert scores[1] < 20 * scores[0]

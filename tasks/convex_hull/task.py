@@ -62,9 +62,9 @@ class ConvexHull(Task):
             balance=10.0,
             warmup=0.1,
         )
-        recipes: dict[str, Recipe] = {}
+        recipes = {"default": Recipe(nn.Binary, Splice, ours)}
         for prefix, rule, merge, settings, sample in (
-            ("", nn.Binary, Splice, ours, None),
+            ("", nn.Binary, nn.Cycle, ours, None),
             ("paper_", nn.Set2Set, nn.Product, paper, self.sample_test),
         ):
             # With no split to learn, the rollouts of one instance give way to more instances.
@@ -72,12 +72,14 @@ class ConvexHull(Task):
                 batch_size=settings.batch_size * settings.rollouts, rollouts=1
             )
             recipes |= {
-                prefix[:-1] or "default": Recipe(rule, merge, settings, sample),
+                prefix[:-1] or "walk": Recipe(
+                    rule, merge, settings, sample, formerly=None if prefix else "default"
+                ),
                 f"{prefix}no_regularizer": Recipe(rule, merge, settings.updated(balance=0), sample),
                 f"{prefix}random_split": Recipe(nn.RandomSplit, merge, single, sample),
                 f"{prefix}flat": Recipe(nn.NoSplit, merge, single, sample),
             }
-        return recipes | {"walk": Recipe(nn.Binary, nn.Cycle, ours, formerly="default")}
+        return recipes
 
     def sample_test(self, size: int, rng: np.random.Generator) -> np.ndarray:
         return rng.random((size, 2))

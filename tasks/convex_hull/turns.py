@@ -13,6 +13,8 @@ _SPLITTER = 2.0**27 + 1
 #: Each extraction sums the leading bits of 32 terms exactly, which takes this many spare bits.
 _EXTRACTIONS, _HEADROOM = 4, 6
 _MOST_COMPARISONS = 6
+#: Between whole numbers up to this, rounding neither makes nor hides a tie.
+_SMALL = 256
 
 
 def turns(step: nn.Step) -> tuple[Tensor, Tensor]:
@@ -29,11 +31,18 @@ def turns(step: nn.Step) -> tuple[Tensor, Tensor]:
 
     least = segments.min(turn)
     rows = nn.positions_of(turn <= segments.spread(least + _DOUBTFUL))
-    if len(rows) > segments.count:
+    if len(rows) > segments.count and not _are_small(
+        step.candidate[rows], step.last, step.previous
+    ):
         rivals = nn.Segments.of(segments.index[rows], segments.count)
         is_wider = _is_wider(step.candidate[rows], rivals.spread(step.last), distance[rows], rivals)
         turn[rows] = rivals.spread(least) + is_wider.double() * _APART
     return turn, distance
+
+
+def _are_small(*points: Tensor) -> bool:
+    coordinates = torch.cat(points)
+    return torch.equal(coordinates, coordinates.round().clamp(-_SMALL, _SMALL))
 
 
 def _is_wider(points: Tensor, origin: Tensor, distance: Tensor, groups: nn.Segments) -> Tensor:

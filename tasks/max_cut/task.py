@@ -32,7 +32,7 @@ _FAMILIES = (
 
 
 class MaxCut(CutTask):
-    """As much edge weight as possible between the parts. Weights may have either sign."""
+    """Labels for a graph's vertices: `k` parts with as much edge weight between as can be."""
 
     name = "max_cut"
     maximize = True

@@ -31,7 +31,7 @@ _TRAINING_PARTS = 8
 
 
 class Partition(CutTask):
-    """No part weighs more than `1 + imbalance` times an even share, rounded up."""
+    """Labels for a graph's vertices: `k` parts of nearly equal weight, with a light cut."""
 
     name = "partition"
     imbalance = 0.03
