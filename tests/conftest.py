@@ -15,7 +15,7 @@ torch.set_num_threads(1)
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
-TASKS = ["convex_hull", "sorting", "coloring", "knapsack", "clustering", "independent_set"]
+TASKS = ["convex_hull", "sorting", "coloring", "knapsack", "clustering", "independent_set", "tsp"]
 
 
 @functools.cache

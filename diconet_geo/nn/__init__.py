@@ -9,6 +9,7 @@ from .features import columns, end_gaps, squash
 from .gnn import MeanLayer, SplitNetwork
 from .layers import Builder, Scorer
 from .merge.base import Answers, Merge, labelled
+from .merge.chain import Chain
 from .merge.contract import Contract
 from .merge.fuse import Fuse
 from .merge.leaves import Collect, Concatenate, Label, LabelLeaves
@@ -19,6 +20,7 @@ from .options import Option
 from .pairs import Step
 from .run import Run
 from .split.binary import Binary
+from .split.bottom_up import BottomUp
 from .split.budget import Budget, Fill
 from .split.coarse_to_fine import CoarseToFine
 from .split.halves import Halves
@@ -36,10 +38,12 @@ __all__ = [
     "LEAF",
     "Answers",
     "Binary",
+    "BottomUp",
     "Budget",
     "Builder",
     "Candidates",
     "Cells",
+    "Chain",
     "Chooser",
     "CoarseToFine",
     "Collect",

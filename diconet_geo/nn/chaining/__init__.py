@@ -1,0 +1,1 @@
+"""What `Chain` is made of: fragments of a tour, the links between their ends, and their network."""

@@ -1,0 +1,3 @@
+from .task import TSP
+
+__all__ = ["TSP"]

@@ -1,0 +1,126 @@
+"""The classical finish: 2-opt and Or-opt moves on neighbour lists, many at a time.
+
+Cities are numbered along the current tour. A move is six ports: it takes away the edge at each,
+and links them in twos. A 2-opt move has only four, so it names its last two again.
+"""
+
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from diconet_geo.data.neighbours import nearest
+from diconet_geo.data.rings import places
+from diconet_geo.nn import Segments, positions_of
+
+from .metrics import METRICS
+from .sites import FEWEST, coordinates, from_start, sites
+from .switches import Lengths, old_neighbours, partners, shorter
+
+_NEIGHBOURS = 8
+#: Or-opt moves a run of up to this many cities.
+_LONGEST_RUN = 3
+#: A gain below this share of the edges taken away may be rounding.
+_LEAST_GAIN = 1e-12
+#: Cities whose moves are weighed at once.
+_BLOCK = 1024
+
+
+def improved(instance: Data, answer: np.ndarray) -> np.ndarray:
+    """Return `answer` after moves that shorten it, until none is left."""
+    seen = sites(instance)
+    if len(seen) < FEWEST:
+        return answer
+    with torch.device("cpu"):
+        points, measure = coordinates(instance)[seen.input_rows], METRICS[instance.metric]
+        plane, one_group = torch.from_numpy(seen.values), torch.zeros(len(seen), dtype=torch.long)
+        near = nearest(plane, one_group, plane, one_group, min(_NEIGHBOURS + 1, len(seen)))[1]
+
+        def lengths(tour: Tensor, a: Tensor, b: Tensor) -> Tensor:
+            return measure(points[tour[a]], points[tour[b]])
+
+        tour = torch.from_numpy(seen.elements_of(answer))
+        active = torch.ones(len(tour), dtype=torch.bool)
+        while True:
+            place = tour.argsort()
+            fixed = place[[0, -1]] if seen.is_path else place[:0]
+            search = _Round(partial(lengths, tour), place[near[tour]], fixed)
+            was_full = bool(active.all())
+            order, wanted = search.moved(positions_of(active[tour]))
+            if not len(wanted) and was_full:
+                return from_start(instance, seen.rows_of(tour.numpy()))
+            active.fill_(not len(wanted)).index_fill_(0, tour[wanted], True)
+            tour = tour[order]
+
+
+class _Round:
+    """The moves on one tour. `near` is `[n, K]`; the edge between the two `fixed` cities stays."""
+
+    def __init__(self, lengths: Lengths, near: Tensor, fixed: Tensor) -> None:
+        self.lengths, self.near, self.size = lengths, near, len(near)
+        self.tour = Segments(torch.tensor([self.size]))
+        self.neighbours = old_neighbours(self.tour)
+        self.edge = lengths(torch.arange(self.size).unsqueeze(1), self.neighbours)
+        is_fixed = self.neighbours[fixed] == fixed.flip(0).unsqueeze(1)
+        self.edge[fixed] = self.edge[fixed].masked_fill(is_fixed, -torch.inf)
+
+    def moved(self, cities: Tensor) -> tuple[Tensor, Tensor]:
+        """Make the best moves of `cities` that share no city.
+
+        Returns the new order, and the cities of every gainful move, made or not.
+        """
+        found = [self._best(block) for block in cities.split(_BLOCK)]
+        gain, moves = (torch.cat(each) for each in zip(*found))
+        moves = moves[gain.argsort(descending=True, stable=True)]
+        wanted, rank = moves // 2, torch.arange(len(moves)).unsqueeze(1).expand_as(moves)
+        owner = torch.full((self.size,), len(moves))
+        owner.scatter_reduce_(0, wanted.reshape(-1), rank.reshape(-1), "amin")
+        apart = moves[(owner[wanted] == rank).all(1)]
+        new = shorter(self.tour, self._after(apart), owner, self.lengths)
+        if torch.equal(new, self.neighbours):  # the moves were in each other's way
+            new = self._after(apart[:1])
+        return places(partners(new), self.tour).argsort(), wanted.reshape(-1)
+
+    def _after(self, moves: Tensor) -> Tensor:
+        pairs, neighbours = moves.reshape(-1, 2), self.neighbours.clone()
+        neighbours.view(-1)[pairs] = pairs.flip(1) // 2
+        return neighbours
+
+    def _best(self, cities: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the gain `[A]` and the ports `[A, 6]` of each city's best move, if it gains."""
+        city, other = cities.view(-1, 1, 1), self.near[cities].unsqueeze(2)
+        way = torch.tensor([-1, 1])
+        leaving, left = self._port(city, way), self._port(city + way, -way)
+        first = self.lengths(city, other)
+        best = torch.zeros(*other.shape[:2], 2, dtype=torch.float64)
+        moves = torch.zeros(*best.shape, 6, dtype=torch.long)
+
+        def offer(is_valid: Tensor, taken: Tensor, made: Tensor, ports: list[Tensor]) -> None:
+            gain = taken * (1 - _LEAST_GAIN) - made
+            at = (is_valid & (gain > best)).nonzero(as_tuple=True)
+            best[at] = gain[at]
+            moves[at] = torch.stack([port.expand_as(best)[at] for port in ports], 1)
+
+        entry, after = self._port(other, way), self._port(other + way, -way)
+        taken = self.edge.take(leaving) + self.edge.take(entry)
+        made = first + self.lengths(after // 2, left // 2)
+        offer(other != city, taken, made, [leaving, entry, after, left, after, left])
+        for side in (way, -way):
+            entry, after = self._port(other, side), self._port(other + side, -side)
+            # How far along the run that starts at `city` the nearer end of the other edge lies.
+            along = torch.minimum(*((city - p // 2) * way % self.size for p in (entry, after)))
+            for run in range(min(_LONGEST_RUN, self.size - 3)):
+                last = self._port(city - run * way, -way)
+                beyond = self._port(city - (run + 1) * way, way)
+                taken = self.edge.take(leaving) + self.edge.take(last) + self.edge.take(entry)
+                made = self.lengths(after // 2, last // 2) + self.lengths(beyond // 2, left // 2)
+                offer(along > run, taken, first + made, [leaving, entry, after, last, beyond, left])
+        gain, choice = best.flatten(1).max(1)
+        gainful = positions_of(gain > 0)
+        return gain[gainful], moves.flatten(1, 2)[gainful, choice[gainful]]
+
+    def _port(self, city: Tensor, way: Tensor) -> Tensor:
+        """Return the port of `city` that leads forwards (`way` 1) or backwards (-1)."""
+        return 2 * (city % self.size) + (way > 0)

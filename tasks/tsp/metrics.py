@@ -1,0 +1,90 @@
+"""The rules by which the way between two cities is measured."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+#: Two sets of points `[..., 2]` in float64 -> the distances `[...]` between them.
+Metric = Callable[[Tensor, Tensor], Tensor]
+
+#: The mean radius of the Earth, in kilometres.
+EARTH_RADIUS = 6371.0088
+#: TSPLIB's published optima depend on its own values for these two.
+_TSPLIB_RADIUS, _TSPLIB_PI = 6378.388, 3.141592
+
+
+def euclidean(a: Tensor, b: Tensor) -> Tensor:
+    return torch.hypot(*(a - b).unbind(-1))
+
+
+def haversine(a: Tensor, b: Tensor) -> Tensor:
+    """Return kilometres along the Earth between (longitude, latitude) in degrees."""
+    a, b = a.deg2rad(), b.deg2rad()
+    east, north = ((a - b) / 2).sin().square().unbind(-1)
+    half_chord = (north + a[..., 1].cos() * b[..., 1].cos() * east).clamp(0, 1).sqrt()
+    return 2 * EARTH_RADIUS * half_chord.asin()
+
+
+def _geo(a: Tensor, b: Tensor) -> Tensor:
+    (lat_a, lon_a), (lat_b, lon_b) = _geo_radians(a).unbind(-1), _geo_radians(b).unbind(-1)
+    east, north, both = (lon_a - lon_b).cos(), (lat_a - lat_b).cos(), (lat_a + lat_b).cos()
+    cosine = ((1 + east) * north - (1 - east) * both) / 2
+    return (_TSPLIB_RADIUS * cosine.clamp(-1, 1).acos() + 1).floor()
+
+
+def _geo_radians(points: Tensor) -> Tensor:
+    """TSPLIB writes (latitude, longitude), each as degrees with the minutes after the point."""
+    return _TSPLIB_PI * (points.trunc() + 5 * points.frac() / 3) / 180
+
+
+def _length(a: Tensor, b: Tensor, divisor: int = 1) -> Tensor:
+    """Return the length as TSPLIB computes it: a whole one is exact, so it rounds up to itself."""
+    return ((a - b).square().sum(-1) / divisor).sqrt()
+
+
+def _rounded(x: Tensor) -> Tensor:
+    return (x + 0.5).floor()
+
+
+METRICS: dict[str, Metric] = {
+    "euclidean": euclidean,
+    "haversine": haversine,
+    "EUC_2D": lambda a, b: _rounded(_length(a, b)),
+    "CEIL_2D": lambda a, b: _length(a, b).ceil(),
+    "ATT": lambda a, b: _length(a, b, 10).ceil(),
+    "MAN_2D": lambda a, b: _rounded((a - b).abs().sum(-1)),
+    "MAX_2D": lambda a, b: _rounded((a - b).abs().amax(-1)),
+    "GEO": _geo,
+}
+SPHERICAL = ("haversine", "GEO")
+
+
+def flattened(points: Tensor, metric: str) -> Tensor:
+    """Return `[n, 2]` points in a plane, where small shapes are as they are under `metric`.
+
+    A sphere is projected stereographically. That keeps angles and has no seam, and the network
+    sees only lengths against their neighbours', so the change of scale does not matter.
+    """
+    if metric not in SPHERICAL:
+        return points
+    lon, lat = (points.deg2rad() if metric == "haversine" else _geo_radians(points).flip(1)).T
+    unit = torch.stack([lat.cos() * lon.cos(), lat.cos() * lon.sin(), lat.sin()], 1)
+    pole = _emptiest_direction(unit)
+    across = torch.linalg.svd(pole.unsqueeze(0)).Vh[1:]
+    return unit @ across.T / (unit - pole).square().sum(1, keepdim=True)
+
+
+_DIRECTIONS = 64
+_GOLDEN_ANGLE = math.pi * (3 - 5**0.5)
+
+
+def _emptiest_direction(unit: Tensor) -> Tensor:
+    """Return the one of some evenly spread directions that is farthest from all of `unit`."""
+    turn = torch.arange(_DIRECTIONS, dtype=unit.dtype, device=unit.device)
+    height, angle = 1 - (2 * turn + 1) / _DIRECTIONS, _GOLDEN_ANGLE * turn
+    radius = (1 - height.square()).sqrt()
+    directions = torch.stack([radius * angle.cos(), radius * angle.sin(), height], 1)
+    nearness = torch.stack([(unit @ direction).max() for direction in directions])
+    return directions[nearness.argmin()]

@@ -1,0 +1,132 @@
+"""A pass over a tour: erase its edges within cells, and have the network join them again."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from diconet_geo import Limits
+from diconet_geo.data.neighbours import nearest
+from diconet_geo.data.noise import salted
+from diconet_geo.data.rings import around, places
+from diconet_geo.nn import Run, Segments, positions_of
+from diconet_geo.nn.chaining.fragments import Fragments, mates
+from diconet_geo.nn.merge.chain import Chain, Pace
+from diconet_geo.solver.attempts import Job
+from diconet_geo.solver.engine import Engine
+from diconet_geo.solver.resplit import Resplit
+
+from .cells import NO_CELL, Cells, Corridors, Layout, Patches
+from .ruler import Ruler
+from .sites import FEWEST, ends_of, from_start
+from .switches import old_neighbours, partners, shorter
+
+#: The cells of the first passes. Most of a first answer's excess is in a few long edges.
+_OPENING: list[Cells] = [Corridors(10, 0.3), Corridors(1, 0.05), *[Corridors(10, 0.3)] * 2]
+#: The later passes go round these, so that no city stays near the border of its cell.
+_ROUND: list[Cells] = [
+    Corridors(10, 0.4),
+    Patches(100),
+    Corridors(16, 0.5, region=400),
+    Patches(50),
+    Corridors(1, 0.1),
+    Patches(150),
+    Corridors(6, 0.3),
+    Patches(70),
+]
+_PACE = Pace(share=0.3, noise=0.5, sure=3.0)
+#: Cities joined at once on a CPU, so that the network's activations stay in the cache.
+BLOCK = 1 << 13
+_SPACING_NEIGHBOURS = 5
+#: The salts of two cells are further apart than a cell has cities.
+_CELL_SHIFT = 32
+
+
+class Rejoin(Resplit):
+    """Each cell is an instance of its own, in which the rest of the tour is a few fragments."""
+
+    def __init__(self, engine: Engine, jobs: Sequence[Job], seed: int, limits: Limits) -> None:
+        super().__init__(engine, jobs, seed, limits)
+        self._owners = [number for number, job in enumerate(jobs) if len(job.seen) >= FEWEST]
+        self._seen = [jobs[owner].seen for owner in self._owners]
+        self._spacing: Tensor | None = None
+        if self._owners:
+            self._ruler = Ruler([jobs[owner] for owner in self._owners], engine.device)
+
+    @classmethod
+    def adopted(cls, instance: Data, start: np.ndarray) -> np.ndarray:
+        """A tour may start at any row, and a path at either end."""
+        ends = ends_of(instance)
+        if ends is None:
+            return from_start(instance, start) if len(start) else start
+        return start[::-1].copy() if tuple(start[-1:]) == ends[:1] else start
+
+    def propose(self, answers: Sequence[np.ndarray], number: int) -> list[np.ndarray]:
+        proposals = list(answers)
+        if not self._owners:
+            return proposals
+        run = self.begin(self._seen, self._owners)
+        batch, tours = run.batch, run.batch.instances
+        first = tours.spread(tours.ptr[:-1])
+        listed = [seen.elements_of(answers[i]) for i, seen in zip(self._owners, self._seen)]
+        element = batch.joined(listed) + first
+        if self._spacing is None:
+            self._spacing = _spacing(batch.values, tours)
+        layout = Layout(tours, batch.values[element], self._spacing[element], batch.salt)
+
+        later = number - len(_OPENING)
+        cell = (_OPENING[number] if later < 0 else _ROUND[later % len(_ROUND)])(layout)
+        is_erased = (cell == cell[around(tours, 1)]) & (cell != NO_CELL)
+        is_path = batch.joined([np.array([seen.is_path for seen in self._seen])])
+        is_erased[tours.ptr[1:] - 1] &= ~is_path
+        new = self._rejoined(layout, cell, is_erased, run)
+        kept = shorter(tours, new, cell, lambda a, b: self._ruler(element[a], element[b]))
+        self.count(run, self._owners)
+
+        place = first + places(partners(kept), tours)
+        order = torch.empty_like(element).scatter_(0, place, element - first).cpu().numpy()
+        found = np.split(order, np.cumsum([len(seen) for seen in self._seen])[:-1])
+        for owner, seen, cycle in zip(self._owners, self._seen, found):
+            proposals[owner] = from_start(self.jobs[owner].instance, seen.rows_of(cycle))
+        return proposals
+
+    def _rejoined(self, layout: Layout, cell: Tensor, is_erased: Tensor, run: Run) -> Tensor:
+        """Return each city's neighbours `[N, 2]` once the network has joined every cell.
+
+        `is_erased` `[N]` is about the edge from each city to the next.
+        """
+        merge, tours = self.engine.merge, layout.tours
+        assert isinstance(merge, Chain)
+        neighbours = old_neighbours(tours)
+        is_open = torch.stack([is_erased[neighbours[:, 0]], is_erased], 1)
+        cities = positions_of(is_open.any(1))
+        numbers, ranked = cell[cities].sort(stable=True)
+        cells = Segments(numbers.unique_consecutive(return_counts=True)[1], len(cities))
+        for block in _blocks(cells):
+            rows, ends = cells.take(block)
+            city = cities[ranked[rows]]
+            leader = city[ends.ptr[:-1]]
+            owner = tours.index[leader]
+            salt = salted(layout.salt[owner], 7) + ((leader - tours.ptr[owner]) << _CELL_SHIFT)
+            before, after = is_open[city].T
+            fragments = Fragments.of(layout.points[city], ends, mates(ends, ~before, ~after), salt)
+            joined = city[merge.close(fragments, _PACE, run, owner) // 2].view(-1, 2)
+            # A city that lost one edge was joined by its even port, whichever edge that was.
+            joined[:, 1] = joined[:, 1].where(before, joined[:, 0])
+            neighbours[city] = joined.where(is_open[city], neighbours[city])
+        return neighbours
+
+
+def _blocks(cells: Segments) -> Sequence[Tensor]:
+    """Return runs of cell numbers with about `BLOCK` cities each; one run off the CPU."""
+    numbers = torch.arange(cells.count, device=cells.ptr.device)
+    block = cells.ptr[:-1] // BLOCK * (numbers.device.type == "cpu")
+    sizes = block.unique_consecutive(return_counts=True)[1].tolist()
+    return numbers.split(sizes) if sizes else ()
+
+
+def _spacing(points: Tensor, tours: Segments) -> Tensor:
+    distance, _ = nearest(points, tours.index, points, tours.index, _SPACING_NEIGHBOURS + 1)
+    return distance.nan_to_num(posinf=0).sum(1) / _SPACING_NEIGHBOURS
