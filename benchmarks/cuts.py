@@ -2,8 +2,10 @@
 
 import csv
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib.util import find_spec
+from multiprocessing import get_context
 
 import numpy as np
 import torch
@@ -64,27 +66,40 @@ def max_cut(bench: Bench) -> Iterator[Row]:
         yield row(case, f"annealing, {sweeps:,} sweeps", ours, theirs, answers)
 
 
+def _within(bench: Bench, method: str, graph: Data) -> tuple[float, float]:
+    """Return the seconds that a method took when it was given `SECONDS`, and its cut."""
+    torch.set_num_threads(1)
+    seconds = SECONDS * bench.scale
+    if method == "annealing":
+        annealer = peers.Annealer(graph)
+        taken, spins = bench.time(partial(annealer, _sweeps_in(bench, annealer, seconds)), 1)
+        return taken, peers.cut(graph, spins)
+    model = bench.model("max_cut")
+    model = model if method == "trained" else variant(model, joins=False, revises=False)
+    taken, found = bench.time(partial(model.solve, graph, seconds=seconds), 1)
+    return taken, found.cost
+
+
 def max_cut_passes(bench: Bench) -> Iterator[Row]:
-    """Seven minutes: each of three methods has `SECONDS` for each graph."""
+    """Four minutes: every method has one thread for each graph, and two run at a time."""
     if bench.data is None or not find_spec("dwave"):
         return
-    model, (public, best) = bench.model("max_cut"), _known(bench, "max_cut", "maxcut")
-    seconds = SECONDS * bench.scale
-    annealers = [peers.Annealer(graph) for graph in public]
-    sweeps = [_sweeps_in(bench, each, seconds) for each in annealers]
-    theirs, spins = bench.time(lambda: [each(n) for each, n in zip(annealers, sweeps)], 1)
-    annealed = np.mean(list(map(peers.cut, public, spins)) / best)
-    for name, solver in (("", model), (", hand-set", variant(model, joins=False, revises=False))):
-        solve = partial(solver.solve, seconds=seconds)
-        ours, found = bench.time(lambda run=solve: [run(graph).cost for graph in public], 1)  # type: ignore[misc]
-        answers = f"{np.mean(found / best):.4f} of the best known, against {annealed:.4f}"
-        case = f"max-cut, {len(public)} Gset graphs, `seconds={seconds:g}`{name}"
-        yield row(case, "annealing, as long", ours, theirs, answers)
+    public, best = _known(bench, "max_cut", "maxcut")
+    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
+        runs = {
+            method: np.array(list(pool.map(partial(_within, bench, method), public))).T
+            for method in ("annealing", "trained", "hand-set")
+        }
+    theirs, annealed = runs.pop("annealing")
+    for method, (ours, cuts) in runs.items():
+        answers = f"{np.mean(cuts / best):.4f} of the best known, against {np.mean(annealed / best):.4f}"
+        case = f"max-cut, {len(public)} Gset graphs, `seconds={SECONDS * bench.scale:g}`, {method}"
+        yield row(case, "annealing, as long", ours.sum(), theirs.sum(), answers)
 
 
 def _sweeps_in(bench: Bench, annealer: peers.Annealer, seconds: float) -> int:
-    few, many = (bench.time(partial(annealer, n), 1)[0] for n in (SWEEPS, 3 * SWEEPS))
-    return round(seconds * 2 * SWEEPS / max(many - few, few / 2))
+    few, many = (bench.time(partial(annealer, n), 1)[0] for n in (SWEEPS // 10, SWEEPS))
+    return round(seconds * (SWEEPS - SWEEPS // 10) / max(many - few, few / 2))
 
 
 def _known(bench: Bench, task: str, folder: str) -> tuple[list[Data], np.ndarray]:

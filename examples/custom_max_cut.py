@@ -39,7 +39,7 @@ def greedy(instance: Data) -> np.ndarray:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=float, default=3)
-    model = DiCoNet(MaxCut())
+    parser.add_argument("--minutes", type=float, default=0.5)
+    model = DiCoNet(MaxCut())  # the cost proves to be a sum over edges, so it starts trained
     model.fit(minutes=parser.parse_args().minutes)  # on graphs of 10 to 50 vertices
     print(model.evaluate([nx.gnp_random_graph(500, 0.02, seed) for seed in range(20)]))

@@ -10,11 +10,12 @@ from diconet_geo.data.graphs import as_graph
 from diconet_geo.registry import get_task
 from diconet_geo.tasks.coloring.generators import random_graph
 
+from .cuts import variant
 from .lab import Lab, classical, costs, solved
 from .table import Cell, Table, mean, share
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-MINUTES = 3
+MINUTES, TUNING_MINUTES = 3, 0.5
 
 
 def tables(lab: Lab) -> Iterator[Table]:
@@ -24,12 +25,14 @@ def tables(lab: Lab) -> Iterator[Table]:
     graphs = [as_graph(each) for each in lab.draw("max cut", 50, random_graph, 500, 0.02)]
     table = Table(
         "A user's task: maximum cut",
-        "Mean edges cut on 50 graphs. Trained from the cost alone on 10 to 50 vertices.",
+        "Mean edges cut on 50 graphs. The cost is plain Python. The model starts from the weights "
+        "of `max_cut`, and is tuned for half a minute on 10 to 50 vertices.",
         ["G(500, 0.02)"],
     )
-    if model := lab.model(task, minutes=MINUTES):
+    if model := lab.model(task, minutes=TUNING_MINUTES):
         table.add("one pass", [mean(costs(model, graphs))])
-    table.controls([[mean(costs(each, graphs))] for each in lab.untrained(task)], True)
+        table.add("before `fit`", [mean(costs(DiCoNet(task).to(lab.device), graphs))])
+        table.add("both hand-set", [mean(costs(variant(model, False, False), graphs))])
     for label, method in task.baselines(1).items():
         table.add(label, [mean(classical(task, method, graphs))])
     yield table

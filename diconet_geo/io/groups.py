@@ -31,7 +31,9 @@ def shared_groups(
         edges.append(np.stack([shared.row + first, shared.col, shared.data]).astype(np.int64))
     listed = np.hstack(edges)
     note = f"{len(names)} members in {len(np.unique(group))} groups"
-    return Record(graph_of(listed[:2], names, listed[2]), notes=[note])
+    graph = graph_of(listed[:2], names, listed[2])
+    graph.grouped = True  # its answers are drawn as a timetable
+    return Record(graph, notes=[note])
 
 
 def parse_toronto(text: str, limits: Limits) -> Record:
