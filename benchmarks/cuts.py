@@ -92,7 +92,9 @@ def max_cut_passes(bench: Bench) -> Iterator[Row]:
         }
     theirs, annealed = runs.pop("annealing")
     for method, (ours, cuts) in runs.items():
-        answers = f"{np.mean(cuts / best):.4f} of the best known, against {np.mean(annealed / best):.4f}"
+        answers = (
+            f"{np.mean(cuts / best):.4f} of the best known, against {np.mean(annealed / best):.4f}"
+        )
         case = f"max-cut, {len(public)} Gset graphs, `seconds={SECONDS * bench.scale:g}`, {method}"
         yield row(case, "annealing, as long", ours.sum(), theirs.sum(), answers)
 

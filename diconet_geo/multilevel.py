@@ -61,7 +61,7 @@ _TUNING = {"min_size": 10, "max_size": 50, "batch_size": 16, "steps": 200, "lr":
 
 def tuned(attracts: bool) -> Recipe:
     """Return the recipe for a user's own cost."""
-    recipe = ATTRACTING if attracts else FRUSTRATED
+    recipe, shipped = (ATTRACTING, "partition") if attracts else (FRUSTRATED, "max_cut")
     options = {n: value for n, value in recipe.settings.options.items() if n != "training_levels"}
     settings = recipe.settings.updated(options=options, **_TUNING)
-    return replace(recipe, settings=settings)
+    return replace(recipe, settings=settings, starts_from=shipped)

@@ -15,12 +15,12 @@ conflicts = nx.empty_graph(exams)
 for _ in range(110):  # each student sits four exams
     conflicts.add_edges_from(combinations(rng.choice(exams, 4, replace=False).tolist(), 2))
 
-timetable = DiCoNet.from_pretrained("coloring").solve(conflicts, samples=16)
+timetable = DiCoNet.from_pretrained("coloring").solve(conflicts, passes=16)
 slots = timetable.to_dict()
 for slot in range(int(timetable.cost)):
     print(f"slot {slot + 1}:", ", ".join(exam for exam in exams if slots[exam] == slot))
 dsatur = len(set(nx.greedy_color(conflicts, "DSATUR").values()))
-print(f"{timetable.cost} slots (best of 16 tries); networkx's DSATUR needs {dsatur} (one try)")
+print(f"{timetable.cost} slots after 16 passes; networkx's DSATUR needs {dsatur}")
 
 figure = Figure(figsize=(8, 7), layout="constrained")
 timetable.plot(figure.subplots()).set_title(f"{len(exams)} exams in {timetable.cost} slots")

@@ -20,7 +20,7 @@ from .lab import Lab, classical, costs
 from .table import Cell, Table, mean, plain
 
 TASK = Coloring()
-FINE_TUNING_MINUTES = 5
+FINE_TUNING_STEPS = 250
 CONTROLS = 3
 DSATUR = "networkx's DSATUR"
 Method = Callable[[list[Data]], np.ndarray]
@@ -164,7 +164,8 @@ def fine_tuning(lab: Lab) -> Iterator[Table]:
     tuned = lab.trained(
         "coloring.fine_tuned",
         deepcopy(model),
-        FINE_TUNING_MINUTES,
+        None,
+        steps=FINE_TUNING_STEPS,
         data=own[:250],
         validation=own[250:],
     )
@@ -173,14 +174,15 @@ def fine_tuning(lab: Lab) -> Iterator[Table]:
         "Fine-tuning the colouring model",
         "Mean colours on 300 held-out graphs of a family that training never saw: five rounds of "
         "groups of six over the same 72 to 96 people, so nearly all degrees are equal. Fine-tuning "
-        "uses 250 such graphs, and 50 more for validation.",
+        f"takes {FINE_TUNING_STEPS} steps on 250 such graphs, with 50 more for validation.",
         ["colours", "change from the default model"],
         2,
     )
     before = costs(model, held_out)
     for label, colors in (("the default model", before), ("fine-tuned", costs(tuned, held_out))):
         table.add(label, [mean(colors), mean(colors - before)])
-    table.controls([[mean(costs(each, held_out))] for each in lab.untrained(TASK)], False)
+    untrained = islice(lab.untrained(TASK), CONTROLS)
+    table.controls([[mean(costs(each, held_out))] for each in untrained], False)
     for label, method in _classical_methods().items():
         table.add(label, [mean(colors := method(held_out)), mean(colors - before)])
     yield table

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
-from itertools import islice
 from pathlib import Path
 
 import networkx as nx
@@ -25,8 +24,7 @@ from .race import SECONDS, Case, Timed, race, with_passes
 from .table import Cell, Table, plain
 
 TASK = IndependentSet()
-CONTROLS = 3
-PASSES = 16
+PASSES = 4
 #: Vertices, mean degree, and whether the vertices have weights.
 _RANDOM_GRAPHS = ((100_000, 5, False), (100_000, 20, False), (100_000, 10, True))
 _SWEEPS = 10_000
@@ -61,8 +59,7 @@ def tables(lab: Lab) -> Iterator[Table]:
             f"{label}, `passes={PASSES}`".removeprefix("one pass, "),
             row(partial(costs, each, passes=PASSES)),
         )
-    untrained = islice(lab.untrained(TASK), CONTROLS)
-    table.controls([row(partial(costs, each))[:-1] for each in untrained], True)
+    table.add("untrained, seed 0", row(partial(costs, next(lab.untrained(TASK)))))
     for label, method in TASK.baselines(1).items():
         table.add(label, row(partial(classical, TASK, method)))
     yield table

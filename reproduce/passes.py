@@ -48,7 +48,7 @@ def _networks(lab: Lab, task: str) -> dict[str, Method]:
 
 
 def tables(lab: Lab) -> Iterator[Table]:
-    for part in (clustering, knapsack, own_tasks):
+    for part in (clustering, knapsack):
         yield from part(lab)
 
 

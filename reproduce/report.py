@@ -26,6 +26,7 @@ from . import (
     own_tasks,
     passes,
     sorting,
+    tsp,
 )
 from .lab import Lab
 from .table import Table
@@ -43,8 +44,10 @@ SECTIONS = {
     "knapsack": knapsack.tables,
     "clustering": clustering.tables,
     "passes": passes.tables,
+    "own-passes": passes.own_tasks,
     "partition": cuts.partition,
     "max-cut": cuts.max_cut,
+    "tsp": tsp.tables,
     "own-costs": own_costs.tables,
     "own-tasks": own_tasks.tables,
 }

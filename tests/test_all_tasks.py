@@ -62,6 +62,8 @@ def test_samples_and_refine_are_never_worse(task):
             assert sampled.valid and max(signed(sampled), signed(refined)) <= signed(plain)
 
 
+# Untrained, the cut tasks are their hand-set rule; test_cuts.py compares with that, on more graphs.
+@pytest.mark.parametrize("task", [name for name in TASKS if name not in ("partition", "max_cut")])
 def test_the_weights_earn_the_result(task):
     rows = {
         row["method"]: row for row in shipped(task).evaluate(sizes=[80], instances=6, controls=5)

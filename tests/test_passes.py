@@ -17,6 +17,7 @@ from torch_geometric.data import Data
 from diconet_geo import DiCoNet, Recipe, Task, call, nn
 from diconet_geo.solver import passes, solving
 from diconet_geo.solver.resplit import Resplit
+from diconet_geo.tasks.clustering import DiCoNetClustering
 
 
 class Teams(Task):
@@ -164,6 +165,12 @@ def test_clusters_stay_whole_with_repeated_and_weighted_points():
     instance = Data(x=points, k=7, node_weight=torch.from_numpy(rng.lognormal(size=60)))
     solution = shipped("clustering").solve(instance, start=np.arange(60) % 7, passes=8)
     assert solution.valid and solution.cost < solution.history[0] / 2
+
+
+def test_the_estimator_takes_passes():
+    points = np.random.default_rng(0).random((200, 2))
+    plain, longer = (DiCoNetClustering(6, passes=n).fit(points).inertia_ for n in (None, 3))
+    assert longer < plain
 
 
 def test_a_packing_is_mended_from_any_start():

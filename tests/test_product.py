@@ -11,12 +11,12 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from conftest import quietly
+from conftest import TASKS, quietly
 
 from diconet_geo import DiCoNet
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 @pytest.fixture
@@ -73,19 +73,63 @@ def test_benchmarks_run(monkeypatch, capsys):
     assert "exact: True" in capsys.readouterr().out
 
 
-def test_the_wheel_solves_outside_the_checkout(tmp_path, file):
+def test_the_readmes_figures_stand_on_the_pages_that_its_rows_link_to():
+    rows = [line for line in PAGES[0].read_text().splitlines() if "](docs/results/" in line]
+    rows = [row for row in rows if row.startswith("|")]
+    number = r"\d[\d,]*\d(?:\.\d+)?|\d(?:\.\d+)?"
+    assert len(rows) >= len(TASKS) - 1
+    for row in rows:
+        pages = [*re.findall(r"\]\((docs/[^)#]+)", row), "docs/performance.md"]
+        known = set(re.findall(number, " ".join((ROOT / page).read_text() for page in pages)))
+        assert set(re.findall(number, row)) <= known, row
+
+
+SOLVE_WITH_EVERY_MODEL = """
+import sys
+from diconet_geo import cli, tasks
+from diconet_geo.registry import get_task, task_names
+
+assert tasks.__file__.startswith(sys.argv[1])
+points, numbers, edges = sys.argv[2:]
+options = {"clustering": ["-k", "2"], "knapsack": ["--capacity", "5"]}
+for task in map(get_task, task_names()):
+    file = edges if task.graph else numbers if task.width == 1 else points
+    for folder in task.weights.iterdir():
+        argv = ["solve", task.name, file, "--model", str(folder), "--json"]
+        try:
+            cli.main([*argv, *options.get(task.name, [])])
+        except SystemExit as stop:
+            assert not stop.code, argv
+"""
+
+
+def test_a_wheel_from_a_git_url_solves_files_with_every_shipped_model(tmp_path, file):
     source, site = tmp_path / "source", tmp_path / "site"
-    shutil.copytree(
-        ROOT, source, ignore=shutil.ignore_patterns(".*", "runs", "build", "*.egg-info")
+    unwanted = shutil.ignore_patterns(".git", ".venv", ".*_cache", "runs", "build", "*.egg-info")
+    shutil.copytree(ROOT, source, ignore=unwanted)
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in (["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "all"]):
+        subprocess.run(["git", *command], cwd=source, check=True, capture_output=True)
+    build = ["wheel", "--no-deps", "--no-build-isolation", "--no-index", f"git+{source.as_uri()}"]
+    subprocess.run(
+        [sys.executable, "-m", "pip", *build], cwd=tmp_path, check=True, capture_output=True
     )
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, source]
-    subprocess.run(build, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site)
     assert (site / "diconet_geo" / "py.typed").exists() and not (site / "tasks").exists()
-    assert len(list(site.rglob("*.safetensors"))) == len(list(ROOT.glob("tasks/**/*.safetensors")))
-    script = "from diconet_geo import cli, tasks; print(tasks.__file__); cli.main()"
-    command = [sys.executable, "-c", script, "solve", "sorting", file("3\n1\n2\n"), "--json"]
-    environment = os.environ | {"PYTHONPATH": str(site)}
-    home, answer = subprocess.check_output(command, cwd=tmp_path, env=environment).splitlines()
-    assert home.startswith(bytes(site)) and json.loads(answer)["indices"] == [1, 2, 0]
+
+    files = {
+        "points.csv": "1,2\n4,1\n3,5\n2,2\n",
+        "numbers.csv": "3\n1\n2\n",
+        "edges.csv": "a,b\nb,c\n",
+    }
+    paths = [file(content, name) for name, content in files.items()]
+    command = [sys.executable, "-c", SOLVE_WITH_EVERY_MODEL, site, *paths]
+    lines = subprocess.check_output(
+        command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)}
+    )
+    answers = [json.loads(line) for line in lines.splitlines()]
+    assert len(answers) == len(list(ROOT.glob("tasks/**/*.safetensors")))
+    assert all(each["valid"] for each in answers) and {each["task"] for each in answers} == set(
+        TASKS
+    )

@@ -38,12 +38,14 @@ class DiCoNetClustering(
         refine: bool = False,
         random_state: int | np.random.RandomState | None = 0,
         model: str = "clustering",
+        passes: int | None = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.samples = samples
         self.refine = refine
         self.random_state = random_state
         self.model = model
+        self.passes = passes
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster `X`. A point of zero weight takes no part, and gets its nearest centre."""
@@ -59,7 +61,11 @@ class DiCoNetClustering(
         if (weights[counted] != 1).any():
             instance.node_weight = torch.from_numpy(weights[counted])
         solution = DiCoNet.from_pretrained(self.model).solve(
-            instance, samples=self.samples, seed=self._seed(), refine=self.refine
+            instance,
+            samples=self.samples,
+            seed=self._seed(),
+            refine=self.refine,
+            passes=self.passes,
         )
         self.inertia_ = solution.cost
         self.cluster_centers_ = centers_of(points[counted], solution.answer, weights[counted])

@@ -1,6 +1,5 @@
 """Maximum-weight independent sets, learnt from their weight alone."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -65,8 +64,8 @@ class IndependentSet(Task):
         return cells.values.float()
 
     def cost(self, instance: Data, answer: Tensor) -> float:
-        total = math.fsum(instance.node_weight.numpy()[np.asarray(answer)].tolist())
-        return int(total) if total.is_integer() else total
+        total = float(instance.node_weight.numpy()[np.asarray(answer)].sum())
+        return int(total) if total.is_integer() and abs(total) < 2**53 else total
 
     def training_costs(self, instances: Sequence[Data], answers: Sequence[Tensor]) -> list[float]:
         """The set's weight, in units of the graph's mean weight."""

@@ -213,6 +213,9 @@ class _Descent:
         segments, owner = choices.segments, self.owner[pairs.instance]
         keys = graph.keys(PROBES + 1 + sweep, choices.rows)
         start = _FRESH_SPREAD * hashed(~keys) if spell.fresh else choices.spin
+        # Among many parts a pair has few vertices, and two that repel would flip in step for ever.
+        is_few = ~graph.is_local & (graph.parts.segments.sizes > 2)
+        start = start * (1 - segments.spread(is_few[pairs.instance]) * hashed(~keys).abs())
         state = graph.state.index_select(0, choices.rows)
         self.run.split_scores.index_add_(0, owner, spell.rounds * segments.sizes)
         y = self.run.network(choices, start, state, keys, spell)
