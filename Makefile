@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench
+.PHONY: demo test bench gpu
 
 demo: .venv/.installed
 	$(BIN)/python examples/convex_hull.py
@@ -16,6 +16,14 @@ test: .venv/.installed
 bench: .venv/.installed
 	$(BIN)/pip install -q -c constraints.txt -e ".[benchmarks]"
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# Uses the torch that $(PYTHON) already has, and no network. Only build/ is written.
+DEVICE ?= cuda
+gpu:
+	rm -rf build
+	$(PYTHON) -m pip install -q --no-deps --no-build-isolation --no-index --target build/site .
+	cd build/site && $(PYTHON) -m pytest -q -rs --noconftest -p no:cacheprovider $(CURDIR)/tests/test_cuda.py
+	cd build/site && PYTHONPATH=$(CURDIR) $(PYTHON) -m benchmarks devices --device $(DEVICE) $(ARGS)
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

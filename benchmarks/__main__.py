@@ -8,16 +8,22 @@ from pathlib import Path
 
 import torch
 
-from . import cuts, kernels, operations, peers, reading, scaling, training
+from . import cuts, devices, kernels, operations, peers, reading, scaling, tours, training, wide
 from .measure import Bench
 
 CASES = peers.CASES | cuts.CASES
+#: The parts that print a table of their own, each with its header.
 OTHERS = {
-    "scaling": scaling,
-    "training": training,
-    "kernels": kernels,
-    "operations": operations,
-    "reading": reading,
+    "wide": (wide.HEADER, wide.rows),
+    "tsp_scaling": (tours.SCALING_HEADER, tours.scaling),
+    "tsp_race": (tours.RACE_HEADER, tours.race),
+    "scaling": (scaling.HEADER, scaling.rows),
+    "training": (training.HEADER, training.rows),
+    "kernels": (kernels.HEADER, kernels.rows),
+    "operations": (operations.HEADER, operations.rows),
+    "operations_growth": (operations.GROWTH_HEADER, operations.growth),
+    "devices": (devices.HEADER, devices.rows),
+    "reading": (reading.HEADER, reading.rows),
 }
 
 
@@ -44,9 +50,9 @@ def main() -> None:
     print(f"torch {torch.__version__}, {options.device}, {torch.get_num_threads()} threads\n")
     if cases := [CASES[part] for part in parts if part in CASES]:
         show(peers.HEADER, chain.from_iterable(case(bench) for case in cases))
-    for name, module in OTHERS.items():
+    for name, (header, rows) in OTHERS.items():
         if name in parts:
-            show(module.HEADER, module.rows(bench))
+            show(header, rows(bench))
 
 
 if __name__ == "__main__":

@@ -1,18 +1,23 @@
 """The operations and host waits of one solve and of one training step, for every task."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 
 from diconet_geo.registry import task_names
 
 from .counting import counted
+from .instances import large
 from .measure import Bench
 
 HEADER = ["task", "elements", "solve: operations", "waits", "training step: operations", "waits"]
+GROWTH_HEADER = ["task", "small: operations", "waits", "large: operations", "waits", "ratios"]
 _SIZES = {"coloring": 500, "convex_hull": 100_000}
 _USUAL_SIZE = 10_000
+_BLOCKED = ("data.segments", "nn.labelling.link_network", "tasks.tsp.rejoin")
 
 
 def rows(bench: Bench) -> Iterator[list[str]]:
@@ -22,3 +27,16 @@ def rows(bench: Bench) -> Iterator[list[str]]:
         solving = counted(partial(model.solve, instance))
         training = counted(partial(model.fit, steps=1, progress=False))
         yield [f"`{name}`", *(f"{count:,}" for count in (size, *solving, *training))]
+
+
+def growth(bench: Bench) -> Iterator[list[str]]:
+    """Count at 10,000 and at 1,000,000 elements, without the blocks that a CPU's cache needs."""
+    for name in ("partition", "tsp"):
+        model, counts = bench.model(name), []
+        for size in (10_000, 1_000_000):
+            with ExitStack() as unblocked:
+                for module in _BLOCKED:
+                    unblocked.enter_context(patch(f"diconet_geo.{module}.BLOCK", 1 << 60))
+                counts.append(counted(partial(model.solve, large(name, bench.size(size)))))
+        ratios = ", ".join(f"{ratio:.2f}" for ratio in np.divide(counts[1], counts[0]))
+        yield [f"`{name}`", *(f"{count:,}" for count in (*counts[0], *counts[1])), ratios]

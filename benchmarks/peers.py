@@ -96,6 +96,12 @@ def coloring(bench: Bench) -> Iterator[Row]:
         theirs,
         answers,
     )
+    n = bench.size(20_000)
+    code = np.random.default_rng(0).integers(n, size=n - 2).tolist()
+    path, tree = nx.path_graph(n), nx.from_prufer_sequence(code)
+    (ours, found), (theirs, other) = (bench.time(partial(model.solve, g)) for g in (path, tree))
+    answers = f"{found.cost} colours, and {other.cost}"
+    yield row(f"colouring, a path of {n:,}", "ours, on a random tree", ours, theirs, answers)
     if bench.data is None:
         return
     graphs = []

@@ -1,13 +1,9 @@
 """Tours: a million cities, the time to 2%, and `fast-tsp` at equal time.
 
-Run `python -m benchmarks.tours scaling` or `race`. Times are CPU seconds of one thread. `fast-tsp`
-stops by the clock, so the race needs an idle machine.
+Times are for one thread. `fast-tsp` stops by the clock, so the race needs an idle machine.
 """
 
-import argparse
-import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,19 +14,21 @@ from diconet_geo.reproduce.tsp import STORED, stored
 from diconet_geo.seeding import Stream
 from diconet_geo.tasks.tsp import labels
 
-from .__main__ import show
 from .measure import Bench, isolated, peak_megabytes
 
 #: The best tour of n uniform cities in the unit square tends to this times the root of n.
 ASYMPTOTE = 0.7124
 GOAL, MOST_PASSES = 1.02, 32
+SCALING_HEADER = ["cities", "one merge, % above 0.7124 √n", "default, %", "seconds", "peak MB"]
+RACE_HEADER = ["instance", "passes", "seconds", "% above the stored tour", "peak MB"]
+RACE_HEADER += ["fast-tsp in that time, %", "peak MB"]
 
 
 def _timed(bench: Bench, cities: Any, passes: int | None = None) -> tuple[Solution, float]:
     torch.set_num_threads(1)
     model = bench.model("tsp")
-    began = time.process_time()
-    return model.solve(cities, passes=passes), time.process_time() - began
+    seconds, tour = bench.time(lambda: model.solve(cities, passes=passes), 1)
+    return tour, seconds
 
 
 def _gap(length: float, reference: float) -> str:
@@ -43,9 +41,9 @@ def _large(bench: Bench, size: int) -> list[str]:
     return [f"{size:,}", *gaps, f"{seconds:.1f}", f"{peak_megabytes(bench.device):.0f}"]
 
 
-def scaling(bench: Bench) -> None:
-    header = ["cities", "one merge, % above 0.7124 √n", "default, %", "seconds", "peak MB"]
-    show(header, (isolated(_large, bench, bench.size(size)) for size in (100_000, 1_000_000)))
+def scaling(bench: Bench) -> Iterator[list[str]]:
+    for size in (100_000, 1_000_000):
+        yield isolated(_large, bench, bench.size(size))
 
 
 def _stored(bench: Bench) -> Iterator[tuple[str, np.ndarray, float]]:
@@ -66,33 +64,11 @@ def _race(bench: Bench, cities: np.ndarray, reference: float, passes: int) -> li
     return [*ours, _gap(length, reference), f"{peak_megabytes(bench.device):.0f}"]
 
 
-def race(bench: Bench) -> None:
+def race(bench: Bench) -> Iterator[list[str]]:
     """Time the default passes, and the fewest that come within 2%."""
-
-    def rows() -> Iterator[list[str]]:
-        for name, cities, reference in _stored(bench):
-            history = np.array(_timed(bench, cities, MOST_PASSES)[0].history)
-            enough = np.flatnonzero(history <= GOAL * reference)[:1].tolist()
-            for passes in sorted({bench.model("tsp").task.recipes()["default"].passes, *enough}):
-                yield [name, *isolated(_race, bench, cities, reference, passes)]
-
-    header = ["instance", "passes", "seconds", "% above the stored tour", "peak MB"]
-    show([*header, "fast-tsp in that time, %", "peak MB"], rows())
-
-
-PARTS = {"scaling": scaling, "race": race}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=PARTS)
-    parser.add_argument("--data", type=Path, help="the folder that holds tsp/uniform, for race")
-    parser.add_argument("--scale", type=float, default=1.0, help="shrink the inputs of scaling")
-    options = parser.parse_args()
-    if options.part == "race" and options.data is None:
-        parser.error("race needs --data")
-    PARTS[options.part](Bench("cpu", 1, options.scale, options.data))
-
-
-if __name__ == "__main__":
-    main()
+    model = bench.model("tsp")
+    for name, cities, reference in _stored(bench):
+        history = np.array(model.solve(cities, passes=MOST_PASSES).history)
+        enough = np.flatnonzero(history <= GOAL * reference)[:1].tolist()
+        for passes in sorted({model.task.recipes()["default"].passes, *enough}):
+            yield [name, *isolated(_race, bench, cities, reference, passes)]

@@ -14,7 +14,7 @@ from torch_geometric.data import Batch, Data
 
 from . import defaults
 from .arrays import as_matrix
-from .data.batches import collated
+from .data.collation import collated
 from .data.constraints import Constraints
 from .data.elements import Elements
 from .data.graph_sources import is_graph
@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 
 #: The size of the sample from which a task's form is read.
 PROBE_SIZE = 20
+_BATCH_COST_HOOKS = {"batch_cost", "batch_training_costs"}
+_SINGLE_COST_HOOKS = {"cost", "training_costs", "edge_costs", "node_costs"}
 
 
 class Task:
@@ -100,6 +102,10 @@ class Task:
         `answers` holds a label for each node of `batch`, or the numbers of the selected nodes.
         """
         raise TypeError(f"{self.name} defines no batch_cost(batch, answers)")
+
+    def batch_training_costs(self, batch: Batch, answers: Tensor) -> Tensor:
+        """Return what training takes for `batch_cost`: that, or something smoother."""
+        return self.batch_cost(batch, answers)
 
     def training_costs(self, instances: Sequence[Data], answers: Sequence[Tensor]) -> Any:
         """Return the cost of each answer of a training batch: a faster or a smoother `cost`."""
@@ -262,6 +268,16 @@ class Task:
         if not (self.has("cost") or self.has("batch_cost") or declares(self)):
             return 0
         return -1 if self.maximize else 1
+
+    @property
+    def costs_batches(self) -> bool:
+        """Whether training uses `batch_cost`: not if a subclass has since changed the cost."""
+        for kind in type(self).__mro__:
+            if kind is not Task and vars(kind).keys() & _BATCH_COST_HOOKS:
+                return True
+            if vars(kind).keys() & _SINGLE_COST_HOOKS:
+                break
+        return False
 
     @property
     def refines(self) -> bool:

@@ -1,4 +1,5 @@
 import functools
+import signal
 import warnings
 
 import matplotlib
@@ -12,6 +13,7 @@ from diconet_geo.cli import main
 
 matplotlib.use("Agg")
 torch.set_num_threads(1)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts deaf to it
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 

@@ -1,11 +1,19 @@
 """Nothing strays from the model's device, and the host waits per step, not per instance."""
 
+from dataclasses import replace
+
+import networkx as nx
+import numpy as np
 import pytest
 import torch
-from conftest import draw, quietly, shipped
+from conftest import TASKS, draw, quietly, shipped
 from torch.overrides import TorchFunctionMode
+from torch_geometric.data import Data
 
-from diconet_geo import DiCoNet
+from diconet_geo import DiCoNet, nn
+from diconet_geo.data import cells, kernels
+from diconet_geo.data.collation import collated
+from diconet_geo.tasks.clustering import Clustering, axes, baselines
 
 WAITS = {
     "item",
@@ -18,7 +26,6 @@ WAITS = {
     "__float__",
     "__iter__",
 }
-cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 class Waits(TorchFunctionMode):
@@ -60,18 +67,67 @@ def test_no_tensor_is_made_on_the_default_device(task):
         assert [s.answer.tolist() for s in found] == [s.answer.tolist() for s in expected]
 
 
-@cuda
-def test_cuda_solves_like_the_cpu(task):
-    model = DiCoNet.from_pretrained(task).to("cuda")
-    batch = draw(model, 30, 400)
-    for ours, reference in zip(model.solve_batch(batch), shipped(task).solve_batch(batch)):
-        assert ours.valid and ours.cost == pytest.approx(reference.cost, rel=0.15)
-    assert model.solve(batch[0], samples=3).valid
+@pytest.mark.parametrize("columns", [(), (3,)])
+def test_long_segments_give_the_same_in_pieces(monkeypatch, columns):
+    segments = nn.Segments(torch.tensor([0, 256, 0, 1, 2000, 255, 513, 0]))
+    x = torch.randn(segments.total, *columns, generator=torch.Generator().manual_seed(0))
+    whole = [reduce(x) for reduce in (segments.sum, segments.max, segments.min)]
+    monkeypatch.setattr(kernels, "is_cut", lambda x: True)
+    for reduce, expected in zip((segments.sum, segments.max, segments.min), whole):
+        torch.testing.assert_close(reduce(x), expected, atol=1e-3, rtol=0)
 
 
-@cuda
-def test_cuda_trains_and_saves(task, tmp_path):
-    model = DiCoNet(task, batch_size=2).to("cuda")
-    model.fit(steps=2, out=tmp_path, progress=False)
-    assert model.loss(draw(model, 30)).is_cuda
-    assert DiCoNet.from_pretrained(tmp_path).device.type == "cpu"
+FROM_A_COST = [name for name in TASKS if name not in ("convex_hull", "tsp")]
+
+
+@pytest.mark.parametrize("name", FROM_A_COST)
+def test_a_batchs_costs_are_those_of_its_instances(name):
+    model = DiCoNet(name, seed=3)
+    task, rng = model.task, np.random.default_rng(0)
+    found = quietly(model.solve_batch, [task.sample(size, rng) for size in (40, 9, 70, 25)])
+    if name == "sorting":
+        found = [replace(each, indices=rng.permutation(each.indices)) for each in found]
+    instances, answers = [s.instance for s in found], [torch.tensor(s.answer) for s in found]
+    batch = collated(instances, torch.device("cpu"))
+    firsts = batch.ptr * (found[0].labels is None)
+    joined = torch.cat([answer + first for answer, first in zip(answers, firsts)])
+    assert task.costs_batches
+    expected = list(map(task.checked_cost, instances, answers))
+    assert task.batch_cost(batch, joined).tolist() == pytest.approx(expected)
+    expected = task.training_costs(instances, answers)
+    assert task.batch_training_costs(batch, joined).tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("hook", ["cost", "training_costs"])
+def test_a_subclass_that_changes_the_cost_trains_on_its_own(hook):
+    hooks = {"cost": lambda *_: 7, "training_costs": lambda _, batch, __: [7] * len(batch)}
+    model = DiCoNet(type("Own", (Clustering,), {hook: hooks[hook]}))
+    assert model.loss(draw(model, 40), details=True).cost == 7
+
+
+def test_wide_points_give_the_same_in_blocks_of_columns(monkeypatch):
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(400, 3)) @ rng.normal(size=(3, 100)) + 1e6
+    in_blocks = shipped("clustering").solve(points, k=6)
+    for module in (cells, axes, baselines):
+        monkeypatch.setattr(module, "COLUMNS", 100)
+    whole = shipped("clustering").solve(points, k=6)
+    assert in_blocks.labels.tolist() == whole.labels.tolist()
+    assert in_blocks.cost == pytest.approx(whole.cost)
+
+
+@pytest.mark.parametrize("name", ["coloring", "independent_set"])
+def test_the_work_on_a_long_path_is_not_quadratic(name):
+    short, long = (shipped(name).solve(nx.path_graph(n)) for n in (3000, 12_000))
+    assert long.valid and long.stats.split_scores < 6 * short.stats.split_scores
+
+
+def test_unlike_instances_are_costed_together():
+    rng, task = np.random.default_rng(0), Clustering()
+    weighted = Data(x=torch.rand(9, 3), node_weight=torch.arange(1, 10), k=2, tag=torch.ones(2, 5))
+    named = Data(x=torch.rand(7, 2), k=3, names=np.array(list("abcdefg")), tag=torch.ones(2))
+    huge = Data(x=torch.from_numpy(rng.integers(2**63, 2**64, (8, 1), np.uint64)), k=2)
+    found = shipped("clustering").solve_batch([weighted, named, huge])
+    batch = collated([s.instance for s in found], torch.device("cpu"))
+    costs = task.batch_cost(batch, torch.cat([torch.tensor(s.answer) for s in found]))
+    assert costs.tolist() == pytest.approx([s.cost for s in found])

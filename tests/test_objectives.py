@@ -180,7 +180,8 @@ def test_the_regulariser_is_minus_the_variance_of_the_split_probabilities():
 
 def test_loss_draws_from_torchs_generator_and_reaches_every_network(task):
     model = DiCoNet(task)
-    batch, losses = draw(model, 40, 45), []
+    sizes = (400, 450) if task == "max_cut" else (40, 45)  # small cuts are all optimal, and tie
+    batch, losses = draw(model, *sizes), []
     for seed in (0, 0, 1):
         torch.manual_seed(seed)
         losses.append(model.loss(batch))

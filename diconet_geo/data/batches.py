@@ -4,7 +4,7 @@ import copy
 import warnings
 from collections.abc import Sequence
 from itertools import pairwise
-from numbers import Integral, Number, Real
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from torch_geometric.loader.dataloader import Collater
 
 from .graph_sources import node_count
 
-_BOOKKEEPING = {"batch", "ptr", "num_nodes"}
+BOOKKEEPING = {"batch", "ptr", "num_nodes"}
 #: float32 holds every whole number below this.
 _EXACT_IN_FLOAT32 = 2**24
 
@@ -47,7 +47,7 @@ def unbatched(batch: Batch, arguments: Sequence[str] = ()) -> list[Data]:
         for number in range(count)
     ]
     sizes = [0] * count if owner is None else owner.bincount(minlength=count).tolist()
-    for name in set(batch.keys()) - _BOOKKEEPING - noted.keys():
+    for name in set(batch.keys()) - BOOKKEEPING - noted.keys():
         for member, value in zip(members, _shared_out(batch, name, sizes)):
             member[name] = value
     if owner is not None:
@@ -69,23 +69,6 @@ def loaded(loader: DataLoader) -> Any:
         return list(loader)
     batches = (unbatched(each) if isinstance(each, Batch) else each for each in loader)
     return [instance for batch in batches for instance in batch]
-
-
-def collated(instances: Sequence[Data], device: torch.device) -> Batch:
-    """Return the tensors and numbers that all `instances` have, with no digit lost."""
-    names = set.intersection(*(set(instance.keys()) for instance in instances)) - _BOOKKEEPING
-    members = []
-    for instance in instances:
-        member = Data(num_nodes=instance.num_nodes)
-        for name in names:
-            value = instance[name]
-            if isinstance(value, Real):
-                value = np.array([value], np.int64 if isinstance(value, Integral) else np.float64)
-            if isinstance(value, Tensor | np.ndarray):
-                member[name] = torch.as_tensor(value, device="cpu")
-        members.append(member)
-    with torch.device("cpu"):
-        return Batch.from_data_list(members).to(device)
 
 
 def _is_edge_name(name: str) -> bool:

@@ -1,7 +1,8 @@
 """The cells of one level of the tree, across all instances of a batch."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import torch
 from torch import Tensor
@@ -11,6 +12,9 @@ from .noise import hashed, salted
 from .packed import Packed
 from .scaling import center, mean_scaled
 from .segments import Segments, positions_of
+
+#: Columns of values handled at once on a CPU. A copy of all of them would leave the cache.
+COLUMNS = 32
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,26 @@ class Cells:
         """`[M, d]` float64: `values` minus the cell's mean."""
         return center(self.values, self.segments)
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether `centered_blocks` yields several blocks."""
+        return self.batch.values.shape[1] > COLUMNS and self.batch.device.type == "cpu"
+
+    def centered_blocks(self) -> Iterator[Tensor]:
+        """Yield `centered`, some columns at a time."""
+        if not self.is_wide:
+            yield self.centered
+            return
+        for first in range(0, self.batch.values.shape[1], COLUMNS):
+            columns = slice(first, first + COLUMNS)
+            values = self.batch.local_values(self.elements, self.segments, columns)
+            yield center(values, self.segments)
+
+    @cached_property
+    def squares(self) -> Tensor:
+        """`[M]` float64: the squared distance from the cell's mean."""
+        return reduce(torch.add, (torch.einsum("md,md->m", x, x) for x in self.centered_blocks()))
+
     @cached_property
     def normalized(self) -> Tensor:
         """`[M, d]` float64: `centered`, each column over its mean magnitude in the cell."""
@@ -58,9 +82,14 @@ class Cells:
     @cached_property
     def isotropic(self) -> Tensor:
         """`[M, d]` float32: `centered`, over the cell's root mean square distance."""
-        x = self.centered
-        radius = self.segments.mean(x * x).sum(1, keepdim=True).sqrt()
-        return (x / self.segments.spread(radius + (radius == 0))).float()
+        radius = self.segments.mean(self.squares).sqrt().unsqueeze(1)
+        radius = self.segments.spread(radius + (radius == 0))
+        x = radius.new_empty(len(radius), self.batch.values.shape[1], dtype=torch.float32)
+        first = 0
+        for block in self.centered_blocks():
+            x[:, first : first + block.shape[1]] = block / radius
+            first += block.shape[1]
+        return x
 
     @cached_property
     def load(self) -> Tensor:

@@ -10,6 +10,30 @@ except (ImportError, OSError):  # OSError: built against another torch
 
 #: torch-scatter is reliably faster only for ranges that average fewer rows than this.
 SHORT = 16
+#: A GPU gives each range to one thread block, so there ranges are cut into pieces of this length.
+PIECE = 256
+#: Up to this many pieces in all, cutting costs more launches than it saves.
+_FEW_PIECES = 16
+
+
+def is_cut(x: Tensor) -> bool:
+    """Return whether ranges over the rows of `x` are reduced in two stages."""
+    return x.device.type != "cpu" and x.shape[0] > _FEW_PIECES * PIECE
+
+
+def _pieces(ptr: Tensor, rows: int) -> tuple[Tensor, Tensor]:
+    """Return the bounds of pieces that lie within the ranges, and the ranges' bounds in pieces."""
+    marks = torch.arange(0, rows, PIECE, device=ptr.device)
+    bounds = torch.cat([ptr, marks]).sort().values
+    return bounds, torch.arange(len(ptr), device=ptr.device) + (ptr + PIECE - 1) // PIECE
+
+
+def segment_reduce(x: Tensor, how: str, ptr: Tensor) -> Tensor:
+    """Return the sum, max or min `[C, ...]` of the float rows of `x` in each range of `ptr`."""
+    if is_cut(x):
+        bounds, ptr = _pieces(ptr, x.shape[0])
+        x = torch.segment_reduce(x, how, offsets=bounds, unsafe=True)
+    return torch.segment_reduce(x, how, offsets=ptr, unsafe=True)
 
 
 def gathered_sum(x: Tensor, rows: Tensor, ptr: Tensor, weight: Tensor | None = None) -> Tensor:
@@ -25,9 +49,9 @@ def segment_sum(x: Tensor, ptr: Tensor, index: Tensor) -> Tensor:
     if not x.is_floating_point():
         running = torch.cat([ptr.new_zeros(1), x.cumsum(0)])
         return running.index_select(0, ptr).diff()
-    if x.dim() == 2 and x.dtype == torch.float32:
+    if x.dim() == 2 and x.dtype == torch.float32 and not is_cut(x):
         return gathered_sum(x, torch.arange(x.shape[0], device=x.device), ptr)
-    return torch.segment_reduce(x, "sum", offsets=ptr, unsafe=True)
+    return segment_reduce(x, "sum", ptr)
 
 
 def segment_first(mask: Tensor, ptr: Tensor) -> Tensor:

@@ -38,7 +38,8 @@ class Packed:
 
         width = max(instance.values.shape[1] for instance in instances)
         values, residuals = zip(*(_as_floats(instance.values, width) for instance in instances))
-        self.values = self.joined(values)
+        is_alone = len(values) == 1 and values[0].flags.carray  # then a copy can be saved
+        self.values = torch.from_numpy(values[0]).to(device) if is_alone else self.joined(values)
         self.residual: Tensor | None = None
         if any(residual is not None for residual in residuals):
             pairs = zip(values, residuals)
@@ -61,13 +62,15 @@ class Packed:
             return None
         return self.joined([np.ones(len(e)) if e.mass is None else e.mass for e in self.members])
 
-    def local_values(self, elements: Tensor, cells: Segments) -> Tensor:
+    def local_values(
+        self, elements: Tensor, cells: Segments, columns: slice = slice(None)
+    ) -> Tensor:
         """Return float64 `[M, d]` values whose differences within a cell are the input's."""
-        values = self.values.index_select(0, elements)
+        values = self.values[:, columns].index_select(0, elements)
         if self.residual is None:
             return values
         first = cells.ptr[:-1]
-        residual = self.residual.index_select(0, elements)
+        residual = self.residual[:, columns].index_select(0, elements)
         return (values - cells.spread(values[first])) + (residual - cells.spread(residual[first]))
 
     def _edges(self, sizes: np.ndarray) -> Edges | None:

@@ -12,9 +12,17 @@ from . import kernels
 BLOCK = 1 << 16
 
 
-def positions_of(mask: Tensor) -> Tensor:
-    """Return the positions `[K]` at which a 1-D mask is true."""
-    return mask.nonzero().view(-1)
+def positions_of(mask: Tensor, count: int | None = None) -> Tensor:
+    """Return the positions `[K]` at which a 1-D mask is true.
+
+    Knowing `count` saves a wait on a GPU, but is slower on a CPU: pass it for short masks.
+    """
+    return (mask.nonzero() if count is None else mask.nonzero_static(size=count)).view(-1)
+
+
+def sums_of(*counts: Tensor) -> list[int]:
+    """Return the sum of each mask or integer tensor, for one wait of the host."""
+    return torch.stack([each.sum() for each in counts]).tolist()
 
 
 class Segments:
@@ -58,9 +66,9 @@ class Segments:
         rows = torch.arange(self.total, device=starts.device)
         return rows.add_(self.spread(starts - self.ptr[:-1]))
 
-    def take(self, groups: Tensor) -> "tuple[Tensor, Segments]":
+    def take(self, groups: Tensor, total: int | None = None) -> "tuple[Tensor, Segments]":
         """Return the rows of the listed groups, and their segments."""
-        taken = Segments(self.sizes.index_select(0, groups))
+        taken = Segments(self.sizes.index_select(0, groups), total)
         return taken.ranges(self.ptr.index_select(0, groups)), taken
 
     def sum(self, x: Tensor) -> Tensor:
@@ -71,10 +79,10 @@ class Segments:
         return self.sum(x) / (self.divisor if x.dim() == 2 else self.divisor.view(-1))
 
     def max(self, x: Tensor) -> Tensor:
-        return torch.segment_reduce(x, "max", offsets=self.ptr, unsafe=True)
+        return kernels.segment_reduce(x, "max", self.ptr)
 
     def min(self, x: Tensor) -> Tensor:
-        return torch.segment_reduce(x, "min", offsets=self.ptr, unsafe=True)
+        return kernels.segment_reduce(x, "min", self.ptr)
 
     def argmax(self, x: Tensor, tolerance: float = 0.0) -> Tensor:
         """Return each non-empty group's first row `[C]` within `tolerance` of its maximum."""

@@ -16,8 +16,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from chardet import EncodingEra, detect
-
 from .records import ReadOptions
 
 STANDARD_INPUT = Path("-")
@@ -81,6 +79,8 @@ class Source:
 
     @cached_property
     def encoding(self) -> str:
+        from chardet import EncodingEra, detect  # only files need it
+
         length = _BLOCK if self.content.isascii() else len(self.content)
         found = partial(detect, encoding_era=EncodingEra.MODERN_WEB, max_bytes=length)
         if not (name := self.options.encoding or found(self.content)["encoding"]):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from ..data.batches import collated
+from ..data.collation import collated
 from ..data.packed import Packed
 from ..nn import Answers
 from ..solver.engine import Engine
@@ -19,13 +19,13 @@ def training_costs(
 ) -> Tensor:
     """Return float64 `[B]` on the device, by `batch_cost` if the task has one."""
     task = engine.task
-    hook = "batch_cost" if task.has("batch_cost") else "training_costs"
+    hook = "batch_cost" if task.costs_batches else "training_costs"
     if hook == "batch_cost":
         data, values = collated(instances, engine.device), answers.values
         if engine.merge.answer == "indices":
             values = batch.rows[values] + answers.segments.spread(data.ptr[:-1])
             values = values if engine.merge.ordered else values.sort().values
-        costs = task.batch_cost(data, values)
+        costs = task.batch_training_costs(data, values)
     else:
         unpacked = [as_answer(answer) for answer in engine.unpack(answers, batch.members)]
         costs = task.training_costs(instances, unpacked)

@@ -8,6 +8,7 @@ from sklearn.cluster import BisectingKMeans, KMeans
 from torch_geometric.data import Data
 
 from diconet_geo.arrays import shifted
+from diconet_geo.data.cells import COLUMNS
 
 
 def rescaled(points: np.ndarray) -> tuple[np.ndarray, int]:
@@ -33,6 +34,16 @@ def centers_of(
     sums = np.stack([np.bincount(labels, column) for column in weighed.T], 1)
     totals = np.bincount(labels, weights)
     return sums / (totals + (totals == 0))[:, None]
+
+
+def scatter_of(points: np.ndarray, labels: np.ndarray, weights: np.ndarray | None) -> float:
+    """Return the weighted sum of squared distances to the labels' means."""
+    total = 0.0
+    for first in range(0, points.shape[1], COLUMNS):
+        block = shifted(points[:, first : first + COLUMNS])
+        squares = np.square(block - centers_of(block, labels, weights)[labels])
+        total += squares.sum() if weights is None else squares.sum(1) @ weights
+    return total
 
 
 def _labels(estimator: Any, points: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:

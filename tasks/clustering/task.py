@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Batch, Data
 
 from diconet_geo import Elements, Recipe, Settings, Task, nn
-from diconet_geo.arrays import first_rows, shifted
+from diconet_geo.arrays import first_rows
 from diconet_geo.limits import whole_number
 
-from . import baselines, generators
+from ..totals import totals
+from . import axes, baselines, generators
 from .resplit import ClusterUnions
-
-POWER_STEPS = 4
 
 
 class Clustering(Task):
@@ -80,14 +79,14 @@ class Clustering(Task):
         """Each point's distance from its cell's mean, and the cell's size."""
         x, segments = cells.isotropic, cells.segments
         size = segments.spread(segments.sizes.float().rsqrt())
-        return nn.columns([nn.squash(_dot(x, x).sqrt()), size])
+        return nn.columns([nn.squash(axes.squared_lengths(x).sqrt()), size])
 
     def feedback(self, cells: nn.Cells, side: Tensor | None) -> Tensor:
         """Each point along the direction that the sides vote for; at first, the principal axis."""
         x, segments = cells.isotropic, cells.segments
         if side is None:
-            side = (2 * _principal(x, segments)).tanh()
-        along = _projection(x, segments, side)
+            side = (2 * axes.principal(x, segments)).tanh()
+        along = axes.projection(x, segments, side)
         right = (1 + side) / 2
         share = segments.mean(right).clamp(0.002, 0.998)
         moment = segments.mean(right * along)
@@ -98,11 +97,18 @@ class Clustering(Task):
 
     def cost(self, instance: Data, answer: Tensor) -> float:
         (points, exponent), labels = baselines.rescaled(instance.x.numpy()), np.asarray(answer)
-        points, weights = shifted(points), baselines.weights_of(instance)
-        squares = np.square(points - baselines.centers_of(points, labels, weights)[labels])
-        scatter = squares.sum() if weights is None else squares.sum(1) @ weights
+        scatter = baselines.scatter_of(points, labels, baselines.weights_of(instance))
         with np.errstate(over="ignore"):
             return float(np.ldexp(scatter, 2 * exponent))
+
+    def batch_cost(self, batch: Batch, answers: Tensor) -> Tensor:
+        first = batch.ptr[batch.batch]
+        x, cluster = (batch.x - batch.x[first]).double(), first + answers
+        weight = batch.node_weight.double() if "node_weight" in batch else torch.ones_like(x[:, 0])
+        mass = torch.zeros_like(weight).index_add_(0, cluster, weight)
+        sums = torch.zeros_like(x).index_add_(0, cluster, x * weight.unsqueeze(1))
+        centers = sums[cluster] / mass[cluster].unsqueeze(1)
+        return totals(batch, (x - centers).square().sum(1) * weight)
 
     def check(self, instance: Data, answer: Tensor) -> str | None:
         if problem := super().check(instance, answer):
@@ -135,26 +141,7 @@ class _OneShot(nn.OneShot):
     def inputs(self, cells: nn.Cells, run: Any) -> Tensor:
         x, segments, found = cells.isotropic, cells.segments, []
         for _ in range(3):
-            found.append(along := _principal(x, segments))
+            found.append(along := axes.principal(x, segments))
             axis = segments.sum(x * along[:, None]) / (segments.sum(along**2)[:, None] + 1e-12)
             x = x - along[:, None] * segments.spread(axis)
         return torch.cat([super().inputs(cells, run), nn.squash(2 * nn.columns(found))], 1)
-
-
-def _dot(a: Tensor, b: Tensor) -> Tensor:
-    return (a * b) @ a.new_ones(a.shape[1])
-
-
-def _projection(x: Tensor, segments: nn.Segments, votes: Tensor) -> Tensor:
-    """Return `[M]`: each point along its cell's vote-weighted mean direction."""
-    direction = segments.mean(x * votes.unsqueeze(1))
-    direction = direction * (direction.square().sum(1, keepdim=True) + 1e-12).rsqrt()
-    return _dot(x, segments.spread(direction))
-
-
-def _principal(x: Tensor, segments: nn.Segments) -> Tensor:
-    """Return `[M]`: each point along its cell's principal axis, by power iteration."""
-    along = _dot(x, segments.spread(x[segments.argmax(_dot(x, x), 1e-4)]))
-    for _ in range(POWER_STEPS):
-        along = _projection(x, segments, along)
-    return along

@@ -23,6 +23,8 @@ class ColorClass(nn.IndependentSet):
     or a grid it is the rim of the set so far: parts that grow from two places may not fit.
     """
 
+    alternates = True
+
     def next_set(self, whole: nn.Growing, run: nn.Run) -> Tensor:
         """Return the try that takes most of the mass in the graph's dense region."""
         if run.training:

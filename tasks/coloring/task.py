@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Batch, Data
 
 from diconet_geo import Recipe, Settings, Task, nn
 
+from ..totals import totals
 from . import baselines, generators
 from .resplit import ColorUnions
 from .rule import ColorClass
@@ -81,6 +82,16 @@ class Coloring(Task):
         """The colours, and to break ties a small fraction for the size of the last one."""
         sizes = [np.bincount(answer) for answer in answers]
         return [len(each) + _LAST_COLOR * np.log(each[-1]) for each in sizes]
+
+    def batch_cost(self, batch: Batch, answers: Tensor) -> Tensor:
+        colors = answers + batch.batch * (answers.max() + 1)
+        is_new = colors.sort().values.diff(prepend=colors.new_full((1,), -1)) > 0
+        return totals(batch, is_new)
+
+    def batch_training_costs(self, batch: Batch, answers: Tensor) -> Tensor:
+        last = answers.new_zeros(batch.num_graphs).scatter_reduce_(0, batch.batch, answers, "amax")
+        last_size = totals(batch, answers == last[batch.batch])
+        return self.batch_cost(batch, answers) + _LAST_COLOR * last_size.log()
 
     def check(self, instance: Data, answer: Tensor) -> str | None:
         colors, (u, v) = np.asarray(answer), instance.edge_index.numpy()

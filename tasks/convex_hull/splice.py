@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from diconet_geo import nn
+from diconet_geo.data.segments import sums_of
 from diconet_geo.nn.layers import checked_scores
 from diconet_geo.nn.merge.pointer import Encoded
 
@@ -128,8 +129,8 @@ def _pointers(chains: _Chains) -> tuple[Tensor, Tensor, nn.Segments]:
     ahead = after.minimum(torch.searchsorted(chain, chain, right=True)) - position - 1
     before = torch.searchsorted(run, run) - 1
     behind = position + 1 - before.maximum(torch.searchsorted(chain, chain))
-    links, total = torch.stack([is_open.sum(), ((ahead + behind) * is_open).sum()]).tolist()
-    link = torch.nonzero_static(is_open, size=links).view(-1)
+    links, total = sums_of(is_open, (ahead + behind) * is_open)
+    link = nn.positions_of(is_open, links)
     way = torch.ones_like(link)
     sizes = nn.Segments(torch.cat([ahead[link], behind[link]]), total)
     return torch.cat([link, link + 1]), torch.cat([way, -way]), sizes

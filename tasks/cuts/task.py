@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Batch, Data
 
 from diconet_geo import Elements, Task, defaults
 
+from ..totals import totals
 from .moves import single_moves
 
 
@@ -24,6 +25,10 @@ class CutTask(Task):
 
     def edge_costs(self, instance: Data) -> Tensor:
         return instance.edge_weight
+
+    def batch_cost(self, batch: Batch, answers: Tensor) -> Tensor:
+        u, v = batch.edge_index
+        return totals(batch, batch.edge_weight * (answers[u] != answers[v]), u) / 2
 
     def elements(self, instance: Data) -> Elements:
         return defaults.partitioned(self, instance)

@@ -19,6 +19,8 @@ class HeavySet(nn.IndependentSet):
     features must be the vertex's weight, above 0.
     """
 
+    alternates = True
+
     def step_features(self, growing: nn.Growing) -> Tensor:
         segments, edges = growing.candidates.segments, growing.edges
         weight, rivals = growing.fixed[:, :1], edges.degree.float().unsqueeze(1)

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Batch, Data
 
 from diconet_geo import Elements, Recipe, Settings, Task, nn
 from diconet_geo.solver.resplits import Cutter
 
 from ..coloring.generators import random_graph
+from ..totals import totals
 from . import baselines, generators
 from .resplit import WeighedRegions
 from .rule import HeavySet
@@ -71,6 +72,13 @@ class IndependentSet(Task):
         """The set's weight, in units of the graph's mean weight."""
         weights = [instance.node_weight.numpy().clip(min=0) for instance in instances]
         return [each[rows.numpy()].sum() / each.mean() for each, rows in zip(weights, answers)]
+
+    def batch_cost(self, batch: Batch, answers: Tensor) -> Tensor:
+        return totals(batch, batch.node_weight[answers], answers)
+
+    def batch_training_costs(self, batch: Batch, answers: Tensor) -> Tensor:
+        mean_weight = totals(batch, batch.node_weight.clamp(min=0)) / batch.ptr.diff()
+        return self.batch_cost(batch, answers) / mean_weight
 
     def refine(self, instance: Data, answer: Tensor) -> np.ndarray:
         return baselines.local_search(instance, np.asarray(answer))

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Batch, Data
 
 from diconet_geo import Elements, Recipe, Settings, Solution, Task, nn
 
+from ..totals import totals
 from . import baselines
 from .features import item_features
 from .loads import exact_sum, fits, integer_loads
@@ -93,6 +94,12 @@ class Knapsack(Task):
         """The packed value, as a share of all the items' value."""
         values = [instance.x.numpy()[:, 0].clip(min=0) for instance in instances]
         return [each[rows.numpy()].sum() / each.sum() for each, rows in zip(values, answers)]
+
+    def batch_cost(self, batch: Batch, answers: Tensor) -> Tensor:
+        return totals(batch, batch.x[answers, 0], answers)
+
+    def batch_training_costs(self, batch: Batch, answers: Tensor) -> Tensor:
+        return self.batch_cost(batch, answers) / totals(batch, batch.x[:, 0].double().clamp(min=0))
 
     def check(self, instance: Data, answer: Tensor) -> str | None:
         items, rows = instance.x.numpy(), np.asarray(answer)

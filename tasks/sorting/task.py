@@ -5,10 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Batch, Data
 
 from diconet_geo import Recipe, Settings, Solution, Task, nn
+
+from ..totals import totals
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -75,6 +78,16 @@ class Sorting(Task):
             self.target(each).argsort()[order.numpy()] for each, order in zip(instances, answers)
         ]
         return [np.abs(place - np.arange(len(place))).mean() for place in places]
+
+    def batch_cost(self, batch: Batch, answers: Tensor) -> Tensor:
+        ranked, owner = batch.x[answers, 0], batch.batch[answers]
+        return totals(batch, (ranked[1:] < ranked[:-1]) & (owner[1:] == owner[:-1]), answers[1:])
+
+    def batch_training_costs(self, batch: Batch, answers: Tensor) -> Tensor:
+        order = batch.x[:, 0].argsort(stable=True)
+        place = order[batch.batch[order].argsort(stable=True)].argsort()[answers]
+        distance = (place - torch.arange(len(place), device=place.device)).abs()
+        return totals(batch, distance, answers) / batch.ptr.diff()
 
     def check(self, instance: Data, answer: Tensor) -> str | None:
         numbers, order = instance.x.numpy()[:, 0], np.asarray(answer)

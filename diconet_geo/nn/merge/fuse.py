@@ -54,14 +54,8 @@ class Fuse(Merge):
 
     def forward(self, hierarchy: Hierarchy, run: Run) -> Answers:
         leaves, by_instance = hierarchy.leaves()
-        x = Cells.roots(run.batch).centered
-        radius = run.batch.instances.mean(x.abs()).amax(1, keepdim=True)
-        x = (x / run.batch.instances.spread(radius + (radius == 0))).index_select(
-            0, hierarchy.order
-        )
-        mass = None if run.batch.mass is None else run.batch.mass[hierarchy.order]
-        trees = _Subtrees(*_pooled(x, mass, leaves), by_instance)
-        home = torch.arange(leaves.count, device=x.device)
+        trees = _Subtrees(*_pooled(Cells.roots(run.batch), hierarchy.order, leaves), by_instance)
+        home = torch.arange(leaves.count, device=run.batch.device)
 
         while len(owner := positions_of(trees.by_instance.sizes > run.batch.budget)):
             a, b = _candidate_pairs(trees, owner)
@@ -123,15 +117,24 @@ class Fuse(Merge):
         return checked_scores(self.relation(x, pairs.index), len(x), "merge")
 
 
-def _pooled(x: Tensor, mass: Tensor | None, leaves: Segments) -> tuple[Tensor, Tensor, Tensor]:
-    """Return each leaf's size, centre and scatter; `mass` `[N]` weighs its elements."""
+def _pooled(roots: Cells, order: Tensor, leaves: Segments) -> tuple[Tensor, Tensor, Tensor]:
+    """Return each leaf's size, centre and scatter, in units of its instance's widest column."""
+    instances, mass = roots.segments, roots.batch.mass
+    mass = None if mass is None else mass[order]
 
     def weighed(values: Tensor) -> Tensor:
         return leaves.sum(values if mass is None else values * mass.unsqueeze(1))
 
+    widths = torch.cat([instances.mean(x.abs()) for x in roots.centered_blocks()], 1)
+    radius = widths.amax(1, keepdim=True)
+    radius = instances.spread(radius + (radius == 0))
     size = leaves.sizes.double() if mass is None else leaves.sum(mass)
-    center = weighed(x) / size.unsqueeze(1)
-    return size, center, weighed((x - leaves.spread(center)).square()).sum(1)
+    centers, scatters = [], []
+    for block in roots.centered_blocks():
+        x = (block / radius).index_select(0, order)
+        centers.append(weighed(x) / size.unsqueeze(1))
+        scatters.append(weighed((x - leaves.spread(centers[-1])).square()))
+    return size, torch.cat(centers, 1), torch.cat(scatters, 1).sum(1)
 
 
 def _candidate_pairs(trees: _Subtrees, instances: Tensor) -> tuple[Tensor, Tensor]:

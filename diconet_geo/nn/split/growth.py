@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ...data.cells import Cells
 from ...data.hierarchy import Hierarchy
-from ...data.segments import Segments, positions_of
+from ...data.segments import Segments, positions_of, sums_of
 from ...data.tree import UNCUT
 from ..run import Run
 from .rule import LEAF, Cut, SplitRule
@@ -30,10 +30,10 @@ class _Frontier:
     tag: Tensor
     node: Tensor
 
-    def take(self, cells: Tensor) -> "_Frontier":
+    def take(self, cells: Tensor, total: int | None = None) -> "_Frontier":
         if len(cells) == self.segments.count:
             return self
-        rows, segments = self.segments.take(cells)
+        rows, segments = self.segments.take(cells, total)
         per_cell = (self.instance, self.budget, self.start, self.tag, self.node)
         return _Frontier(
             self.source,
@@ -114,11 +114,13 @@ class _Growth:
         """Write the leaves into the order, and return the other cells, in blocks."""
         sizes, budget = frontier.segments.sizes, frontier.budget
         divides = self.rule.divides(sizes, budget, self.run) & (budget != LEAF) & (sizes > 0)
-        leaves = frontier.take(positions_of(~divides))
+        count, total = sums_of(divides, sizes * divides)
+        undivided = positions_of(~divides, len(sizes) - count)
+        leaves = frontier.take(undivided, frontier.segments.total - total)
         places = leaves.segments.ranges(leaves.start)
         self.order.index_copy_(0, places, leaves.elements())
         self.tag.index_copy_(0, places, leaves.segments.spread(leaves.tag))
-        rest = frontier.take(positions_of(divides))
+        rest = frontier.take(positions_of(divides, count), total)
         return [rest.take(block) for block in rest.segments.blocks() if len(block)]
 
     def hierarchy(self) -> Hierarchy:

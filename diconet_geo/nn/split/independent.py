@@ -1,5 +1,6 @@
 """The split rule that takes an independent set out of a graph."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 from ...data.cells import Cells
 from ...data.edges import Edges
 from ...data.segments import positions_of
+from ..chooser import TIE
 from ..features import squash
 from ..layers import MASKED
 from ..run import Run
@@ -17,6 +19,7 @@ from .rule import LEAF, Cut, SplitRule
 _SIZE_OF_ONE_PICK = 512
 #: up to one for this many candidates.
 _CANDIDATES_PER_PICK = 32
+_MOST_FOR_ONE_PICK = math.isqrt(2 * _SIZE_OF_ONE_PICK**2)
 #: Added to a mean count before dividing by it.
 _SMOOTHING = 0.25
 
@@ -61,6 +64,10 @@ class IndependentSet(SplitRule):
     tag is the number of sets taken before it. With `Collect`, the first set is the answer.
     """
 
+    #: Whether every other pick wins its ties. If not, the first does, and of many tied picks along
+    #: a path only one stays, so that the time grows with the square of its length.
+    alternates = False
+
     def inputs(self, cells: Cells, run: Run) -> Tensor:
         return self.step_features(Growing.of(cells, self.fixed_features(cells, run)))
 
@@ -90,7 +97,7 @@ class IndependentSet(SplitRule):
     def pick_counts(self, growing: Growing, run: Run) -> Tensor | None:
         """Return `[C]`: how many candidates to pick from one scoring; `None` for one each."""
         sizes = growing.candidates.segments.sizes
-        if int(sizes.max()) ** 2 < 2 * _SIZE_OF_ONE_PICK**2:
+        if int(sizes.max()) <= _MOST_FOR_ONE_PICK:
             return None
         return torch.minimum(sizes * sizes // _SIZE_OF_ONE_PICK**2, sizes // _CANDIDATES_PER_PICK)
 
@@ -102,13 +109,32 @@ class IndependentSet(SplitRule):
             # A candidate with no rival joins in any case, so no pick is spent on it.
             is_alone = edges.degree == 0
             scores = self.scores(growing, run).masked_fill(is_alone, MASKED)
-            picks = _picks(scores, growing, self.pick_counts(growing, run), run)
+            picks = self._picks(scores, growing, run)
             excluded = edges.neighbors(picks)
             taken.index_fill_(0, rows.index_select(0, excluded), False)
             done = is_alone.index_fill(0, picks, True).index_fill_(0, excluded, True)
             remaining = positions_of(~done)
             growing, rows = growing.among(remaining, growing.step + 1), rows[remaining]
         return taken
+
+    def _picks(self, scores: Tensor, growing: Growing, run: Run) -> Tensor:
+        """Return independent positions: each cell's best few, less those beside a better one."""
+        segments, instance = growing.candidates.segments, growing.candidates.instance
+        if (counts := self.pick_counts(growing, run)) is None:
+            return run.split_chooser.pick(scores, segments, instance)
+        picks = run.split_chooser.top(scores, segments, instance, counts.clamp(min=1))
+        if len(picks) == segments.count:
+            return picks
+        source, target = growing.edges.among(picks).index
+        keys = scores.detach()[picks]
+        if self.alternates:
+            is_odd = (picks - segments.ptr[segments.index[picks]]) % 2
+            keys = keys - TIE * is_odd
+        lower, higher = keys[source] < keys[target], keys[source] > keys[target]
+        beaten = lower | (~higher & (source > target))
+        kept = torch.ones_like(picks, dtype=torch.bool)
+        kept[source[beaten]] = False
+        return picks[kept]
 
 
 def _standing(growing: Growing) -> Tensor:
@@ -133,20 +159,3 @@ def _standing(growing: Growing) -> Tensor:
         ],
         1,
     )
-
-
-def _picks(scores: Tensor, growing: Growing, counts: Tensor | None, run: Run) -> Tensor:
-    """Return independent positions: each cell's best `counts`, less those beside a better one."""
-    segments, instance = growing.candidates.segments, growing.candidates.instance
-    if counts is None:
-        return run.split_chooser.pick(scores, segments, instance)
-    picks = run.split_chooser.top(scores, segments, instance, counts.clamp(min=1))
-    if len(picks) == segments.count:
-        return picks
-    source, target = growing.edges.among(picks).index
-    scores = scores.detach()[picks]
-    lower, higher = scores[source] < scores[target], scores[source] > scores[target]
-    beaten = lower | (~higher & (source > target))
-    kept = torch.ones_like(picks, dtype=torch.bool)
-    kept[source[beaten]] = False
-    return picks[kept]

@@ -37,14 +37,16 @@ class Overshoot(Binary):
         return (budget > 1) & (sizes > 1)
 
     def cut(self, cells: Cells, run: Run) -> Cut:
-        segments, leaves, x = cells.segments, cells.budget, cells.centered
+        segments, leaves = cells.segments, cells.budget
         side, stuck = self._shrinking_sides(cells, run)
         if bool(stuck.any()):  # the scores tie, yet the cell holds distinct elements
+            x = cells.centered
             unlike_first = (x != segments.spread(x[segments.ptr[:-1]])).any(1)
             side = torch.where(segments.spread(stuck), unlike_first, side)
-        squares = torch.einsum("md,md->m", x, x)
+        squares = cells.squares
         # The cell is centred, so both sides' sums have the same length.
-        moment = segments.sum(x * side.unsqueeze(1)).square().sum(1)
+        sums = [segments.sum(x * side.unsqueeze(1)) for x in cells.centered_blocks()]
+        moment = torch.cat(sums, 1).square().sum(1)
         spread, room = [], []
         for member in (~side, side):
             scatter = segments.sum(squares * member) - moment / segments.sum(member).clamp(min=1)

@@ -1,0 +1,25 @@
+"""One seeded instance of any size for each task."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch_geometric.data import Data
+
+from diconet_geo.tasks.clustering.generators import gaussian_grid
+from diconet_geo.tasks.cuts import graphs
+
+
+def large(task: str, n: int) -> Any:
+    rng = np.random.default_rng(0)
+    if task == "partition":
+        return graphs.as_data(graphs.delaunay(rng.random((n, 2))), n)
+    if task in ("coloring", "independent_set", "max_cut"):
+        u = rng.integers(n, size=5 * n)
+        edges = np.stack([u, (u + rng.integers(1, n, size=5 * n)) % n])
+        return Data(edge_index=torch.from_numpy(edges), num_nodes=n)
+    if task == "clustering":
+        return Data(x=torch.from_numpy(gaussian_grid(n, 10, 64, rng)), k=64)
+    if task == "knapsack":
+        return Data(x=torch.from_numpy(rng.random((n, 2))), capacity=n / 4)
+    return rng.random(n if task == "sorting" else (n, 2))
