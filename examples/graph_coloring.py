@@ -18,7 +18,7 @@ for _ in range(110):  # each student sits four exams
 timetable = DiCoNet.from_pretrained("coloring").solve(conflicts, passes=16)
 slots = timetable.to_dict()
 for slot in range(int(timetable.cost)):
-    print(f"slot {slot + 1}:", ", ".join(exam for exam in exams if slots[exam] == slot))
+    print(f"slot {slot}:", ", ".join(exam for exam in exams if slots[exam] == slot))
 dsatur = len(set(nx.greedy_color(conflicts, "DSATUR").values()))
 print(f"{timetable.cost} slots after 16 passes; networkx's DSATUR needs {dsatur}")
 

@@ -50,7 +50,7 @@ clashes = float(timetable.instance.edge_weight.sum()) / 2 - timetable.cost
 slots, taken = timetable.to_dict(), np.bincount(timetable.answer, seats, options.slots)
 for slot in range(options.slots):
     names = ", ".join(str(exam) for exam in slots if slots[exam] == slot)
-    print(f"slot {slot + 1} ({taken[slot]:.0f} seats): {names}")
+    print(f"slot {slot} ({taken[slot]:.0f} seats): {names}")
 print(f"{clashes:.0f} clashes; seats and pins hold: {timetable.valid}")
 
 figure = Figure(figsize=(11, 5), layout="constrained")

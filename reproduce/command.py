@@ -32,8 +32,8 @@ def reproduce(
 
     TABLE is hull, hull-paper (or 4.2), sorting (or 4.1), coloring, coloring-timed,
     timetables-timed, independent-set, independent-set-timed, fine-tuning, knapsack, clustering,
-    passes, own-passes, partition, max-cut, own-costs or own-tasks; by default all. Run it again to
-    go on after an interruption: models and tables already in --out are kept.
+    passes, own-passes, partition, max-cut, tsp, own-costs or own-tasks; by default all. Run it
+    again to go on after an interruption: models and tables already in --out are kept.
     """
     from diconet_geo.cli.common import pick_device
 

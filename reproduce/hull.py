@@ -1,4 +1,4 @@
-"""The hull: table 4.2 of the thesis, the poster's first table, and ours."""
+"""Our model of the hull."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -21,7 +21,6 @@ ROWS = {
     "no_regularizer": "learnt split",
     "": "learnt split, regulariser",
 }
-PAPER_MINUTES = 20
 SHAPES: dict[str, Callable[[np.random.Generator], Any]] = {
     "Gaussian": lambda rng: rng.normal(size=(1000, 2)),
     "disc": lambda rng: (
@@ -37,7 +36,7 @@ SHAPES: dict[str, Callable[[np.random.Generator], Any]] = {
 }
 
 
-def _uniform(lab: Lab, n: int, count: int) -> list[np.ndarray]:
+def uniform(lab: Lab, n: int, count: int) -> list[np.ndarray]:
     return lab.draw(f"hull {n}", count, TASK.sample_test, n)
 
 
@@ -48,7 +47,7 @@ def _imbalance(tree: PartitionTree) -> float:
     return 100 * np.abs(np.diff(sides)).sum() / max(sides.sum(), 1)
 
 
-def _row(model: DiCoNet, sets: list[list[np.ndarray]], watched: int) -> list[Cell]:
+def accuracy_row(model: DiCoNet, sets: list[list[np.ndarray]], watched: int) -> list[Cell]:
     """Return the accuracy on each set, then the work and the tree's shape on the set `watched`."""
     found = [solved(model, each) for each in sets]
     stats = [mean([s.stats[name] for s in found[watched]]) for name in ("pointer_scores", "depth")]
@@ -64,45 +63,9 @@ def _baselines(table: Table, sets: list[list[np.ndarray]]) -> None:
         table.add(name + ", no learning" * (name != "Qhull"), [share(each) for each in checks])
 
 
-def published_model(lab: Lab) -> Iterator[Table]:
-    sets = [_uniform(lab, n, 1000) for n in SIZES]
-    table = Table(
-        "Convex hull, the paper's model",
-        "Exact hulls in %, of 1,000 uniform instances a size (100 for the untrained rows). Each "
-        "of the first four rows is one training run, on 5 to 50 points and with the same time "
-        "budget. Depth and imbalance are at n = 200.",
-        [*(f"n = {n}" for n in SIZES), "pointer scores, n = 200", "depth", "imbalance"],
-        [1, 1, 1, 1, 0, 2, 1],
-    )
-    models = {}
-    for suffix, label in ROWS.items():
-        if model := lab.model(TASK, f"paper_{suffix}".rstrip("_"), minutes=PAPER_MINUTES):
-            table.add(label, _row(model, sets, 3))
-            models[suffix] = model
-    if models:
-        crossed = models[""]
-        crossed.engine.merge.load_state_dict(models["no_regularizer"].engine.merge.state_dict())
-        table.add("the fourth row's split with the third's merge", _row(crossed, sets, 3))
-        untrained = lab.untrained(TASK, "paper")
-        table.controls(
-            [[share(valid(m, each[:100])) for each in sets[:2]] for m in untrained], True
-        )
-        table.published(
-            {
-                "poster: flat": (81.3, 65.6, 41.5, 13.5),
-                "poster: random split": (59.8, 37.0, 23.5, 10.29),
-                "poster: learnt split": (88.1, 83.7, 73.7, 52.0),
-                "poster: learnt split, regulariser": (89.8, 87.0, 80.0, 67.2),
-                "thesis table 4.2: flat": (75, 69.6, 50.3, 22.1),
-                "thesis table 4.2: learnt split": (78, 74, 62, 42),
-            }
-        )
-        yield table
-
-
 def our_model(lab: Lab) -> Iterator[Table]:
     model = lab.default("convex_hull")
-    sets = [*(_uniform(lab, n, 1000) for n in (*SIZES, 1000)), _uniform(lab, 10_000, 100)]
+    sets = [*(uniform(lab, n, 1000) for n in (*SIZES, 1000)), uniform(lab, 10_000, 100)]
     table = Table(
         "Convex hull, our model",
         "Exact hulls in %, of 1,000 uniform instances a size (100 at n = 10,000 and for the "
@@ -121,17 +84,17 @@ def our_model(lab: Lab) -> Iterator[Table]:
     )
     for suffix, label in ROWS.items():
         if variant := lab.model(TASK, suffix or "walk"):
-            table.add(label, _row(variant, sets, 4))
+            table.add(label, accuracy_row(variant, sets, 4))
     if second := lab.model(TASK, "walk", seed=1):
-        table.add("the same, second seed", _row(second, sets, 4))
-    table.add("the default: the same, spliced", _row(model, sets, 4))
+        table.add("the same, second seed", accuracy_row(second, sets, 4))
+    table.add("the default: the same, spliced", accuracy_row(model, sets, 4))
     for label, settings in (
         ("pooled embeddings zeroed", {"pooled": False}),
         ("leaves of 16", {"leaf_size": 16}),
     ):
         variant = DiCoNet(TASK, **settings).to(lab.device)
         variant.load_state_dict(model.state_dict())
-        table.add(f"the default, {label}", _row(variant, sets, 4))
+        table.add(f"the default, {label}", accuracy_row(variant, sets, 4))
     untrained = list(lab.untrained(TASK))
     table.controls([[share(valid(m, each[:100])) for each in sets[:4]] for m in untrained], True)
     _baselines(table, sets)

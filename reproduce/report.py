@@ -20,6 +20,7 @@ from . import (
     coloring_timed,
     cuts,
     hull,
+    hull_paper,
     independent_set,
     knapsack,
     own_costs,
@@ -33,7 +34,7 @@ from .table import Table
 
 SECTIONS = {
     "hull": hull.our_model,
-    "hull-paper": hull.published_model,
+    "hull-paper": hull_paper.tables,
     "sorting": sorting.tables,
     "coloring": coloring.tables,
     "coloring-timed": coloring_timed.graphs,

@@ -46,6 +46,8 @@ class Muon(Adam):
 
 def _orthogonal(x: Tensor) -> Tensor:
     """Return the matrices `[K, m, n]` with their singular values brought near 1."""
+    if x.shape[1] > x.shape[2]:  # the same result from smaller products
+        return _orthogonal(x.mT).mT
     x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
     linear, cubic, quintic = _QUINTIC
     for _ in range(_ITERATIONS):

@@ -57,12 +57,14 @@ def _chain(points: np.ndarray, rows: np.ndarray) -> list[int]:
         rows = rows[np.concatenate([[True], turns(line[:-2], line[1:-1], line[2:]) > 0, [True]])]
         if len(rows) > 0.9 * before:
             break
-    chain: list[tuple[int, Any]] = []
+    kept: list[int] = []
+    corners: list[Any] = []
     for row, point in zip(rows.tolist(), points[rows].tolist()):
-        while len(chain) > 1 and _turn(chain[-2][1], chain[-1][1], point) <= 0:
-            chain.pop()
-        chain.append((row, point))
-    return [row for row, _ in chain]
+        while len(kept) > 1 and _turn(corners[-2], corners[-1], point) <= 0:
+            del kept[-1], corners[-1]
+        kept.append(row)
+        corners.append(point)
+    return kept
 
 
 def hull_problem(points: np.ndarray, rows: np.ndarray) -> str | None:

@@ -8,12 +8,12 @@ import numpy as np
 from torch import Tensor
 from torch_geometric.data import Data
 
-from diconet_geo import Elements, Recipe, Settings, Solution, Task, nn
+from diconet_geo import Elements, Recipe, Solution, Task, nn
 from diconet_geo.arrays import first_rows
 
 from . import baselines
 from .geometry import area, exact_hull, hull_problem
-from .splice import Splice
+from .recipes import all_recipes
 from .turns import turns
 
 if TYPE_CHECKING:
@@ -35,51 +35,7 @@ class ConvexHull(Task):
     )
 
     def recipes(self) -> dict[str, Recipe]:
-        ours = Settings(
-            layers=1,
-            leaf_size=256,
-            training_leaf_size=16,
-            min_size=3,
-            rollouts=4,
-            steps=1200,
-            lr=1e-2,
-            balance=5.0,
-            work=1.0,
-        )
-        paper = Settings(
-            width=15,
-            layers=5,
-            merge_width=48,
-            leaf_size=12,
-            training_leaf_size=12,
-            min_size=5,
-            batch_size=24,
-            rollouts=2,
-            steps=10000,
-            lr=6e-3,
-            rmsprop=True,
-            split_lr_factor=0.3,
-            balance=10.0,
-            warmup=0.1,
-        )
-        recipes = {"default": Recipe(nn.Binary, Splice, ours)}
-        for prefix, rule, merge, settings, sample in (
-            ("", nn.Binary, nn.Cycle, ours, None),
-            ("paper_", nn.Set2Set, nn.Product, paper, self.sample_test),
-        ):
-            # With no split to learn, the rollouts of one instance give way to more instances.
-            single = settings.updated(
-                batch_size=settings.batch_size * settings.rollouts, rollouts=1
-            )
-            recipes |= {
-                prefix[:-1] or "walk": Recipe(
-                    rule, merge, settings, sample, formerly=None if prefix else "default"
-                ),
-                f"{prefix}no_regularizer": Recipe(rule, merge, settings.updated(balance=0), sample),
-                f"{prefix}random_split": Recipe(nn.RandomSplit, merge, single, sample),
-                f"{prefix}flat": Recipe(nn.NoSplit, merge, single, sample),
-            }
-        return recipes
+        return all_recipes(self.sample_test)
 
     def sample_test(self, size: int, rng: np.random.Generator) -> np.ndarray:
         return rng.random((size, 2))
