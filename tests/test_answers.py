@@ -209,6 +209,15 @@ def test_hulls_of_points_that_are_collinear_only_up_to_rounding(leaf_size):
         assert hull.indices.tolist() == model.task.target(hull.instance).tolist()
 
 
+def test_a_splice_takes_a_leaf_that_starts_at_another_vertex():
+    rng = np.random.default_rng(0)
+    sets = rng.random((40, 300, 2))
+    sets[:, 150:, 0] = sets[:, :150, 0] + 1e-12  # near-ties for every leaf's first pick
+    model = DiCoNet.from_pretrained("convex_hull", leaf_size=64)
+    for points, hull in zip(sets, model.solve_batch(sets)):
+        assert hull.valid and set(hull.indices) == set(ConvexHull(points).vertices)
+
+
 def test_merges_on_a_circle_do_not_walk_round_their_children():
     model, scores = DiCoNet.from_pretrained("convex_hull", leaf_size=16), []
     for n in (400, 4000):

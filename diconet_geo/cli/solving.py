@@ -144,7 +144,11 @@ def _summary(name: str, result: Solved) -> str:
     shown = " ".join(map(str, answer[:SHOWN])) + (" ..." if len(answer) > SHOWN else "")
     verdict = "valid" if solution.valid else f"NOT VALID ({solution.problem})"
     passes = len(solution.history) - 1
-    history = f", {passes} passes from {solution.history[0]:.10g}" if passes > 0 else ""
+    history = (
+        f", {passes} pass{'es' * (passes > 1)} from {solution.history[0]:.10g}"
+        if passes > 0
+        else ""
+    )
     return (
         f"{name}: n = {solution.tree.size}, cost {solution.cost:.10g}, {verdict}"
         f"{history}{', refined' * solution.refined}, {result.seconds:.2f} s\n"

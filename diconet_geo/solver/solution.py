@@ -123,7 +123,7 @@ class Solution:
         answer, passes = self.answer, len(self.history) - 1
         facts = [f"cost {self.cost:.10g}", "valid" if self.valid else f"not valid: {self.problem}"]
         if passes > 0:
-            facts[0] += f" (from {self.history[0]:.10g} in {passes} passes)"
+            facts[0] += f" (from {self.history[0]:.10g} in {passes} pass{'es' * (passes > 1)})"
         shown = [*map(str, answer[:_SHOWN].tolist()), *["..."] * (len(answer) > _SHOWN)]
         return (
             f"Solution of {self.task.name} for {self.tree.size:,} elements\n"

@@ -96,17 +96,18 @@ class Splice(nn.Cycle):
 
 
 def _interleaved(points: Tensor, candidates: nn.Candidates) -> _Chains:
-    """A child's cycle starts at its lowest (x, y), and its upper chain at its highest."""
+    """A child's lower chain starts at its lowest (x, y), and its upper chain at its highest."""
     cell, children, size = candidates.segments.index, candidates.halves, len(points)
     order = points[:, 1].argsort(stable=True)
     order = order[points[order, 0].argsort(stable=True)]
     slot = torch.arange(size, device=points.device)
     rank = torch.empty_like(order).scatter_(0, order, slot)
-    top = children.spread(children.argmax(rank.double()))
-    is_first = slot == children.spread(children.ptr[:-1])
+    low, top = (children.spread(children.argmax(sign * rank.double())) for sign in (-1, 1))
+    length = children.spread(children.sizes)
+    place, top = (slot - low) % length, (top - low) % length
     spent = 2 * candidates.segments.count
-    lower = (2 * cell).masked_fill(slot > top, spent)
-    upper = (2 * cell + 1).masked_fill((slot < top) & ~is_first, spent)
+    lower = (2 * cell).masked_fill(place > top, spent)
+    upper = (2 * cell + 1).masked_fill((place < top) & (place > 0), spent)
     key = torch.cat([lower * size + rank, upper * size + size - 1 - rank])
     # Only a child's two ends are on both of its chains.
     key, order = (each[: size + 2 * children.count + 1] for each in key.sort())

@@ -95,7 +95,10 @@ class IndependentSet(SplitRule):
         return run.score(self.step_features(growing), growing.candidates)
 
     def pick_counts(self, growing: Growing, run: Run) -> Tensor | None:
-        """Return `[C]`: how many candidates to pick from one scoring; `None` for one each."""
+        """Return `[C]`: how many candidates to pick from one scoring.
+
+        `None` means one each, from now until the sets are complete.
+        """
         sizes = growing.candidates.segments.sizes
         if int(sizes.max()) <= _MOST_FOR_ONE_PICK:
             return None
@@ -105,11 +108,13 @@ class IndependentSet(SplitRule):
         """Return a mask of the candidates: in each cell, a maximal independent set of them."""
         taken = torch.ones_like(growing.degree, dtype=torch.bool)
         rows = torch.arange(len(taken), device=taken.device)
+        takes_several = True
         while len((edges := growing.edges).target):
             # A candidate with no rival joins in any case, so no pick is spent on it.
             is_alone = edges.degree == 0
             scores = self.scores(growing, run).masked_fill(is_alone, MASKED)
-            picks = self._picks(scores, growing, run)
+            counts = self.pick_counts(growing, run) if takes_several else None
+            picks, takes_several = self._picks(scores, growing, counts, run), counts is not None
             excluded = edges.neighbors(picks)
             taken.index_fill_(0, rows.index_select(0, excluded), False)
             done = is_alone.index_fill(0, picks, True).index_fill_(0, excluded, True)
@@ -117,10 +122,10 @@ class IndependentSet(SplitRule):
             growing, rows = growing.among(remaining, growing.step + 1), rows[remaining]
         return taken
 
-    def _picks(self, scores: Tensor, growing: Growing, run: Run) -> Tensor:
-        """Return independent positions: each cell's best few, less those beside a better one."""
+    def _picks(self, scores: Tensor, growing: Growing, counts: Tensor | None, run: Run) -> Tensor:
+        """Return independent positions: a cell's best `counts`, less those beside a better."""
         segments, instance = growing.candidates.segments, growing.candidates.instance
-        if (counts := self.pick_counts(growing, run)) is None:
+        if counts is None:
             return run.split_chooser.pick(scores, segments, instance)
         picks = run.split_chooser.top(scores, segments, instance, counts.clamp(min=1))
         if len(picks) == segments.count:
