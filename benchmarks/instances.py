@@ -14,7 +14,9 @@ def large(task: str, n: int) -> Any:
     rng = np.random.default_rng(0)
     if task == "partition":
         return graphs.as_data(graphs.delaunay(rng.random((n, 2))), n)
-    if task in ("coloring", "independent_set", "max_cut"):
+    if task in ("independent_set", "max_cut"):
+        return graphs.as_data(graphs.uniform(n, 10, rng), n)
+    if task == "coloring":
         u = rng.integers(n, size=5 * n)
         edges = np.stack([u, (u + rng.integers(1, n, size=5 * n)) % n])
         return Data(edge_index=torch.from_numpy(edges), num_nodes=n)
