@@ -102,6 +102,12 @@ def coloring(bench: Bench) -> Iterator[Row]:
     (ours, found), (theirs, other) = (bench.time(partial(model.solve, g)) for g in (path, tree))
     answers = f"{found.cost} colours, and {other.cost}"
     yield row(f"colouring, a path of {n:,}", "ours, on a random tree", ours, theirs, answers)
+    clique = nx.complete_graph(bench.size(1500))
+    ours, found = bench.time(partial(model.solve, clique), 1)
+    theirs, colors = bench.time(partial(nx.greedy_color, clique))
+    answers = f"{found.cost:,.0f} colours against {_count([colors]):,}"
+    case = f"colouring, a complete graph of {len(clique):,}"
+    yield row(case, "`networkx.greedy_color`", ours, theirs, answers)
     if bench.data is None:
         return
     graphs = []
