@@ -10,7 +10,7 @@ from torch_geometric.data import Data
 from diconet_geo import DiCoNet, PartitionTree, read
 from diconet_geo.tasks.convex_hull import ConvexHull
 
-from .lab import Lab, solved, valid
+from .lab import Lab, solved, valid, with_coordinates
 from .table import Cell, Table, mean, plain, share
 
 TASK = ConvexHull()
@@ -105,6 +105,9 @@ def our_model(lab: Lab) -> Iterator[Table]:
     if lab.data and (lab.data / "points").is_dir():
         sets.append([instance.x.numpy() for instance in read(TASK, lab.data / "points")])
         names.append(f"{len(sets[-1])} files of places")
+    if lab.data and (paths := with_coordinates(lab.data / "tsp")):
+        sets.append([read(TASK, path)[0].x.numpy() for path in paths])
+        names.append(f"{len(paths)} TSPLIB files")
     table = Table(
         "Convex hull, other inputs",
         "Exact hulls in %, of 200 instances (4 for the untrained rows) of 1,000 points, or 300 "

@@ -89,6 +89,12 @@ class Lab:
         ]
 
 
+def with_coordinates(folder: Path) -> list[Path]:
+    """Return the TSPLIB files that list their cities, and not only a matrix."""
+    paths = sorted(folder.glob("*.tsp"))
+    return [path for path in paths if "NODE_COORD_SECTION" in path.read_text()]
+
+
 def solved(model: DiCoNet, instances: Sequence[Any], **options: Any) -> list[Solution]:
     with warnings.catch_warnings():  # failed checks are what the tables count
         warnings.simplefilter("ignore")

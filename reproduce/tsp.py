@@ -11,7 +11,7 @@ from torch_geometric.data import Data
 from diconet_geo import DiCoNet, Solution
 from diconet_geo.tasks.tsp import TSP
 
-from .lab import Lab, classical, costs, solved
+from .lab import Lab, classical, costs, solved, with_coordinates
 from .table import Table, plain
 
 TASK = TSP()
@@ -73,10 +73,8 @@ def _variant(model: DiCoNet, **changes: Any) -> DiCoNet:
 
 def _tsplib(lab: Lab) -> list[tuple[str, Data, float]]:
     """Return the files that have coordinates, from the smallest up."""
-    folder = lab.data / "tsp" if lab.data else None
-    paths = folder.glob("*.tsp") if folder else ()
-    names = [path.name for path in paths if "NODE_COORD_SECTION" in path.read_text()]
-    files = [each for name in names for each in lab.files("tsp", "tsp", name)]
+    paths = with_coordinates(lab.data / "tsp") if lab.data else []
+    files = [each for path in paths for each in lab.files("tsp", "tsp", path.name)]
     return sorted(files, key=lambda each: len(each[1].x))[: lab.most]
 
 

@@ -226,3 +226,10 @@ def test_merges_on_a_circle_do_not_walk_round_their_children():
         assert hull.valid and len(hull.indices) == n
         scores.append(hull.stats.pointer_scores)
     assert scores[1] < 20 * scores[0]
+
+
+def test_the_papers_model_finds_most_hulls_with_no_geometric_feature():
+    sets = np.random.default_rng(0).random((60, 50, 2))
+    hulls = quietly(shipped("convex_hull", "paper").solve_batch, sets)
+    right = [set(s.indices) == set(ConvexHull(p).vertices) for p, s in zip(sets, hulls)]
+    assert np.mean(right) > 0.7 and all(each.stats.depth >= 2 for each in hulls)

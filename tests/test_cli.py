@@ -76,7 +76,7 @@ def test_a_failed_check_is_status_1(cli, file, tmp_path):
         ("solve convex_hull {} --limit elements=2", "--limit elements=N"),
         ("solve convex_hull {} --model sorting", "a model for sorting"),
         ("solve convex_hull {} --device quantum", "cannot be used"),
-        ("solve convex_hull {} --recipe paper", "ships no weights"),
+        ("solve convex_hull {} --recipe paper_flat", "ships no weights"),
         ("eval sorting --sizes ten", "each size must be"),
         ("train sorting", "--out"),
     ],

@@ -6,12 +6,14 @@ import shutil
 from pathlib import Path
 
 import networkx as nx
+import numpy as np
 import pytest
 import torch
-from conftest import same_weights
+from conftest import quietly, same_weights
 
 from diconet_geo import DiCoNet
 from diconet_geo.registry import get_task
+from diconet_geo.reproduce.hull_paper import MERGE_ALONE
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format1"
 EXPECTED = json.loads((FORMAT_1 / "expected.json").read_text())
@@ -32,6 +34,12 @@ def test_format_1_models_give_their_answers(name):
     assert model.solve(instance, **case["arguments"]).answer.tolist() == case["answer"]
 
 
+def test_a_format_1_model_of_the_paper_keeps_its_recipe():
+    model = DiCoNet.from_pretrained(FORMAT_1 / "paper", recipe="paper")
+    found = quietly(model.solve, np.random.default_rng(0).random((30, 2)))
+    assert model.recipe == "paper_small" and found.answer.tolist() == [1, 10, 5, 26, 25, 24]
+
+
 def test_a_format_1_checkpoint_resumes(tmp_path, cli):
     shutil.copy(FORMAT_1 / "checkpoint.safetensors", tmp_path)
     assert cli("train", "sorting", "--out", tmp_path, "--resume", "--device", "cpu")[0] == 0
@@ -42,10 +50,11 @@ def test_a_format_1_checkpoint_resumes(tmp_path, cli):
 def test_shipped_models_are_small_and_say_what_made_them(task):
     for folder in get_task(task).weights.iterdir():
         model = DiCoNet.from_pretrained(task, recipe=folder.name)
-        (run,) = model.runs
-        assert run["command"].startswith(f"diconet train {task}") and run["seed"] == 0
-        assert model.settings == DiCoNet(task, folder.name).settings
-        assert run["steps"] == model.settings.steps
+        for run in model.runs:
+            assert run["command"].startswith(f"diconet train {task}") and run["seed"] == 0
+        later = MERGE_ALONE if folder.name == "paper" else {}
+        assert model.settings == DiCoNet(task, folder.name, **later).settings
+        assert model.runs[0]["steps"] == model.settings.steps and len(model.runs) == 1 + bool(later)
         assert (folder / "model.safetensors").stat().st_size < 2**20
 
 
