@@ -8,6 +8,9 @@ from torch import Tensor
 
 from .segments import Segments
 
+#: A jump too many changes nothing, and costs less than asking the device whether it was needed.
+_JUMPS_PER_WAIT = 3
+
 
 def around(rings: Segments, step: int) -> Tensor:
     """Return `[M]`: the row `step` places on in each row's group, which is closed into a ring."""
@@ -20,10 +23,11 @@ def cycles(one: Tensor, other: Tensor) -> Tensor:
     """Return `[P]`: the least member of each cycle that alternates between two pairings `[P]`."""
     ahead, least = other[one], torch.arange(len(one), device=one.device)
     while True:
-        lower = torch.minimum(least, least.index_select(0, ahead))
-        if torch.equal(lower, least):
+        for _ in range(_JUMPS_PER_WAIT):
+            before, least = least, torch.minimum(least, least.index_select(0, ahead))
+            ahead = ahead.index_select(0, ahead)
+        if torch.equal(before, least):
             return torch.minimum(least, least.index_select(0, one))
-        least, ahead = lower, ahead.index_select(0, ahead)
 
 
 def places(partner: Tensor, rings: Segments) -> Tensor:
