@@ -7,7 +7,7 @@ import torch
 
 from diconet_geo.registry import task_names
 
-from .instances import large
+from .instances import large, training_batch
 from .measure import Bench
 
 HEADER = ["case", "two CPU threads, s", "device, s", "times as fast"]
@@ -29,7 +29,7 @@ def _solving(bench: Bench, task: str, size: int) -> float:
 def _training(bench: Bench, task: str, size: int) -> float:
     """Return the time of the loss and its gradient for `size` instances, drawn beforehand."""
     model = bench.model(task)
-    batch = [model.task.example(model.settings.max_size - n % 8) for n in range(size)]
+    batch = training_batch(model, size)
 
     def step(count: int) -> float:
         loss = model.loss(batch[:count])

@@ -1,4 +1,4 @@
-"""One seeded instance of any size for each task."""
+"""Seeded instances for each task: one of any size, or a batch to train on."""
 
 from typing import Any
 
@@ -6,8 +6,20 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
+from diconet_geo import DiCoNet
 from diconet_geo.tasks.clustering.generators import gaussian_grid
 from diconet_geo.tasks.cuts import graphs
+
+_DISTINCT_EXAMPLES = 8
+
+
+def training_batch(model: DiCoNet, count: int) -> list[Data]:
+    """Return instances near the largest training size, with any targets already made."""
+    examples = [model.task.example(model.settings.max_size - n) for n in range(_DISTINCT_EXAMPLES)]
+    if model.task.has("target"):
+        for each in examples:
+            each.y = torch.as_tensor(model.task.target(each))
+    return [examples[n % _DISTINCT_EXAMPLES] for n in range(count)]
 
 
 def large(task: str, n: int) -> Any:

@@ -6,11 +6,14 @@ from functools import partial
 from unittest.mock import patch
 
 import numpy as np
+import torch
+from torch_geometric.data import Data
 
+from diconet_geo import DiCoNet
 from diconet_geo.registry import task_names
 
 from .counting import counted
-from .instances import large
+from .instances import large, training_batch
 from .measure import Bench
 
 HEADER = ["task", "elements", "solve: operations", "waits", "training step: operations", "waits"]
@@ -20,12 +23,18 @@ _USUAL_SIZE = 10_000
 _BLOCKED = ("data.segments", "nn.labelling.link_network", "tasks.tsp.rejoin")
 
 
+def _gradient(model: DiCoNet, batch: list[Data]) -> None:
+    torch.manual_seed(0)
+    model.loss(batch).backward()
+
+
 def rows(bench: Bench) -> Iterator[list[str]]:
     for name in task_names():
         model, size = bench.model(name), bench.size(_SIZES.get(name, _USUAL_SIZE))
         instance = model.task.sample_test(size, np.random.default_rng(0))
         solving = counted(partial(model.solve, instance))
-        training = counted(partial(model.fit, steps=1, progress=False))
+        batch = training_batch(model, model.settings.batch_size)
+        training = counted(partial(_gradient, model, batch))
         yield [f"`{name}`", *(f"{count:,}" for count in (size, *solving, *training))]
 
 

@@ -44,6 +44,8 @@ class Waits(TorchFunctionMode):
 def test_host_synchronisations_do_not_grow_with_the_batch(task):
     model, solving, training = shipped(task), [], []
     instance = model.task.example(300 if task == "convex_hull" else 40)
+    if model.task.has("target"):  # making a label is the CPU's work, and no part of a step
+        instance.y = torch.as_tensor(model.task.target(instance))
     for copies in (2, 16):
         torch.manual_seed(0)
         with Waits() as waits:
