@@ -12,7 +12,7 @@ from .hull import ROWS, SIZES, TASK, accuracy_row, uniform
 from .lab import Lab, solved, valid
 from .table import Table, plain, share
 
-ABLATION_MINUTES, MERGE_MINUTES = 20, 80
+ABLATION_MINUTES, MERGE_MINUTES = 20, 31
 #: Once the split is learnt it is held, and one rollout of an instance is enough.
 MERGE_ALONE: dict[str, Any] = {"rollouts": 1, "batch_size": 96, "split_lr_factor": 0, "warmup": 0}
 MERGE_RATE = 5e-3
