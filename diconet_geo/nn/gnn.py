@@ -74,7 +74,7 @@ class SplitNetwork(nn.Module):
 
     def embed(self, x: Tensor, cell: Any, edge_index: Any, edge_attr: Tensor | None) -> Tensor:
         """Return each element's last hidden state `[M, width]`."""
-        x = x.contiguous()
+        x = x[None].contiguous()[0]  # torch's special copy for a transposed matrix is slower
         for depth, layer in enumerate(self.layers):
             update = layer(x, cell, edge_index, edge_attr)
             x = x + update if depth else update

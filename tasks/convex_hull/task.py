@@ -78,7 +78,7 @@ class ConvexHull(Task):
     def features(self, cells: nn.Cells) -> Tensor:
         """Each point in the whitened cell, along and across the way to its farthest point."""
         segments = cells.segments
-        x, y = cells.normalized.T.contiguous()
+        x, y = (axis.contiguous() for axis in cells.normalized.T)
         x = x * segments.spread((segments.mean(x * x) + 1e-30).rsqrt())
         y = y - x * segments.spread(segments.mean(x * y))
         y = (y * segments.spread((segments.mean(y * y) + 1e-24).rsqrt())).float()
