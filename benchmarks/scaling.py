@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from .instances import large
 from .measure import Bench, isolated, peak_megabytes
 
-HEADER = ["task", "small, s", "large, s", "time ratio", "small, MB", "large, MB", "memory ratio"]
+HEADER = ["task", "time ratio", "small, MB", "large, MB", "memory ratio"]
 HEADER += ["the same, above the loaded process"]
 
 
@@ -22,13 +22,5 @@ def rows(bench: Bench) -> Iterator[list[str]]:
     for task in ("convex_hull", "sorting", "knapsack", "clustering", "coloring"):
         fast, low, idle = isolated(_run, bench, task, bench.size(100_000), bench.repeats)
         slow, high, loaded = isolated(_run, bench, task, bench.size(1_000_000), 1)
-        figures = (
-            fast,
-            slow,
-            slow / fast,
-            low,
-            high,
-            high / low,
-            (high - loaded) / max(low - idle, 1),
-        )
+        figures = slow / fast, low, high, high / low, (high - loaded) / max(low - idle, 1)
         yield [task, *(f"{x:.0f}" if x > 99 else f"{x:.3g}" for x in figures)]
