@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import networkx as nx
+import numpy as np
 import pytest
 from conftest import quietly
 from released_tasks import OWN, Districts, as_input
@@ -16,7 +17,7 @@ from diconet_geo import DiCoNet
 FIXTURES = Path(__file__).parent / "fixtures"
 RELEASED = json.loads((FIXTURES / "released.json").read_text())
 ANSWERS = json.loads((FIXTURES / "format1" / "answers.json").read_text())
-#: Only the engine calls a merge, by position: the type of this argument was not exported.
+#: A merge takes this argument by either name, which its signature does not show.
 RENAMED = {"forest": "hierarchy"}
 
 
@@ -39,6 +40,28 @@ def test_released_names_take_the_released_calls():
                 assert repr(parameter.default) == default, (name, argument)
         for added in now.values():
             assert added.default is not added.empty or "VAR" in added.kind.name, (name, added)
+
+
+@pytest.mark.parametrize(
+    ("task", "recipe", "arguments"),
+    [
+        ("sorting", "quicksort", {}),
+        ("convex_hull", "walk", {}),
+        ("convex_hull", "paper", {}),
+        ("knapsack", None, {"capacity": 2}),
+        ("clustering", None, {"k": 2}),
+        ("clustering", "flat", {"k": 2}),
+        ("coloring", "dense", {}),
+    ],
+)
+def test_a_released_merge_takes_its_hierarchy_as_forest(task, recipe, arguments):
+    model = DiCoNet(task, recipe)
+    instance = model.task.sample_test(12, np.random.default_rng(0))
+    expected = quietly(model.solve, instance, **arguments).answer.tolist()
+    model.engine.merge.register_forward_pre_hook(
+        lambda _, args, named: ((), dict(zip(("forest", "run"), args))), with_kwargs=True
+    )
+    assert quietly(model.solve, instance, **arguments).answer.tolist() == expected
 
 
 def test_released_flags_and_recipes_remain(cli):

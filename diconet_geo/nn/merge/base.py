@@ -1,8 +1,10 @@
 """The interface of a merge."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from functools import wraps
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -45,6 +47,18 @@ class Merge(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, hierarchy: Hierarchy, run: Run) -> Answers: ...
+
+
+def also_takes_forest(forward: Callable[..., Answers]) -> Callable[..., Answers]:
+    """Let a released merge's `forward` take `hierarchy` by its released name, `forest`."""
+
+    @wraps(forward)
+    def either(*args: Any, **named: Any) -> Answers:
+        if "forest" in named:
+            named["hierarchy"] = named.pop("forest")
+        return forward(*args, **named)
+
+    return either
 
 
 def labelled(hierarchy: Hierarchy, run: Run, labels: Tensor) -> Answers:

@@ -13,7 +13,7 @@ from ..features import columns, squash
 from ..layers import Builder, checked_scores
 from ..options import Option
 from ..run import Run
-from .base import Answers, Merge, labelled
+from .base import Answers, Merge, also_takes_forest, labelled
 
 #: A subtree's candidate partners are this many nearest centres.
 PARTNERS = 5
@@ -52,6 +52,7 @@ class Fuse(Merge):
         self.narrow = nn.Linear(2 * settings.merge_width, _NARROW)
         self.relation = scorer(_PAIR_FEATURES + _NARROW)
 
+    @also_takes_forest
     def forward(self, hierarchy: Hierarchy, run: Run) -> Answers:
         leaves, by_instance = hierarchy.leaves()
         trees = _Subtrees(*_pooled(Cells.roots(run.batch), hierarchy.order, leaves), by_instance)

@@ -6,12 +6,13 @@ from ...data.segments import Segments, positions_of
 from ..labelling.graph import CostGraph
 from ..labelling.projection import projected
 from ..run import Run
-from .base import Answers, Merge, labelled
+from .base import Answers, Merge, also_takes_forest, labelled
 
 
 class Concatenate(Merge):
     """The answer is the order of the leaves, as in quicksort."""
 
+    @also_takes_forest
     def forward(self, hierarchy: Hierarchy, run: Run) -> Answers:
         return Answers(hierarchy.order, run.batch.instances)
 
@@ -22,6 +23,7 @@ class Collect(Merge):
     ordered = False
     collects = True
 
+    @also_takes_forest
     def forward(self, hierarchy: Hierarchy, run: Run) -> Answers:
         chosen = hierarchy.tag == 1
         counts = run.batch.instances.sum(chosen)
@@ -33,6 +35,7 @@ class Label(Merge):
 
     answer = "labels"
 
+    @also_takes_forest
     def forward(self, hierarchy: Hierarchy, run: Run) -> Answers:
         answers = labelled(hierarchy, run, hierarchy.tag)
         rules = [each.constraints for each in run.batch.members]
@@ -49,6 +52,7 @@ class LabelLeaves(Merge):
 
     answer = "labels"
 
+    @also_takes_forest
     def forward(self, hierarchy: Hierarchy, run: Run) -> Answers:
         leaves, by_instance = hierarchy.leaves()
         return labelled(hierarchy, run, leaves.spread(by_instance.ranges(0 * by_instance.sizes)))

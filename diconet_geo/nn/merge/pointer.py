@@ -17,7 +17,7 @@ from ..options import Option
 from ..pairs import Step
 from ..run import Run
 from ..teacher import Teacher
-from .base import Answers, Merge
+from .base import Answers, Merge, also_takes_forest
 from .walk import Candidates, note_pooled, walk_up
 from .window import Window
 
@@ -73,6 +73,7 @@ class Select(Merge):
         self.relation = scorer(pair.shape[1] + self.cyclic)
         self.stop = None if self.cyclic or self.complete else Scorer(width, width)
 
+    @also_takes_forest
     def forward(self, hierarchy: Hierarchy, run: Run) -> Answers:
         return walk_up(hierarchy, lambda candidates: self._decode(candidates, hierarchy, run))
 

@@ -11,7 +11,7 @@ from ..features import absolute_coordinates
 from ..layers import GAIN_RATE, MASKED, Builder
 from ..options import Option
 from ..run import Run
-from .base import Answers, Merge
+from .base import Answers, Merge, also_takes_forest
 from .walk import Candidates, note_pooled, walk_up
 
 #: The ε of the quantisation that follows (3.18).
@@ -61,6 +61,7 @@ class Product(Merge):
         self.log_gain = nn.Parameter(torch.zeros(()))
         self.end = nn.Parameter(0.1 * torch.randn(width))
 
+    @also_takes_forest
     def forward(self, hierarchy: Hierarchy, run: Run) -> Answers:
         instances, coordinates = run.batch.instances, absolute_coordinates(run.batch)
         dimension, levels = coordinates.shape[1], hierarchy.depth + 1
