@@ -6,8 +6,8 @@ from unittest.mock import patch
 
 import torch
 
-from diconet_geo.data import kernels
 from diconet_geo.nn import Segments
+from diconet_geo.ops import reductions
 
 from .measure import Bench
 
@@ -15,7 +15,7 @@ HEADER = ["operation", "rows per segment", "native time / torch-scatter's"]
 
 
 def rows(bench: Bench) -> Iterator[list[str]]:
-    if (scatter := kernels.torch_scatter) is not None:
+    if (scatter := reductions.torch_scatter) is not None:
         for size in (4, 16, 256):
             yield from _compare(bench, scatter, size)
 
@@ -39,11 +39,11 @@ def _compare(bench: Bench, scatter: Any, size: int) -> Iterator[list[str]]:
             lambda: scatter.segment_max_csr(column, ptr),
         ),
         "first true entry (for argmax)": (
-            lambda: kernels.segment_first(mask, ptr),
+            lambda: reductions.segment_first(mask, ptr),
             lambda: scatter.segment_max_csr(mask.view(torch.uint8), ptr),
         ),
     }
-    with patch.object(kernels, "torch_scatter", None):
+    with patch.object(reductions, "torch_scatter", None):
         for name, runs in pairs.items():
             native, theirs = (
                 bench.time(lambda run=run: [run() for _ in range(100)][-1][0].cpu())[0]  # type: ignore[misc]

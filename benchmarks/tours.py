@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from diconet_geo import Solution
+from diconet_geo.base.seeding import Stream
 from diconet_geo.reproduce.tsp import STORED, stored
-from diconet_geo.seeding import Stream
 from diconet_geo.tasks.tsp import labels
 
 from .measure import Bench, isolated, peak_megabytes

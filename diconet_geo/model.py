@@ -11,16 +11,17 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
-from . import pretrained
-from .call import Call
-from .config import FORMAT_VERSION
+from .api import pretrained
+from .api.call import Call
+from .api.registry import get_task
+from .base.config import FORMAT_VERSION
+from .base.seeding import Seeded
+from .base.weights import restore
+from .core.layers import Builder
 from .data.instances import as_instances
 from .io import models
 from .limits import MAX_SEED, Limits, whole_number
-from .nn import Builder, GrowingRule
 from .recipe import Recipe
-from .registry import get_task
-from .seeding import Seeded
 from .solver.engine import Engine
 from .solver.evaluation import Comparison, Report, generated
 from .solver.solution import Solution
@@ -28,7 +29,6 @@ from .task import Task
 from .training import Loss, ranks
 from .training.checkpoint import Checkpoint
 from .training.fit import Learner, Request, claimed, fit
-from .weights import restore
 
 
 class DiCoNet(nn.Module):
@@ -59,8 +59,8 @@ class DiCoNet(nn.Module):
         name = next(iter(recipes)) if recipe is None else recipe
         if name not in recipes:
             raise ValueError(f"unknown recipe {name!r}; {self.task.name} has {', '.join(recipes)}")
-        if split is not None and issubclass(recipes[name].rule, GrowingRule):
-            name = pretrained.heir(recipes, name)  # such a rule has its own network
+        if split is not None and recipes[name].rule.owns_network:
+            name = pretrained.heir(recipes, name)
         #: One record per finished `fit`: its command, seed, steps, learning rate and seconds.
         self.runs: list[dict[str, Any]] = []
         self._builders = {"split": split, "merge": merge}

@@ -10,12 +10,12 @@ from typing import Any
 
 from torch_geometric.data import Data
 
+from .api.registry import get_task
 from .data.graphs import as_graph
 from .data.schema import argument_names
 from .io.records import ReadOptions, Record
 from .io.source import STANDARD_INPUT
 from .limits import LimitError, Limits
-from .registry import get_task
 from .task import Task
 
 logger = logging.getLogger("diconet_geo")

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from .nn import GrowingRule, Merge, SplitRule
-from .nn.options import options_of
+from .core.merge import Merge
+from .core.options import options_of
+from .core.rule import Rule
 from .settings import Settings
 from .solver.resplit import Resplit
 from .training import Objective, Pairs, Reward
@@ -25,7 +26,7 @@ class Recipe:
         note: what `fit` says of the way it trains.
     """
 
-    rule: type[SplitRule | GrowingRule]
+    rule: type[Rule]
     merge: type[Merge]
     settings: Settings = field(default_factory=Settings)
     sample: Callable[[int, Any], Any] | None = None

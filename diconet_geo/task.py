@@ -12,22 +12,22 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data
 
-from . import defaults
 from .arrays import as_matrix
+from .core.pairs import Step, generic_pair_features
+from .data.cells import Cells
 from .data.collation import collated
 from .data.constraints import Constraints
 from .data.elements import Elements
 from .data.graph_sources import is_graph
 from .data.instances import as_instance
+from .engines import defaults
+from .engines.multilevel.sums.declared import declared_costs, declares, total
+from .engines.multilevel.sums.source import CostSum
 from .io import ReadOptions, Record, read_graph, read_rows
 from .limits import Limits, whole_number
-from .nn import Cells, Step
-from .nn.pairs import generic_pair_features
 from .recipe import Recipe
 from .solver.problem import Baseline, as_answer
 from .solver.solution import Solution
-from .sums.declared import declared_costs, declares, total
-from .sums.source import CostSum
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

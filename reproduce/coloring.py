@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
+from diconet_geo.base.seeding import Stream
 from diconet_geo.data.graphs import as_graph
-from diconet_geo.seeding import Stream
 from diconet_geo.tasks.coloring import Coloring, baselines
 from diconet_geo.tasks.coloring.generators import random_graph
 

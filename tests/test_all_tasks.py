@@ -11,8 +11,8 @@ from conftest import TASKS, draw, quietly, same_weights, shipped
 from torch_geometric.data import Batch, Data
 
 from diconet_geo import DiCoNet, LimitError, Limits
-from diconet_geo.data import segments
-from diconet_geo.registry import get_task
+from diconet_geo.api.registry import get_task
+from diconet_geo.ops import segments
 from diconet_geo.solver import attempts
 
 

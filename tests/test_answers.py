@@ -15,8 +15,8 @@ from sklearn.preprocessing import StandardScaler
 from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet
+from diconet_geo.engines.tree.split import budget
 from diconet_geo.nn import Segments
-from diconet_geo.nn.split import budget
 from diconet_geo.tasks.clustering import DiCoNetClustering
 from diconet_geo.tasks.convex_hull.geometry import hull_problem
 from diconet_geo.tasks.knapsack.baselines import exact_core, optimum

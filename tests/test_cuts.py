@@ -13,9 +13,9 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.utils import to_scipy_sparse_matrix
 
 from diconet_geo import DiCoNet
-from diconet_geo.data.edges import Edges
 from diconet_geo.data.graphs import as_graph
-from diconet_geo.data.segments import Segments
+from diconet_geo.ops.edges import Edges
+from diconet_geo.ops.segments import Segments
 
 BOTH = pytest.mark.parametrize("name", ["partition", "max_cut"])
 

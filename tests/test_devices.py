@@ -11,8 +11,9 @@ from torch.overrides import TorchFunctionMode
 from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet, nn
-from diconet_geo.data import cells, kernels
+from diconet_geo.data import cells
 from diconet_geo.data.collation import collated
+from diconet_geo.ops import reductions
 from diconet_geo.tasks.clustering import Clustering, axes, baselines
 
 WAITS = {
@@ -74,7 +75,7 @@ def test_long_segments_give_the_same_in_pieces(monkeypatch, columns):
     segments = nn.Segments(torch.tensor([0, 256, 0, 1, 2000, 255, 513, 0]))
     x = torch.randn(segments.total, *columns, generator=torch.Generator().manual_seed(0))
     whole = [reduce(x) for reduce in (segments.sum, segments.max, segments.min)]
-    monkeypatch.setattr(kernels, "is_cut", lambda x: True)
+    monkeypatch.setattr(reductions, "is_cut", lambda x: True)
     for reduce, expected in zip((segments.sum, segments.max, segments.min), whole):
         torch.testing.assert_close(reduce(x), expected, atol=1e-3, rtol=0)
 

@@ -7,11 +7,11 @@ import pytest
 import torch
 from torch_geometric.nn import SAGEConv
 
-from diconet_geo.data import kernels
-from diconet_geo.data.edges import Edges
+from diconet_geo.core.chooser import Chooser
+from diconet_geo.core.gnn import MeanLayer
 from diconet_geo.nn import Segments
-from diconet_geo.nn.chooser import Chooser
-from diconet_geo.nn.gnn import MeanLayer
+from diconet_geo.ops import reductions
+from diconet_geo.ops.edges import Edges
 
 
 def sage(root, neighbors):
@@ -54,7 +54,7 @@ def test_segment_operations_match_numpy(scatter, monkeypatch):
     if scatter:
         pytest.importorskip("torch_scatter")
     else:
-        monkeypatch.setattr(kernels, "torch_scatter", None)
+        monkeypatch.setattr(reductions, "torch_scatter", None)
     rng = np.random.default_rng(0)
     sizes = rng.integers(1, 9, 1500)
     x = rng.integers(-3, 4, sizes.sum()).astype(np.float32) / 2

@@ -14,7 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch_geometric.data import Data
 
-from diconet_geo import DiCoNet, Recipe, Task, call, nn
+from diconet_geo import DiCoNet, Recipe, Task, nn
+from diconet_geo.api import call
 from diconet_geo.solver import passes, solving
 from diconet_geo.solver.resplit import Resplit
 from diconet_geo.tasks.clustering import DiCoNetClustering

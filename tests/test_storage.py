@@ -12,7 +12,7 @@ import torch
 from conftest import quietly, same_weights
 
 from diconet_geo import DiCoNet
-from diconet_geo.registry import get_task
+from diconet_geo.api.registry import get_task
 from diconet_geo.reproduce.hull_paper import MERGE_ALONE
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format1"

@@ -127,7 +127,7 @@ def evaluate(**arguments: Any) -> None:
 @diconet.command()
 def tasks() -> None:
     """List the registered tasks and their recipes."""
-    from ..registry import get_task, task_names
+    from ..api.registry import get_task, task_names
 
     for task in map(get_task, task_names()):
         summary = (type(task).__doc__ or "").strip().split("\n")[0]

@@ -10,8 +10,8 @@ from typing import Any
 
 import click
 
+from ..api.pretrained import migrated
 from ..model import DiCoNet
-from ..pretrained import migrated
 from ..training import ranks
 from ..training.checkpoint import Checkpoint
 from .common import Common, assignments, typed

@@ -10,13 +10,13 @@ from typing import Any
 
 import torch
 
+from ..api.registry import get_task, task_names
 from ..data.schema import argument_names
 from ..io.pins import read_pins
 from ..io.records import ReadOptions
 from ..limits import Limits
 from ..model import DiCoNet
 from ..reading import records
-from ..registry import get_task, task_names
 from ..task import Task
 
 #: Per-instance arguments that have a flag of their own.

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..files import check_writable, write_atomically
+from ..base.files import check_writable, write_atomically
 from ..io import output as formats
 from ..io.output import Solved
 from ..io.records import Record

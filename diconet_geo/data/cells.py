@@ -7,11 +7,11 @@ from functools import cached_property, reduce
 import torch
 from torch import Tensor
 
-from .edges import Edges
-from .noise import hashed, salted
+from ..ops.edges import Edges
+from ..ops.noise import hashed, salted
+from ..ops.segments import Segments, positions_of
 from .packed import Packed
 from .scaling import center, mean_scaled
-from .segments import Segments, positions_of
 
 #: Columns of values handled at once on a CPU. A copy of all of them would leave the cache.
 COLUMNS = 32

@@ -9,7 +9,7 @@ from torch_geometric.data import Data
 from torch_geometric.utils import coalesce
 
 from ..limits import whole_number
-from .segments import Segments, positions_of
+from ..ops.segments import Segments, positions_of
 from .tree import UNCUT
 
 

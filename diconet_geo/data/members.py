@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from ..ops.segments import Segments
 from .elements import Elements
 from .hierarchy import Hierarchy, between
-from .segments import Segments
 from .tree import UNCUT, PartitionTree
 
 

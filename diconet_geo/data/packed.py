@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .edges import Edges
+from ..ops.edges import Edges
+from ..ops.segments import Segments
 from .elements import Elements
-from .segments import Segments
 
 _EXACT_IN_FLOAT64 = 2**53
 #: A 64-bit integer less its remainder by this is exact in float64.

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from .segments import Segments
+from ..ops.segments import Segments
 
 
 def center(x: Tensor, segments: Segments) -> Tensor:

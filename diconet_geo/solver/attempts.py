@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
+from ..core.chooser import Chooser
 from ..data.elements import Elements
 from ..data.hierarchy import Hierarchy
 from ..data.members import Members, empty_hierarchy, undivided
 from ..data.tree import PartitionTree
 from ..limits import Limits
-from ..nn import Chooser
 from .engine import Engine
 
 #: Elements plus edges in one run of the engine; more instances or samples take further runs.

@@ -1,6 +1,5 @@
 """The one forward path: pack, split level by level, merge level by level."""
 
-import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,12 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..core.layers import Builder, Scorer, built
+from ..core.merge import Answers, Merge
+from ..core.rule import Rule
+from ..core.run import Run
 from ..data.cells import Cells
 from ..data.elements import Elements
 from ..data.hierarchy import Hierarchy
 from ..data.packed import Packed
-from ..nn import Answers, Builder, GrowingRule, Merge, Run, Scorer, SplitNetwork, SplitRule
-from ..nn.split.growth import grow
 from ..settings import Settings
 from .problem import Problem
 
@@ -27,7 +28,7 @@ class Engine(nn.Module):
     def __init__(
         self,
         task: Problem,
-        parts: tuple[type[SplitRule | GrowingRule], type[Merge]],
+        parts: tuple[type[Rule], type[Merge]],
         settings: Settings,
         split: Builder | None = None,
         scorer: Builder | None = None,
@@ -41,13 +42,13 @@ class Engine(nn.Module):
         self.split: nn.Module | None = None
         run = self._plain_run([task.elements(task.probe)])
         probe = Cells.roots(run.batch)
-        self.split = self._split_network(split, probe, run)
+        self.split = self.rule.build_network(split, probe, run)
 
         scorers: list[nn.Module] = []
 
         def build_scorer(channels: int) -> nn.Module:
             width = settings.merge_width
-            scorers.append(_built(scorer, channels) if scorer else Scorer(channels, width))
+            scorers.append(built(scorer, channels) if scorer else Scorer(channels, width))
             return scorers[-1]
 
         self.merge = merge(settings, probe, run, build_scorer)
@@ -71,25 +72,15 @@ class Engine(nn.Module):
     def forward(self, run: Run) -> tuple[Hierarchy, Answers]:
         # Scores must tell near-ties apart, which half precision cannot.
         with torch.autocast(self.device.type, enabled=False):
-            if isinstance(self.rule, GrowingRule):
-                hierarchy = self.rule.grow(run, self.merge)
-            else:
-                hierarchy = grow(self.rule, run)
+            hierarchy = self.rule.build_hierarchy(run, self.merge)
             return hierarchy, self.merge(hierarchy, run)
 
     @torch.no_grad()
     def embed(self, instances: Sequence[Elements]) -> Tensor:
-        """Return `[N, H]`: the split network's view of each element within its whole instance.
-
-        A network that has no `embed` method is stood in for by its input.
-        """
+        """Return `[N, H]`: the networks' view of each element within its whole instance."""
         run = self._plain_run(instances)
-        roots = Cells.roots(run.batch)
-        if self.split is None or isinstance(self.rule, GrowingRule):
-            return roots.normalized.float()
         with torch.autocast(self.device.type, enabled=False):
-            x, embed = self.rule.inputs(roots, run), getattr(self.split, "embed", None)
-            return embed(x, *run.structure(roots)) if inspect.ismethod(embed) else x
+            return self.rule.embed_elements(Cells.roots(run.batch), run, self.merge)
 
     def check_weights(self) -> None:
         """Raise if a weight is not finite: such scores would still give well-formed answers."""
@@ -113,30 +104,3 @@ class Engine(nn.Module):
 
     def _plain_run(self, instances: Sequence[Elements]) -> Run:
         return self.begin(instances, torch.zeros(len(instances), dtype=torch.long, device="cpu"))
-
-    def _split_network(self, builder: Builder | None, probe: Cells, run: Run) -> nn.Module | None:
-        if isinstance(self.rule, GrowingRule) or not self.rule.outputs:
-            if builder is not None:
-                raise ValueError("split= was given, but this recipe takes no split network")
-            return self.rule.network() if isinstance(self.rule, GrowingRule) else None
-        x = self.rule.inputs(probe, run)
-        if x.dim() != 2 or len(x) != probe.segments.total or x.dtype != torch.float32:
-            raise ValueError(
-                f"{self.task.name}.features must return float32 of shape [elements, F], "
-                f"found {x.dtype} of shape {list(x.shape)} for {probe.segments.total} elements"
-            )
-        if builder is not None:
-            return _built(builder, x.shape[1])
-        edge_channels = None if probe.edges is None else probe.edges.channels
-        width, layers = self.settings.width, self.settings.layers
-        return SplitNetwork(x.shape[1], width, layers, edge_channels, self.rule.outputs)
-
-
-def _built(builder: Builder, channels: int) -> nn.Module:
-    module = None if isinstance(builder, nn.Module) else builder(channels)
-    if not isinstance(module, nn.Module):
-        raise TypeError(
-            "split= and merge= take a class or function that builds a torch.nn.Module from the "
-            f"number of input channels, found {type(builder).__name__}"
-        )
-    return module

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from torch_geometric.data import Data
 
+from ..base.seeding import Stream
 from ..limits import LimitError, Limits, whole_number
-from ..seeding import Stream
 from .engine import Engine
 from .problem import Baseline, Problem, as_answer, judge
 from .solution import Solution

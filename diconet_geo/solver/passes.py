@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from ..interrupts import deferred_interrupt
+from ..base.interrupts import deferred_interrupt
 from ..limits import whole_number
 from .attempts import Job
 from .engine import Engine

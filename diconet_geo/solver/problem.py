@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data
 
+from ..core.hooks import Hooks
 from ..data.elements import Elements
 from ..data.schema import Schema
-from ..nn.hooks import Hooks
 
 #: A classical method: instance -> answer.
 Baseline = Callable[[Data], Any]

@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
+from ..base.seeding import Stream
+from ..core.chooser import Chooser
+from ..core.run import Run
 from ..data.elements import Elements
 from ..limits import Limits
-from ..nn import Chooser, Run
-from ..seeding import Stream
 from .attempts import Job
 from .engine import Engine
 

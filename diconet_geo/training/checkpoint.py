@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..config import parse_config
-from ..weights import read_tensors, write_tensors
+from ..base.config import parse_config
+from ..base.weights import read_tensors, write_tensors
 
 CHECKPOINT = "checkpoint.safetensors"
 COLUMNS = ("step", "seconds", "loss", "cost", "balance", "depth", "val_cost", "val_correct")

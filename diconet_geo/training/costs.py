@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from ..core.merge import Answers
 from ..data.collation import collated
 from ..data.packed import Packed
-from ..nn import Answers
 from ..solver.engine import Engine
 from ..solver.problem import as_answer
 

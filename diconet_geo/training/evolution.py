@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.func import functional_call
 from torch_geometric.data import Data
 
+from ..core.options import Option
 from ..data.elements import Elements
-from ..nn import Option
 from .costs import training_costs
 from .objective import Loss, Objective
 from .rollouts import advantages, mean_depth

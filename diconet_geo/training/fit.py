@@ -12,10 +12,10 @@ from filelock import FileLock, Timeout
 from torch.utils.data import DataLoader
 from torch_geometric.data import Data
 
-from ..config import CONFIG, WEIGHTS
+from ..base.config import CONFIG, WEIGHTS
+from ..base.seeding import Stream
 from ..data.instances import as_instance, as_instances, as_sequence, per_instance
 from ..limits import MAX_SEED, Limits, whole_number
-from ..seeding import Stream
 from ..solver.engine import Engine
 from . import ranks
 from .checkpoint import CHECKPOINT, Checkpoint, Plan

@@ -14,11 +14,11 @@ from torch.optim import Adam, Optimizer, RMSprop
 from torch_geometric.data import Data
 from tqdm import tqdm
 
-from ..interrupts import deferred_interrupt
-from ..seeding import Seeded, Stream
+from ..base.interrupts import deferred_interrupt
+from ..base.seeding import Seeded, Stream
+from ..base.weights import restore
 from ..solver.engine import Engine
 from ..solver.evaluation import validate
-from ..weights import restore
 from . import ranks
 from .checkpoint import Checkpoint, Plan, State, moments_of, restore_moments
 from .data import Source

@@ -5,7 +5,7 @@ import io
 from importlib.util import find_spec
 from pathlib import Path
 
-from ..files import write_atomically
+from ..base.files import write_atomically
 from .checkpoint import COLUMNS
 
 METRICS = "metrics.csv"

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.optim import Adam
 from torch_geometric.data import Data
 
+from ..base.seeding import Seeded
 from ..data.elements import Elements
-from ..seeding import Seeded
 from ..solver.engine import Engine
 
 

@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from ..core.chooser import Chooser
+from ..core.merge import Answers
+from ..core.run import Run
 from ..data.elements import Elements
 from ..data.hierarchy import Hierarchy
-from ..nn import Answers, Chooser, Run
 from ..solver.engine import Engine
 from .costs import training_costs
 from .objective import Loss, Objective

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from diconet_geo import nn
 from diconet_geo.data.cells import COLUMNS
-from diconet_geo.data.kernels import gathered_sum
+from diconet_geo.ops.reductions import gathered_sum
 
 POWER_STEPS = 4
 #: Numbers multiplied at once where points are wide, so that the products stay in the cache.

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from diconet_geo import nn
-from diconet_geo.nn.chooser import TIE
+from diconet_geo.core.chooser import TIE
 
 
 def best_grown(

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from diconet_geo import nn
-from diconet_geo.data.segments import sums_of
-from diconet_geo.nn.layers import checked_scores
-from diconet_geo.nn.merge.pointer import Encoded
+from diconet_geo.core.layers import checked_scores
+from diconet_geo.engines.tree.merge.pointer import Encoded
+from diconet_geo.ops.segments import sums_of
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ import numpy as np
 from torch import Tensor
 from torch_geometric.data import Batch, Data
 
-from diconet_geo import Elements, Task, defaults
+from diconet_geo import Elements, Task
+from diconet_geo.engines import defaults
 
 from ..totals import totals
 from .moves import single_moves

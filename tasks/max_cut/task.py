@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
-from diconet_geo import Recipe, Solution, multilevel
+from diconet_geo import Recipe, Solution
+from diconet_geo.engines.multilevel.recipes import FRUSTRATED
 
 from ..cuts import graphs
 from ..cuts.moves import greedy_placement, single_moves
@@ -39,7 +40,7 @@ class MaxCut(CutTask):
     weights = Path(__file__).parent / "weights"
 
     def recipes(self) -> dict[str, Recipe]:
-        return {"default": multilevel.FRUSTRATED}
+        return {"default": FRUSTRATED}
 
     def sample(self, size: int, rng: np.random.Generator) -> Data:
         family = rng.integers(len(_FAMILIES)) if size >= graphs.SMALLEST else 0

@@ -10,7 +10,8 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from torch_geometric.data import Data
 
-from diconet_geo import Recipe, multilevel
+from diconet_geo import Recipe
+from diconet_geo.engines.multilevel.recipes import ATTRACTING
 
 from ..cuts import graphs
 from ..cuts.moves import greedy_placement, single_moves
@@ -38,7 +39,7 @@ class Partition(CutTask):
     weights = Path(__file__).parent / "weights"
 
     def recipes(self) -> dict[str, Recipe]:
-        return {"default": replace(multilevel.ATTRACTING, sample=self._training_sample)}
+        return {"default": replace(ATTRACTING, sample=self._training_sample)}
 
     def sample(self, size: int, rng: np.random.Generator) -> Data:
         if size < graphs.SMALLEST:

@@ -5,11 +5,11 @@ import torch
 from scipy.spatial import KDTree
 from torch_geometric.data import Data
 
-from diconet_geo.data.noise import hashed
-from diconet_geo.data.rings import places
+from diconet_geo.engines.tours.fragments import Fragments
+from diconet_geo.engines.tours.links import Links
 from diconet_geo.nn import Segments
-from diconet_geo.nn.chaining.fragments import Fragments
-from diconet_geo.nn.chaining.links import Links
+from diconet_geo.ops.noise import hashed
+from diconet_geo.ops.rings import places
 
 from .local_search import improved
 from .metrics import METRICS

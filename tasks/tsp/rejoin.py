@@ -8,20 +8,20 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from diconet_geo import Limits
-from diconet_geo.data.neighbours import nearest
-from diconet_geo.data.noise import salted
-from diconet_geo.data.rings import around, places
+from diconet_geo.engines.tours.cells import NO_CELL, Cells, Corridors, Layout, Patches
+from diconet_geo.engines.tours.chain import Chain, Pace
+from diconet_geo.engines.tours.fragments import Fragments, mates
+from diconet_geo.engines.tours.switches import old_neighbours, partners, shorter
 from diconet_geo.nn import Run, Segments, positions_of
-from diconet_geo.nn.chaining.fragments import Fragments, mates
-from diconet_geo.nn.merge.chain import Chain, Pace
+from diconet_geo.ops.neighbours import nearest
+from diconet_geo.ops.noise import salted
+from diconet_geo.ops.rings import around, places
 from diconet_geo.solver.attempts import Job
 from diconet_geo.solver.engine import Engine
 from diconet_geo.solver.resplit import Resplit
 
-from .cells import NO_CELL, Cells, Corridors, Layout, Patches
 from .ruler import Ruler
 from .sites import FEWEST, ends_of, from_start
-from .switches import old_neighbours, partners, shorter
 
 #: The cells of the first passes. Most of a first answer's excess is in a few long edges.
 _OPENING: list[Cells] = [Corridors(10, 0.3), Corridors(1, 0.05), *[Corridors(10, 0.3)] * 2]

@@ -12,10 +12,10 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from diconet_geo import Elements, Recipe, Settings, Solution, Task, nn
+from diconet_geo.base.seeding import Stream
+from diconet_geo.engines.tours.tour_links import TourLinks
 from diconet_geo.limits import whole_number
-from diconet_geo.seeding import Stream
 from diconet_geo.tasks.convex_hull import ConvexHull
-from diconet_geo.training.tour_links import TourLinks
 
 from . import baselines, generators, labels
 from .local_search import improved

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Protocol, runtime_checkable
 
 import numpy as np
+from torch import Tensor
 
+from ...core.run import Run
 from ...data.cells import Cells
 from ...data.constraints import FREE, Constraints
 from ...data.elements import Elements
-from ...nn import Parts
 from ..passes import Standing
 from ..resplit import Resplit
 from .cutter import Cutter
@@ -23,11 +25,18 @@ _UNION_SIZES = (2, 2, 2, 3)
 _FORGOTTEN = (0.05, 1.0)
 
 
+@runtime_checkable
+class Revising(Protocol):
+    """A rule whose rounds can begin at given sides."""
+
+    def revised(self, cells: Cells, run: Run, lean: Tensor) -> Tensor: ...
+
+
 class PartUnions(Resplit):
     """Divides disjoint unions of parts again; on a graph, of parts that touch.
 
-    With the `Parts` rule, the rounds over a pair go on from its present sides. A balanced
-    partition stays so, as a union is divided evenly.
+    With a rule that can, such as `Parts`, the rounds over a pair go on from its present sides.
+    A balanced partition stays so, as a union is divided evenly.
     """
 
     @cached_property
@@ -40,7 +49,7 @@ class PartUnions(Resplit):
         owners, parts = [job for job, _, _ in tries], [part for _, _, part in tries]
         # Only the engine's own path projects onto pins and weight bounds.
         is_plain = not any(part.constraints and part.constraints.is_asked_for for part in parts)
-        if size == 2 and parts and is_plain and isinstance(self.engine.rule, Parts):
+        if size == 2 and parts and is_plain and isinstance(self.engine.rule, Revising):
             sides = [answers[job][part.input_rows] == union[1] for job, union, part in tries]
             found = self._revised(self.engine.rule, parts, owners, sides)
         else:
@@ -75,7 +84,7 @@ class PartUnions(Resplit):
         return joined(seen.budget, links, size)
 
     def _revised(
-        self, rule: Parts, pairs: list[Elements], owners: list[int], sides: list[np.ndarray]
+        self, rule: Revising, pairs: list[Elements], owners: list[int], sides: list[np.ndarray]
     ) -> list[np.ndarray]:
         """Return the labels, 0 or 1, that the rule's rounds make of the pairs' present `sides`."""
         leans = []

@@ -1,0 +1,1 @@
+"""What stands behind the front door: checking a call, and finding tasks and saved models."""

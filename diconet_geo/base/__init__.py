@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of networks: files, configs, seeds and signals."""

@@ -1,0 +1,208 @@
+"""What a task gets when it declares only a sampler and a cost or a target."""
+
+from dataclasses import replace
+from functools import cache
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from ..core.features import squash
+from ..core.merge import Merge
+from ..data.cells import Cells
+from ..data.constraints import Constraints
+from ..data.elements import Costs, Elements
+from ..data.scaling import mean_scaled
+from ..recipe import Recipe
+from ..settings import Settings
+from ..solver import resplits
+from .multilevel import recipes as multilevel
+from .multilevel.sums.declared import Summed, declares
+from .multilevel.sums.source import CostSum
+from .tree.merge.leaves import Collect, Label
+from .tree.merge.pointer import Order, Select, Subset
+from .tree.split.binary import Binary
+from .tree.split.halves import Halves
+from .tree.split.no_split import NoSplit
+from .tree.split.parts import Parts
+from .tree.split.selection import IndependentSelection, Selection
+
+#: The sizes of the samples whose targets decide the kind of merge.
+_TARGET_SIZES = (12, 16, 20, 24, 28, 32)
+#: Beyond this, no more parts are used than there are elements.
+_MOST_SPARE_PARTS = 1024
+#: A task that defines one of these was written for recursive bisection, and keeps it.
+_BISECTION_HOOKS = ("recipes", "elements", "features", "feedback", "training_costs")
+
+
+class Declared(Summed, Protocol):
+    """A task as its user declared it."""
+
+    @property
+    def parts(self) -> int | str | None: ...
+
+    @property
+    def conflicts(self) -> bool: ...
+    @property
+    def balanced(self) -> bool: ...
+    @property
+    def cost_sum(self) -> CostSum: ...
+
+    def constraints(self, instance: Data) -> Constraints: ...
+
+
+def recipes(task: Declared) -> dict[str, Recipe]:
+    """Return the recipes for a partition, or for the kind of target that `task` gives."""
+    if not task.has("target"):
+        if not task.sense:
+            raise TypeError(
+                f"{task.name} must define target(instance), or both parts and "
+                "cost(instance, labels), or for a selection cost(instance, indices)"
+            )
+        return {"default": _selection(task)} if task.parts is None else _partition_recipes(task)
+
+    instances = [task.example(size) for size in _TARGET_SIZES]
+    targets = [task.checked_target(instance) for instance in instances]
+    settings = Settings(
+        merge_width=32, leaf_size=64, training_leaf_size=16, min_size=4, rollouts=2, batch_size=32
+    )
+    merge: type[Merge] = Select
+    if all(len(target) == instance.num_nodes for target, instance in zip(targets, instances)):
+        merge = Order
+    elif all((np.diff(target) > 0).all() for target in targets):
+        merge = Subset
+    flat = Recipe(NoSplit, merge, settings.updated(rollouts=1))
+    if merge is Order:
+        windowed = flat.settings.updated(window=4, leaf_size=4, training_leaf_size=4)
+        return {"default": Recipe(Halves, merge, windowed), "flat": flat}
+    return {"default": Recipe(Binary, merge, settings), "flat": flat}
+
+
+def _selection(task: Declared) -> Recipe:
+    if not task.conflicts:
+        settings = Settings(rounds=4, steps=600)
+        return Recipe(Selection, Collect, settings, resplit=resplits.Subsets)
+    if not task.graph:
+        raise TypeError(f"{task.name} sets conflicts, so its samples must be graphs")
+    return Recipe(IndependentSelection, Collect, Settings(steps=600), resplit=resplits.Regions)
+
+
+def _partition_recipes(task: Declared) -> dict[str, Recipe]:
+    bisection = Recipe(Parts, Label, Settings(rounds=8, steps=600), resplit=resplits.PartUnions)
+    if declares(task) and not task.graph:
+        raise TypeError(f"{task.name} declares edge_costs or node_costs, so it must sample graphs")
+    own = [] if declares(task) else [hook for hook in _BISECTION_HOOKS if task.has(hook)]
+    obstacle = f"the task defines {own[0]}" if own else task.cost_sum.obstacle
+    if obstacle is not None:
+        return {"default": replace(bisection, note=f"bisection, by sampled rewards: {obstacle}")}
+    edge_cost, _ = partitioned(task, task.probe).costs()  # type: ignore[misc]
+    is_bounded = task.balanced or "imbalance" in task.probe
+    found = "declared" if declares(task) else "measured on samples"
+    recipe = multilevel.tuned(attracts=is_bounded and bool(edge_cost.sum() > 0))
+    note = f"multilevel labelling: the cost is a sum over edges and vertices, as {found}"
+    return {
+        "default": replace(recipe, note=note),
+        "bisection": replace(bisection, formerly="default"),
+    }
+
+
+def partitioned(task: Declared, instance: Data) -> Elements:
+    """Return the elements of a partition with their constraints and costs, and no values."""
+
+    @cache
+    def costs() -> Costs:
+        edge_cost, node_cost = task.cost_sum(instance)
+        return task.sense * edge_cost, None if node_cost is None else task.sense * node_cost
+
+    parts, constraints = task.part_count(instance), task.constraints(instance)
+    if parts > max(instance.num_nodes, _MOST_SPARE_PARTS):
+        if constraints.pinned is not None:
+            raise ValueError(f"pins need at most {_MOST_SPARE_PARTS} parts, or one per element")
+        parts = instance.num_nodes  # the others stay empty
+    return Elements(
+        np.zeros((instance.num_nodes, 1)),
+        edge_index=instance.edge_index.numpy() if task.graph else None,
+        budget=parts,
+        constraints=constraints,
+        costs=costs,
+    )
+
+
+def elements(task: Declared, instance: Data) -> Elements:
+    """Return all rows of `instance`, with the inputs that the task's samples have."""
+    seen = _inputs(task, instance)
+    if task.parts is None:
+        return seen
+    own = partitioned(task, instance)
+    return replace(own, values=seen.values, edge_attr=seen.edge_attr)
+
+
+def _inputs(task: Declared, instance: Data) -> Elements:
+    parts = task.part_count(instance)
+    if not task.graph:
+        return Elements((instance.pos if "pos" in instance else instance.x).numpy(), budget=parts)
+    sample, values, attr = task.probe, np.ones((instance.num_nodes, 1)), None
+    if sample.x is not None:
+        values = _like(instance.x, sample.x, "x")
+    if sample.edge_attr is not None:
+        attr = instance.edge_weight.numpy()[:, None]
+        if not torch.equal(sample.edge_attr, sample.edge_weight.unsqueeze(1)):
+            weighted = not bool((sample.edge_weight == 1).all())
+            own = _like(instance.edge_attr, sample.edge_attr, "edge_attr")
+            attr = np.hstack([attr, own]) if weighted else own
+        scale = np.abs(attr).sum(0) / max(len(attr), 1)
+        attr = attr / np.where(scale > 0, scale, 1)
+    mass = instance.node_weight.numpy() if task.parts is None and task.attributes else None
+    return Elements(values, None, instance.edge_index.numpy(), attr, parts, mass=mass)
+
+
+def features(cells: Cells, sizes_matter: bool) -> Tensor:
+    """Return `[M, F]`: the normalised values; their uncentred sizes; the degree, on a graph."""
+    found = [squash(cells.normalized)]
+    if sizes_matter:
+        found.append(squash(mean_scaled(cells.values, cells.segments)))
+    if cells.edges is not None:
+        degree = cells.edges.degree.float().unsqueeze(1)
+        found += [squash(mean_scaled(degree, cells.segments)), (degree + 1).rsqrt()]
+    return torch.cat(found, 1)
+
+
+def feedback(cells: Cells, side: Tensor | None) -> Tensor:
+    """Return `[M, F]`: each element's side, and where similar elements and its neighbours lean."""
+    noise = cells.noise().unsqueeze(1)
+    side = noise if side is None else side.unsqueeze(1)
+    segments, x = cells.segments, squash(cells.normalized)
+    lean = (x * segments.spread(segments.mean(side * x))).mean(1, keepdim=True)
+    found = [side, noise.abs(), squash(2 * lean)]
+    if (edges := cells.edges) is not None:
+        pull = edges.sum(side, None if edges.attr is None else edges.attr[:, 0])
+        found.append(squash(pull / edges.degree.clamp(min=1).sqrt().unsqueeze(1)))
+    return torch.cat(found, 1)
+
+
+def check(task: Declared, instance: Data, answer: np.ndarray, kind: str) -> str | None:
+    """Return what is wrong with the form of an answer, if anything."""
+    n = instance.num_nodes
+    if task.parts is None and kind == "labels":
+        return None if len(answer) == n and (answer >= 0).all() else f"there must be {n} labels"
+    if task.parts is None:
+        distinct = len(np.unique(answer)) == len(answer) and ((answer >= 0) & (answer < n)).all()
+        if distinct and task.conflicts is True and task.graph:
+            clashes = np.isin(instance.edge_index.numpy(), answer, kind="table").all(0).sum() // 2
+            return f"{clashes} edges join two chosen vertices" if clashes else None
+        return None if distinct else f"the indices must be distinct rows from 0 to {n - 1}"
+    parts = task.part_count(instance)
+    if len(answer) != n or ((answer < 0) | (answer >= parts)).any():
+        return f"there must be {n} labels from 0 to {parts - 1}"
+    return task.constraints(instance).violation(answer) if n else None
+
+
+def _like(found: Tensor | None, sample: Tensor, name: str) -> np.ndarray:
+    if found is None or found.shape[1] != sample.shape[1]:
+        raise ValueError(
+            f"{name} must have {sample.shape[1]} columns, as in the task's samples, "
+            f"found {'none' if found is None else found.shape[1]}"
+        )
+    return found.numpy()

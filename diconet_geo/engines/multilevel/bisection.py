@@ -1,0 +1,78 @@
+"""Labelling a graph by cutting it in two again and again, all cells of a level at once."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from ...data.constraints import FREE
+from ...ops.segments import Segments, positions_of
+from .graph import CostGraph, Parts
+from .levels import reseeded
+
+#: Returns sides `[N]` for two-way graphs, given the instance `[C]` that each comes from.
+Bisect = Callable[[CostGraph, Tensor], Tensor]
+#: Where parts differ in their node costs, a half's is this share of its least, the rest its mean.
+_OPTIMISM = 0.5
+
+
+def bisected(graph: CostGraph, bisect: Bisect) -> Tensor:
+    """Return labels `[N]`. The first call of `bisect` has every instance, whole and in order."""
+    # A cell holds the vertices `rows` that share the `span` labels from `first`.
+    rows, cells = torch.arange(graph.size, device=graph.salt.device), graph.instances
+    owner = torch.arange(cells.count, device=rows.device)
+    first, span, labels = 0 * owner, graph.parts.segments.sizes, 0 * rows
+    while cells.count:
+        left = span - span // 2
+        side = bisect(_halved(graph, rows, cells, owner, first, span), owner)
+        labels[rows] = cells.spread(first) + side * cells.spread(left)
+        child, order = (2 * cells.index + side).sort(stable=True)
+        cells = Segments.of(child, 2 * cells.count)
+        first = torch.stack([first, first + left], 1).view(-1)
+        span = torch.stack([left, span - left], 1).view(-1)
+        going_on = positions_of((span > 1) & (cells.sizes > 0))
+        at, cells = cells.take(going_on)
+        rows, owner, first, span = (
+            rows[order[at]],
+            owner[going_on // 2],
+            first[going_on],
+            span[going_on],
+        )
+    return labels
+
+
+def _halved(
+    graph: CostGraph, rows: Tensor, cells: Segments, owner: Tensor, first: Tensor, span: Tensor
+) -> CostGraph:
+    """Return the cells as graphs with two parts: the first half of their labels, and the rest."""
+    left = span - span // 2
+    total = cells.sum(graph.weight[rows])
+    any_part = graph.parts.segments.ptr[owner]
+    low, high = graph.parts.low[any_part], graph.parts.high[any_part]
+    # The room around an even share is spread over the cuts that are still to come.
+    even, cuts = total / span, span.double().log2().ceil().clamp(min=1)
+    low, high = even - (even - low).clamp(min=0) / cuts, even + (high - even).clamp(min=0) / cuts
+    halves = torch.stack([left, span - left], 1)
+    low, high = (halves * low[:, None]).view(-1), (halves.clamp(min=1) * high[:, None]).view(-1)
+    parts = Parts(Segments(torch.full_like(span, 2), 2 * len(span)), low, high)
+    own = graph.restricted(rows, cells, parts, reseeded(graph.salt[owner], first + (span << 32)))
+
+    start, middle, end = (cells.spread(each) for each in (first, first + left, first + span))
+    pinned, node_cost = own.pinned, own.node_cost
+    if pinned is not None:
+        pinned = (pinned >= middle).long().masked_fill(pinned == FREE, FREE)
+    if node_cost is not None:
+        node_cost = torch.stack(
+            [_cost_of(node_cost, start, middle), _cost_of(node_cost, middle, end)], 1
+        )
+    return replace(own, pinned=pinned, node_cost=node_cost)
+
+
+def _cost_of(node_cost: Tensor, start: Tensor, end: Tensor) -> Tensor:
+    """Return `[M]`: what a vertex may expect to pay for one of the labels from `start` to `end`."""
+    label = torch.arange(node_cost.shape[1], device=start.device)
+    among = (label >= start[:, None]) & (label < end[:, None])
+    mean = (node_cost * among).sum(1) / (end - start).clamp(min=1)
+    least = node_cost.masked_fill(~among, torch.inf).amin(1)
+    return mean.lerp(least.minimum(mean), _OPTIMISM)

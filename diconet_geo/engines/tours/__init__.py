@@ -1,0 +1,1 @@
+"""Tours: fragments are joined from the bottom, and passes join them again."""

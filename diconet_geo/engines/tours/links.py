@@ -1,0 +1,85 @@
+"""The candidate links between open ends, and sums along them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from ...ops.neighbours import nearest
+from ...ops.segments import Segments, positions_of
+from .fragments import Fragments
+
+
+@dataclass(frozen=True)
+class Links:
+    """`L` links among `M` ends. Each is listed once, and runs from left to right.
+
+    Attributes:
+        a, b: `[L]`, the left end and the right end.
+        instances: the links, grouped by instance.
+        scale: `[M]`, each end's mean distance from its nearest ends.
+    """
+
+    a: Tensor
+    b: Tensor
+    instances: Segments
+    scale: Tensor
+
+    @classmethod
+    def of(cls, fragments: Fragments, neighbours: int) -> "Links":
+        """Link each end to its nearest ones, its mate excepted."""
+        points, instance = fragments.points, fragments.ends.index
+        distance, other = nearest(points, instance, points, instance, neighbours + 1)
+        own, exists = fragments.rows.unsqueeze(1), distance.isfinite()
+        is_one_way = distance > distance[:, -1].take(other)
+        is_listed = exists & ((own < other) | is_one_way) & (other != fragments.mate.unsqueeze(1))
+        at = positions_of(is_listed.view(-1))
+        one, other = at // (neighbours + 1), other.take(at)
+        x = points[:, 0].contiguous()
+        a = one.where(x.index_select(0, one) < x.index_select(0, other), other)
+        scale = distance.nan_to_num(posinf=0).sum(1) / (exists.sum(1) - 1).clamp(min=1)
+        instances = Segments(torch.searchsorted(one, fragments.ends.ptr).diff(), len(one))
+        return cls(a, one + other - a, instances, scale)
+
+    def from_ends(self, x: Tensor) -> Tensor:
+        """Return `[L, H]`: the first half of `x` `[M, 2H]` at `a`, plus its second half at `b`."""
+        return _Sums.apply(x.view(2 * len(x), -1), self._by_link, self._by_side)
+
+    def to_ends(self, x: Tensor) -> Tensor:
+        """Return `[M, 2H]`: the sums of `x` `[L, H]` to the right of each end, and to its left."""
+        return _Sums.apply(x, self._by_side, self._by_link).view(len(self.scale), -1)
+
+    @cached_property
+    def _by_link(self) -> tuple[Tensor, Tensor]:
+        sides = torch.stack([2 * self.a, 2 * self.b + 1], 1).view(-1).int()
+        return sides, torch.arange(0, len(sides) + 1, 2, device=sides.device, dtype=torch.int32)
+
+    @cached_property
+    def _by_side(self) -> tuple[Tensor, Tensor]:
+        sides = self._by_link[0]
+        bounds = Segments(sides.bincount(minlength=2 * len(self.scale)), len(sides)).ptr
+        return sides.argsort(stable=True).int() >> 1, bounds.int()
+
+
+class _Sums(torch.autograd.Function):
+    """A product with a sparse matrix of ones, given by its rows and by those of its transpose.
+
+    `embedding_bag` does this several times faster than a gather and a scatter, but not backwards.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, bags: tuple[Tensor, Tensor], transposed: Any) -> Tensor:
+        ctx.transposed = transposed
+        return _bag_sums(x, *bags)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return _bag_sums(gradient, *ctx.transposed), None, None
+
+
+def _bag_sums(x: Tensor, rows: Tensor, bounds: Tensor) -> Tensor:
+    x = x.detach().contiguous()
+    return embedding_bag(rows, x, bounds, mode="sum", include_last_offset=True)

@@ -1,0 +1,163 @@
+"""The merge of the published model (3.3): a product of pointer matrices."""
+
+import torch
+from torch import Tensor, nn
+
+from ....core.features import absolute_coordinates
+from ....core.layers import GAIN_RATE, MASKED, Builder
+from ....core.merge import Answers, Merge, also_takes_forest
+from ....core.options import Option
+from ....core.run import Run
+from ....data.cells import Cells
+from ....data.hierarchy import Hierarchy
+from ....ops.segments import Segments
+from ....settings import Settings
+from .walk import Candidates, note_pooled, walk_up
+
+#: The ε of the quantisation that follows (3.18).
+EPSILON = 1e-6
+#: The rounded zeros of a row add up to at most this.
+_MOST_LEAKAGE = 0.01
+_LEAST_SCALE = 1e-3
+
+
+def _padded(candidates: Candidates) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the halves' sizes `[C, 2]`, their elements `[C, 2 L]`, and which of those are real."""
+    halves = candidates.halves
+    column = torch.arange(int(halves.sizes.max()), device=halves.sizes.device)
+    real = column < halves.sizes.unsqueeze(1)
+    elements = candidates.elements[(halves.ptr[:-1].unsqueeze(1) + column) * real]
+    cells = candidates.segments.count
+    return halves.sizes.view(cells, 2), elements.view(cells, -1), real.view(cells, -1)
+
+
+def _frame(points: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the centres and scales `[C, 1, d]` that put each cell's bounding box at [-2, 2]."""
+    padding = ~real.unsqueeze(2)
+    low = points.masked_fill(padding, torch.inf).amin(1, keepdim=True)
+    high = points.masked_fill(padding, -torch.inf).amax(1, keepdim=True)
+    return (low + high) / 2, ((high - low) / 4).clamp(min=_LEAST_SCALE)
+
+
+class Product(Merge):
+    """A GRU pointer network whose root points at the input through all the matrices below it.
+
+    Until `quantize` of the training is done the matrices are composed as they are; after that they
+    are rounded to ε and 1 - nε. Cells are padded, and the product is dense: this merge is for
+    instances of a few hundred elements.
+    """
+
+    taught = True
+    quantize = Option[float]()
+
+    def __init__(self, settings: Settings, probe: Cells, run: Run, scorer: Builder) -> None:
+        super().__init__(settings, probe, run, scorer)
+        width, dimension = settings.merge_width, probe.values.shape[1]
+        self.embed = nn.Sequential(nn.Linear(dimension, width), nn.GELU(), nn.Linear(width, width))
+        self.encoder = nn.GRU(width, width, batch_first=True)
+        self.decoder = nn.GRU(width, width, batch_first=True)
+        self.query = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, width))
+        self.start = nn.Linear(2 * width, width)
+        self.log_gain = nn.Parameter(torch.zeros(()))
+        self.end = nn.Parameter(0.1 * torch.randn(width))
+
+    @also_takes_forest
+    def forward(self, hierarchy: Hierarchy, run: Run) -> Answers:
+        instances, coordinates = run.batch.instances, absolute_coordinates(run.batch)
+        dimension, levels = coordinates.shape[1], hierarchy.depth + 1
+        soft = run.rank is not None and run.progress < self.quantize
+        # A survivor's row holds its coordinates and, in training, its distribution over the
+        # instance's elements.
+        rows = coordinates
+        if run.rank is not None:
+            identity = nn.functional.one_hot(instances.ranges(0 * instances.sizes))
+            rows = torch.cat([rows, identity], 1)
+
+        def keep(candidates: Candidates) -> tuple[Tensor, Segments]:
+            nonlocal rows
+            sizes, elements, real = _padded(candidates)
+            inputs = rows[elements]
+            points = inputs[..., :dimension]
+            middle, scale = _frame(points.detach(), real)
+            x = (points - middle) / scale * real.unsqueeze(2)
+            if run.rank is not None and candidates.level == 0:
+                framed = (coordinates - middle[instances.index, 0]) / scale[instances.index, 0]
+                self._teach(x, sizes, real, inputs[..., dimension:], framed, run)
+                return candidates.elements, candidates.segments
+            with torch.set_grad_enabled(soft and torch.is_grad_enabled()):
+                keys, state = self._encode(x, sizes)
+            note_pooled(hierarchy, candidates.cell, state[0])
+            picks, lengths = self._generate(x, keys, state, real, candidates.instance, run)
+            hard = nn.functional.one_hot(picks, real.shape[1]).float()
+            if soft:
+                scores = self._attend(hard[:, :-1] @ x, keys, state)[..., :-1]
+                allowed = real.unsqueeze(1) & (hard.cumsum(1) == hard)
+                outputs = scores.masked_fill(~allowed, MASKED).softmax(2) @ inputs
+            else:
+                floor = (_MOST_LEAKAGE / sizes.sum(1)).clamp(max=EPSILON ** (1 / levels))
+                floor = floor.view(-1, 1, 1) * real.unsqueeze(1)
+                gamma = hard * (1 - floor.sum(2, keepdim=True)) + floor
+                outputs = torch.cat([hard @ points, gamma @ inputs[..., dimension:]], 2)
+            emitted = torch.arange(picks.shape[1], device=picks.device) < lengths.unsqueeze(1)
+            kept = elements.gather(1, picks)[emitted]
+            rows = rows.index_put((kept,), outputs[emitted])
+            return kept, Segments(lengths, len(kept))
+
+        return walk_up(hierarchy, keep, in_blocks=False)
+
+    def _encode(self, x: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
+        """Return keys `[C, 2 L + 1, H]`, the end's last, and the first state `[1, C, H]` (3.8)."""
+        cells, lengths = len(x), sizes.view(-1)
+        used = lengths.nonzero().view(-1)
+        embedded = self.embed(x.reshape(2 * cells, -1, x.shape[2])[used])
+        encoded = self.encoder(embedded)[0] + embedded
+        keys = encoded.new_zeros(2 * cells, *encoded.shape[1:]).index_copy(0, used, encoded)
+        final = keys[torch.arange(2 * cells, device=x.device), lengths - 1]
+        keys = torch.cat([keys.view(cells, x.shape[1], -1), self.end.expand(cells, 1, -1)], 1)
+        return keys, self.start(final.view(1, cells, -1)).tanh()
+
+    def _attend(self, fed: Tensor, keys: Tensor, state: Tensor) -> Tensor:
+        """Return scores `[C, S + 1, 2 L + 1]` (3.9): at first, and after each `fed` point."""
+        states = self.decoder(self.embed(nn.functional.pad(fed, (0, 0, 1, 0))), state)[0]
+        return self.query(states) @ keys.transpose(1, 2) * (GAIN_RATE * self.log_gain).exp()
+
+    @torch.no_grad()
+    def _generate(
+        self, x: Tensor, keys: Tensor, state: Tensor, real: Tensor, instance: Tensor, run: Run
+    ) -> tuple[Tensor, Tensor]:
+        """Decode greedily (3.11). Returns the picks `[C, S]` and their numbers `[C]`."""
+        cell, embedded = torch.arange(len(x), device=x.device), self.embed(x)
+        fed, running, lengths = self.embed(0 * x[:, 0]), torch.ones_like(real[:, 0]), 0 * cell
+        picks: list[Tensor] = []
+        while True:
+            run.note_work(instance, real.sum(1) * running, real.numel())
+            state = self.decoder(fed.unsqueeze(1), state)[1]
+            scores = (self.query(state[0]).unsqueeze(1) @ keys.transpose(1, 2)).squeeze(1)
+            best, pick = scores[:, :-1].masked_fill(~real, MASKED).max(1)
+            if picks:
+                running = running & (best > scores[:, -1]) & real.any(1)
+                if not bool(running.any()):
+                    return torch.stack(picks, 1), lengths
+            picks.append(pick)
+            fed, lengths = embedded[cell, pick], lengths + running
+            real = real.scatter(1, pick.unsqueeze(1), False)
+
+    def _teach(
+        self, x: Tensor, sizes: Tensor, real: Tensor, below: Tensor, coordinates: Tensor, run: Run
+    ) -> None:
+        """Add the root's loss (3.17); `below` `[B, 2 L, n]` is the product of the lower levels."""
+        assert run.rank is not None
+        instances = run.batch.instances
+        members = (run.rank >= 0).nonzero().view(-1)
+        lengths = instances.sum(run.rank >= 0).unsqueeze(1)
+        step = torch.arange(int(lengths.max()) + 1, device=x.device)
+        first = instances.ptr[:-1].unsqueeze(1)
+        target = first.repeat(1, len(step))
+        target[instances.index[members], run.rank[members]] = members
+
+        scores = self._attend(coordinates[target[:, :-1]], *self._encode(x, sizes))
+        allowed = nn.functional.pad(real, (0, 1), value=True).unsqueeze(1)
+        gamma = scores.masked_fill(~allowed, MASKED).softmax(2)
+        p = (gamma[..., :-1] @ below).gather(2, (target - first).unsqueeze(2)).squeeze(2)
+        p = torch.where(step == lengths, gamma[..., -1], p)
+        run.nll = run.nll - ((p + 1e-30).log() * (step <= lengths)).sum(1)

@@ -1,1 +1,0 @@
-"""What multilevel labelling works on: graphs with costs, their levels, and two-way choices."""

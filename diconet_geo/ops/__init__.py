@@ -1,0 +1,1 @@
+"""The inner loops, on tensors. Where one has a kernel in `kernels/`, its torch twin is here."""

@@ -1,0 +1,91 @@
+"""The edges inside the cells of one level, as a sparse symmetric matrix."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .reductions import gathered_sum
+from .segments import Segments, positions_of
+
+
+class _SymmetricProduct(torch.autograd.Function):
+    """A @ x for a symmetric A, so the gradient is the same product and no edge row is stored."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, edges: "Edges", weight: Tensor | None) -> Tensor:
+        ctx.edges, ctx.weight = edges, weight
+        return edges.sum(x.detach(), weight)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.edges.sum(grads[0], ctx.weight), None, None
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Each edge in both directions, grouped by source: `target` `[E]`, `attr` `[E, A]`."""
+
+    by_source: Segments
+    target: Tensor
+    attr: Tensor | None = None
+
+    @property
+    def degree(self) -> Tensor:
+        return self.by_source.sizes
+
+    @property
+    def index(self) -> Tensor:
+        """PyG's `edge_index`, `[2, E]`."""
+        return torch.stack([self.by_source.index, self.target])
+
+    @property
+    def channels(self) -> int:
+        """The number of attributes of an edge."""
+        return 0 if self.attr is None else self.attr.shape[1]
+
+    def sum(self, x: Tensor, weight: Tensor | None = None) -> Tensor:
+        """Return the sum of `x` `[M, F]` over each element's neighbours: `[M, F]`."""
+        if x.requires_grad:
+            return _SymmetricProduct.apply(x, self, weight)
+        weight = None if weight is None else weight.contiguous()
+        return gathered_sum(x, self.target, self.by_source.ptr, weight)
+
+    def mean(self, x: Tensor, weight: Tensor | None = None) -> Tensor:
+        """Return `sum` over the degree; zero for an element with no neighbour."""
+        return self.sum(x, weight) / self.by_source.divisor
+
+    def neighbors(self, rows: Tensor) -> Tensor:
+        """Return the neighbours of `rows`, with repeats."""
+        return self.target.index_select(0, self.by_source.take(rows)[0])
+
+    def among(self, rows: Tensor, cell: Tensor | None = None) -> "Edges":
+        """Return the edges between `rows`, renumbered; with `cell` `[K]`, only those in a cell."""
+        renumber = torch.full_like(self.degree, -1)
+        renumber.index_copy_(0, rows, torch.arange(rows.shape[0], device=rows.device))
+        leaving, by_source = self.by_source.take(rows)
+        target = renumber.index_select(0, self.target.index_select(0, leaving))
+        inside = target >= 0
+        if cell is not None:
+            inside &= cell.index_select(0, target.clamp(min=0)) == by_source.spread(cell)
+        kept = positions_of(inside)
+        return Edges(
+            Segments(torch.searchsorted(kept, by_source.ptr).diff(), len(kept)),
+            target.index_select(0, kept),
+            None if self.attr is None else self.attr[leaving[kept]],
+        )
+
+    def components(self) -> Tensor:
+        """Return `[M]`: the first row of each row's connected component."""
+        source, target = self.by_source.index, self.target
+        root = torch.arange(len(self.degree), device=target.device)
+        while len(source):
+            # Each tree hangs itself below its least neighbour, and is flattened again.
+            root.scatter_reduce_(0, source, target, "amin")
+            while not torch.equal(higher := root.index_select(0, root), root):
+                root = higher.index_select(0, higher)
+            source, target = root.index_select(0, source), root.index_select(0, target)
+            apart = positions_of(source != target)
+            source, target = source.index_select(0, apart), target.index_select(0, apart)
+        return root

@@ -1,0 +1,118 @@
+"""Ragged groups of consecutive rows, and the operations on them."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from . import reductions
+
+#: Rows handled at once on a CPU, so that a layer's activations stay in the cache.
+BLOCK = 1 << 16
+
+
+def positions_of(mask: Tensor, count: int | None = None) -> Tensor:
+    """Return the positions `[K]` at which a 1-D mask is true.
+
+    Knowing `count` saves a wait on a GPU, but is slower on a CPU: pass it for short masks.
+    """
+    return (mask.nonzero() if count is None else mask.nonzero_static(size=count)).view(-1)
+
+
+def sums_of(*counts: Tensor) -> list[int]:
+    """Return the sum of each mask or integer tensor, for one wait of the host."""
+    return torch.stack([each.sum() for each in counts]).tolist()
+
+
+class Segments:
+    """`C` groups of consecutive rows, `M` rows in all.
+
+    `sizes` is `[C]`, `ptr` is `[C + 1]`, and `index` `[M]` gives each row's group, as PyG's
+    `batch` vector does. Passing `total` (that is, `M`) saves a host synchronisation.
+    """
+
+    def __init__(self, sizes: Tensor, total: int | None = None) -> None:
+        self.sizes = sizes
+        self.count = sizes.shape[0]
+        self.ptr = torch.constant_pad_nd(sizes.cumsum(0), (1, 0))
+        self.total = int(self.ptr[-1]) if total is None else total
+
+    @classmethod
+    def of(cls, index: Tensor, count: int) -> "Segments":
+        """Return the `count` groups of rows that an ascending `index` `[M]` describes."""
+        bounds = torch.searchsorted(index, torch.arange(count + 1, device=index.device))
+        segments = cls(bounds.diff(), len(index))
+        segments.index = index
+        return segments
+
+    @cached_property
+    def index(self) -> Tensor:
+        return torch.repeat_interleave(self.sizes, output_size=self.total)
+
+    @cached_property
+    def divisor(self) -> Tensor:
+        """`[C, 1]`: the sizes, and 1 for an empty group."""
+        return self.sizes.clamp(min=1).unsqueeze(1)
+
+    def spread(self, x: Tensor) -> Tensor:
+        """Repeat each group's row of `x` `[C, ...]` for its members: `[M, ...]`."""
+        if self.count == 1:
+            return x.expand(self.total, *x.shape[1:])
+        return x.index_select(0, self.index)
+
+    def ranges(self, starts: Tensor) -> Tensor:
+        """Return `[M]`: `starts[c]`, `starts[c] + 1`, ... for each group `c`."""
+        rows = torch.arange(self.total, device=starts.device)
+        return rows.add_(self.spread(starts - self.ptr[:-1]))
+
+    def take(self, groups: Tensor, total: int | None = None) -> "tuple[Tensor, Segments]":
+        """Return the rows of the listed groups, and their segments."""
+        taken = Segments(self.sizes.index_select(0, groups), total)
+        return taken.ranges(self.ptr.index_select(0, groups)), taken
+
+    def sum(self, x: Tensor) -> Tensor:
+        return reductions.segment_sum(x, self.ptr, self.index)
+
+    def mean(self, x: Tensor) -> Tensor:
+        """Return each group's mean `[C, ...]`, zero where it is empty."""
+        return self.sum(x) / (self.divisor if x.dim() == 2 else self.divisor.view(-1))
+
+    def max(self, x: Tensor) -> Tensor:
+        return reductions.segment_reduce(x, "max", self.ptr)
+
+    def min(self, x: Tensor) -> Tensor:
+        return reductions.segment_reduce(x, "min", self.ptr)
+
+    def argmax(self, x: Tensor, tolerance: float = 0.0) -> Tensor:
+        """Return each non-empty group's first row `[C]` within `tolerance` of its maximum."""
+        return reductions.segment_first(~(x < self.spread(self.max(x) - tolerance)), self.ptr)
+
+    def log_softmax(self, x: Tensor) -> Tensor:
+        x = x - self.spread(self.max(x.detach()))
+        return x - self.spread(self.sum(x.exp()).log())
+
+    def cumsum(self, x: Tensor) -> Tensor:
+        """Return the running sum `[M]` within each group; exact for integers."""
+        running = x.cumsum(0)
+        return running - self.spread(torch.cat([running.new_zeros(1), running])[self.ptr[:-1]])
+
+    def sort_keys(self, x: Tensor) -> Tensor:
+        """Return int64 `[M]` that order the rows by group, then by rising float32 `x`."""
+        # Float bits, made monotone, share one int64 key with the group: torch radix-sorts that.
+        bits = x.float().view(torch.int32)
+        key = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).long()
+        return key + (self.index << 32)
+
+    def descending(self, x: Tensor) -> Tensor:
+        """Return the rows `[M]` sorted by group, then by falling float32 `x`, then by position."""
+        return self.sort_keys(0.0 - x.float()).argsort(stable=True)
+
+    def blocks(self) -> Iterator[Tensor]:
+        """Yield runs of group numbers with about `BLOCK` rows each; one run off the CPU."""
+        groups = torch.arange(self.count, device=self.sizes.device)
+        if self.total <= 2 * BLOCK or groups.device.type != "cpu":
+            yield groups
+        else:
+            block = (self.ptr[:-1] + self.sizes // 2) // BLOCK
+            yield from groups.split(block.unique_consecutive(return_counts=True)[1].tolist())
