@@ -11,7 +11,7 @@ test: .venv/.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n auto
 
 bench: .venv/.installed
 	$(BIN)/pip install -q -c constraints.txt -e ".[benchmarks]"
