@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..core.run import Run
 from ..data.elements import Elements
 from ..limits import Limits
 from .attempts import Job
+from .cutter import Cutter
 from .engine import Engine
 
 _MOST_SALT = 2**60
@@ -37,6 +39,11 @@ class Resplit(ABC):
         self.split_scores = np.zeros(len(jobs), np.int64)
         self.pointer_scores = np.zeros(len(jobs), np.int64)
         self._generator = torch.Generator(engine.device).manual_seed(seed)
+
+    @cached_property
+    def cutters(self) -> list[Cutter]:
+        """One per job, to cut parts out of its elements."""
+        return [Cutter(job.seen) for job in self.jobs]
 
     @classmethod
     def adopted(cls, instance: Data, start: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Passes over a clustering: unions of its clusters are clustered again."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
@@ -9,7 +8,7 @@ from sklearn.neighbors import NearestNeighbors
 from diconet_geo import Elements
 from diconet_geo.arrays import shifted
 from diconet_geo.solver.resplit import Resplit
-from diconet_geo.solver.resplits import Cutter, Relabelling, joined, relabelled, rows_by_label
+from diconet_geo.solver.resplits import Relabelling, joined, relabelled, rows_by_label
 
 from .baselines import centers_of
 
@@ -32,10 +31,6 @@ class ClusterUnions(Resplit):
     Unions of neighbours move the borders. A close pair with a wide cluster from elsewhere lets a
     centre move from where it is spare to where one is missing.
     """
-
-    @cached_property
-    def cutters(self) -> list[Cutter]:
-        return [Cutter(job.seen) for job in self.jobs]
 
     def propose(self, answers: Sequence[np.ndarray], number: int) -> list[np.ndarray]:
         tries = [(job, part) for job, own in enumerate(answers) for part in self._parts(job, own)]

@@ -9,7 +9,7 @@ from torch_geometric.data import Data
 
 from diconet_geo import Elements, nn
 from diconet_geo.solver.resplit import Resplit
-from diconet_geo.solver.resplits import Cutter, Relabelling, relabelled, rows_by_label
+from diconet_geo.solver.resplits import Relabelling, relabelled, rows_by_label
 
 from .regrowth import regrown
 
@@ -37,10 +37,6 @@ class ColorUnions(Resplit):
     Uneven colours are progress: the lightest dwindles until a union can do without it. An
     instance stays with a way of colouring again for as long as that makes progress.
     """
-
-    @cached_property
-    def cutters(self) -> list[Cutter]:
-        return [Cutter(job.seen) for job in self.jobs]
 
     @cached_property
     def ways(self) -> np.ndarray:

@@ -7,7 +7,6 @@ import numpy as np
 
 from diconet_geo import Elements
 from diconet_geo.solver.resplit import Resplit
-from diconet_geo.solver.resplits import Cutter
 
 #: The most cores in a pass over one instance.
 _TRIES = 32
@@ -25,10 +24,6 @@ class NearBreak(Resplit):
     The break is where the densest items fill the knapsack. A core holds items whose value is
     near what the break's density pays for their weight, and those on the wrong side of it.
     """
-
-    @cached_property
-    def cutters(self) -> list[Cutter]:
-        return [Cutter(job.seen) for job in self.jobs]
 
     @cached_property
     def profits(self) -> list[np.ndarray]:

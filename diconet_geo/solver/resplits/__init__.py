@@ -1,6 +1,6 @@
 """The re-splits that serve more than one task, one a file."""
 
-from .cutter import Cutter
+from ..cutter import Cutter
 from .part_unions import PartUnions
 from .regions import Regions
 from .subsets import Subsets

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -12,9 +11,9 @@ from ...core.run import Run
 from ...data.cells import Cells
 from ...data.constraints import FREE, Constraints
 from ...data.elements import Elements
+from ..cutter import Cutter
 from ..passes import Standing
 from ..resplit import Resplit
-from .cutter import Cutter
 from .unions import joined, rows_by_label
 
 #: The fewest divisions in a pass over one instance. Each costs a call of the task's `cost`.
@@ -38,10 +37,6 @@ class PartUnions(Resplit):
     With a rule that can, such as `Parts`, the rounds over a pair go on from its present sides.
     A balanced partition stays so, as a union is divided evenly.
     """
-
-    @cached_property
-    def cutters(self) -> list[Cutter]:
-        return [Cutter(job.seen) for job in self.jobs]
 
     def propose(self, answers: Sequence[np.ndarray], number: int) -> list[np.ndarray]:
         size = _UNION_SIZES[number % len(_UNION_SIZES)]

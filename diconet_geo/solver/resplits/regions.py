@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
+from ..cutter import Cutter
 from ..passes import Standing
 from ..resplit import Resplit
-from .cutter import Cutter
 
 #: A large graph gets fewer tries in a pass: as many as have this many vertices in all.
 _PASS_SIZE = 1 << 16
@@ -47,10 +46,6 @@ class Regions(Resplit):
     most_tries = 8
     #: The swaps of one region are judged in at most this many bundles, each by a call of `cost`.
     bundles = 4
-
-    @cached_property
-    def cutters(self) -> list[Cutter]:
-        return [Cutter(job.seen) for job in self.jobs]
 
     def propose(self, answers: Sequence[np.ndarray], number: int) -> list[np.ndarray]:
         sets = [cutter.mask(answer) for cutter, answer in zip(self.cutters, answers)]

@@ -1,13 +1,11 @@
 """Passes over a selection with no conflicts: some of the elements are decided again."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
 from ..passes import Standing
 from ..resplit import Resplit
-from .cutter import Cutter
 
 #: Parts in a pass over one instance. Each costs a call of the task's `cost`.
 _TRIES = 16
@@ -18,10 +16,6 @@ class Subsets(Resplit):
 
     On a graph a part is a ball around a vertex.
     """
-
-    @cached_property
-    def cutters(self) -> list[Cutter]:
-        return [Cutter(job.seen) for job in self.jobs]
 
     def propose(self, answers: Sequence[np.ndarray], number: int) -> list[np.ndarray]:
         owners = [job for job in range(len(answers)) for _ in range(_TRIES)]

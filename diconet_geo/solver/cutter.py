@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from ...data.elements import Elements
+from ..data.elements import Elements
 
 
 class Cutter:
