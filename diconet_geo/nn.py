@@ -24,7 +24,7 @@ from .engines.tree.split.binary import Binary
 from .engines.tree.split.budget import Budget, Fill
 from .engines.tree.split.cut import LEAF, Cut
 from .engines.tree.split.halves import Halves
-from .engines.tree.split.independent import Growing, IndependentSet
+from .engines.tree.split.independent import Growing, MaximalSet
 from .engines.tree.split.no_split import NoSplit
 from .engines.tree.split.one_shot import OneShot
 from .engines.tree.split.overshoot import Overshoot
@@ -35,6 +35,9 @@ from .engines.tree.split.selection import IndependentSelection, Selection
 from .engines.tree.split.set2set import Set2Set
 from .ops.edges import Edges
 from .ops.segments import Segments, positions_of
+
+#: The released name of `MaximalSet`.
+IndependentSet = MaximalSet
 
 __all__ = [
     "LEAF",
@@ -64,6 +67,7 @@ __all__ = [
     "IndependentSet",
     "Label",
     "LabelLeaves",
+    "MaximalSet",
     "MeanLayer",
     "Merge",
     "NoSplit",

@@ -120,7 +120,7 @@ def test_independent_sets_as_labels_and_as_a_selection(merge):
 
         def recipes(self):
             return {
-                each.__name__: Recipe(nn.IndependentSet, each) for each in (nn.Label, nn.Collect)
+                each.__name__: Recipe(nn.MaximalSet, each) for each in (nn.Label, nn.Collect)
             }
 
     graph = nx.gnp_random_graph(40, 0.2, seed=0)

@@ -13,7 +13,7 @@ _MOST_KEPT = 0.45
 
 
 def regrown(
-    rule: nn.IndependentSet, run: nn.Run, old: Tensor, tries: int, by_cliques: bool
+    rule: nn.MaximalSet, run: nn.Run, old: Tensor, tries: int, by_cliques: bool
 ) -> Tensor:
     """Return new colours `[N]` for the run's graphs, which have the `old` colours `[N]`.
 

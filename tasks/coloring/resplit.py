@@ -81,7 +81,7 @@ class ColorUnions(Resplit):
         self, way: _Way, parts: list[Elements], owners: list[int], olds: list[np.ndarray]
     ) -> list[np.ndarray]:
         rule = self.engine.rule
-        if way is _Way.AFRESH or not parts or not isinstance(rule, nn.IndependentSet):
+        if way is _Way.AFRESH or not parts or not isinstance(rule, nn.MaximalSet):
             return self.solve(parts, owners, sampled=True)
         run, tries = self.begin(parts, owners, sampled=True), min(map(_affordable, parts))
         new = regrown(rule, run, run.batch.joined(olds), tries, way is _Way.BY_CLIQUES)

@@ -16,7 +16,7 @@ _TRIES = 4
 _MOST_VERTICES = 700
 
 
-class ColorClass(nn.IndependentSet):
+class ColorClass(nn.MaximalSet):
     """Shows the network where the colours are decided.
 
     In a timetable that is the largest cliques, of which each colour must take a vertex. In a tree

@@ -44,7 +44,7 @@ class Coloring(Task):
                 ColorClass, nn.Label, settings.updated(steps=1300), resplit=ColorUnions
             ),
             "dense": Recipe(
-                nn.IndependentSet,
+                nn.MaximalSet,
                 nn.Label,
                 settings,
                 sample=generators.dense_family,

@@ -8,7 +8,7 @@ from diconet_geo.core.chooser import TIE
 
 
 def best_grown(
-    rule: nn.IndependentSet, run: nn.Run, whole: nn.Growing, seeds: Tensor, worth: Tensor
+    rule: nn.MaximalSet, run: nn.Run, whole: nn.Growing, seeds: Tensor, worth: Tensor
 ) -> Tensor:
     """Return a mask `[M]`: in each cell, the try whose vertices have most `worth` `[M]`.
 

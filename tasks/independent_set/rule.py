@@ -12,7 +12,7 @@ _STRIDE = 16
 _LEAST_CLAIM, _LEAST_SPREAD = 1e-8, 0.02
 
 
-class HeavySet(nn.IndependentSet):
+class HeavySet(nn.MaximalSet):
     """Sees only the graph of the candidates, and nothing that depends on its size.
 
     So a region of a large graph looks like the small graphs of training. The first of the task's

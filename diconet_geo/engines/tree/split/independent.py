@@ -58,7 +58,7 @@ class Growing:
         return Growing(self.candidates.subset(rows), fixed, degree, step)
 
 
-class IndependentSet(SplitRule):
+class MaximalSet(SplitRule):
     """Grows one maximal independent set as a leaf, and recurses on the rest.
 
     The candidates, which have no neighbour in the set, are scored again after each pick. A leaf's

@@ -9,7 +9,7 @@ from ....data.cells import Cells
 from ....data.scaling import mean_scaled
 from ....ops.segments import positions_of
 from .cut import LEAF, Cut
-from .independent import Growing, IndependentSet
+from .independent import Growing, MaximalSet
 from .parts import Parts
 
 
@@ -27,7 +27,7 @@ class Selection(Parts):
         return _features(cells, run)
 
 
-class IndependentSelection(IndependentSet):
+class IndependentSelection(MaximalSet):
     """Grows an independent set among the vertices that the network's second score admits.
 
     So the set need not be maximal, and the cost may count a vertex against it.
