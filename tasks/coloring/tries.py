@@ -28,13 +28,9 @@ def best_grown(
 def _copies(whole: nn.Growing, attempt: Tensor, rows: Tensor, tries: int) -> nn.Growing:
     """Return a cell for each try at each cell. The candidates `rows` are sorted by `attempt`."""
     cells, edges, size = whole.candidates, whole.edges, len(whole.degree)
-    place = rows.new_full((tries * size,), -1)
-    place[attempt * size + rows] = torch.arange(len(rows), device=rows.device)
-    leaving, by_source = edges.by_source.take(rows)
-    target = edges.target.index_select(0, leaving).add_(by_source.spread(attempt * size))
-    target = place.index_select(0, target)
-    inside = nn.positions_of(target >= 0)
-    degree = torch.searchsorted(inside, by_source.ptr).diff()
+    firsts = size * torch.arange(tries, device=rows.device).unsqueeze(1)
+    by_source = nn.Segments(edges.degree.repeat(tries), tries * len(edges.target))
+    side_by_side = nn.Edges(by_source, (edges.target + firsts).view(-1))
     count = cells.segments.count
     copy, sizes = (attempt * count + cells.segments.index[rows]).unique_consecutive(
         return_counts=True
@@ -46,6 +42,6 @@ def _copies(whole: nn.Growing, attempt: Tensor, rows: Tensor, tries: int) -> nn.
         nn.Segments(sizes, len(rows)),
         cells.instance[copy % count],
         cells.budget[copy % count],
-        nn.Edges(nn.Segments(degree, len(inside)), target.index_select(0, inside)),
+        side_by_side.among(attempt * size + rows),
     )
     return nn.Growing(candidates, whole.fixed[rows], whole.degree[rows], step=1)
