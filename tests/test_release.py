@@ -1,4 +1,4 @@
-"""Release 0.1.0 is kept: its names, parameters and flags, and the answers of its saved models."""
+"""What was released is kept: its names, parameters and flags, and the answers of its saved models."""
 
 import inspect
 import json
@@ -9,14 +9,19 @@ from pathlib import Path
 import networkx as nx
 import numpy as np
 import pytest
+import torch
 from conftest import quietly
 from released_tasks import OWN, Districts, as_input
+from safetensors.torch import load_file
 
 from diconet_geo import DiCoNet
 
 FIXTURES = Path(__file__).parent / "fixtures"
 RELEASED = json.loads((FIXTURES / "released.json").read_text())
 ANSWERS = json.loads((FIXTURES / "format1" / "answers.json").read_text())
+FORMAT_2 = json.loads((FIXTURES / "format2" / "answers.json").read_text())
+#: Rounding in a compiled kernel may change these answers, so they are held to their cost.
+BY_COST = ("partition", "max_cut", "coloring", "independent_set")
 #: A merge takes this argument by either name, which its signature does not show.
 RENAMED = {"forest": "hierarchy"}
 
@@ -82,8 +87,26 @@ def test_released_models_give_their_answers_also_when_saved_again(name, tmp_path
         assert solution.tree.labels(solution.tree.depth).tolist() == case["leaves"]
 
 
-def test_a_users_released_checkpoint_resumes(tmp_path):
-    shutil.copytree(FIXTURES / "format1" / "own" / "interrupted", tmp_path, dirs_exist_ok=True)
+@pytest.mark.parametrize("name", FORMAT_2)
+def test_models_of_format_2_open_whole(name):
+    case, folder = FORMAT_2[name], FIXTURES / "format2" / name
+    model = DiCoNet.from_pretrained(folder, *OWN.get(name.removeprefix("own/"), ()))
+    config, weights = json.loads((folder / "config.json").read_text()), model.engine.state_dict()
+    assert model.runs == config["training"] and model.recipe == config["recipe"]
+    assert config["settings"].get("options", {}).items() <= model.settings.options.items()
+    for key, saved in load_file(folder / "model.safetensors").items():
+        assert torch.equal(weights[key], saved), key
+    solution = model.solve(as_input(case["input"]), **case["arguments"])
+    assert solution.valid
+    if Path(name).stem in BY_COST:
+        assert model.task.sense * (solution.cost - case["cost"]) <= 0.05 * case["cost"]
+    else:
+        assert solution.answer.tolist() == case["answer"]
+
+
+@pytest.mark.parametrize("saved_as", ["format1", "format2"])
+def test_a_users_released_checkpoint_resumes(saved_as, tmp_path):
+    shutil.copytree(FIXTURES / saved_as / "own" / "interrupted", tmp_path, dirs_exist_ok=True)
     model = DiCoNet(Districts, batch_size=2, width=4)
     history = model.fit(
         validation=[nx.path_graph(8)], k=2, out=tmp_path, resume=True, progress=False
