@@ -1,7 +1,11 @@
 """How kernels are compiled: serial, free of the interpreter's lock, and cached where possible."""
 
+import hashlib
+import re
 import sys
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -19,6 +23,8 @@ _NOTICE = "compiling kernels; later calls load them from a cache"
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
+    # Numba's cache notices a change only in the function's own file, so the name tells the rest.
+    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename))}"
     compile_it = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)
     compiled = compile_it(function)
     try:
@@ -32,6 +38,15 @@ def step(function: Function) -> Function:
     """Compile a function that only kernels call. It is cached as a part of them."""
     compile_it = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
     return cast(Function, compile_it(function))
+
+
+@cache
+def _digest(path: Path) -> str:
+    """Return a digest of a kernel's file, and of the files beside it that it imports."""
+    text = path.read_text("utf-8")
+    imported = re.findall(r"^from \.(\w+) import", text, re.MULTILINE)
+    others = "".join(_digest(path.with_stem(name)) for name in imported)
+    return hashlib.sha256((text + others).encode()).hexdigest()[:8]
 
 
 class _Notice(event.Listener):

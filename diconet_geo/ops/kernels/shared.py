@@ -1,0 +1,134 @@
+"""What kernels and their twins must agree on. Importing this does not load Numba."""
+
+from typing import Any, NamedTuple
+
+#: The pin of an element that may take any label.
+FREE = -1
+TINY = 1e-24
+
+# Noise
+
+#: Odd constants with well-mixed bits. Saved models' answers depend on them.
+STAGE_STRIDE = 0x3C6EF372FE94F82B
+HASH_MULTIPLIERS = (0x2545F4914F6CDD1D, 0x5851F42D4C957F2D, 0x2545F4914F6CDD1D)
+FOLD_SHIFT = 29
+#: The top bits of a key, as many as a float32 holds exactly, become the number.
+KEPT_BITS = 24
+#: In the rounds each vertex has a congruential generator of 32 bits: hashing would be slower.
+NOISE_MULTIPLIER, NOISE_INCREMENT, NOISE_UNIT = 1664525, 1013904223, 2.0**-31
+
+# Matching
+
+#: An embedding's first columns are probes: seeded noise that mean aggregation has smoothed, so
+#: that well-connected subtrees lie close. They change sign with the subtree's label.
+PROBES = 4
+#: Its other columns describe the subtree's shape.
+TRAITS = 4
+#: The stages of an instance's noise: one for each probe, then these.
+LINK_STAGE, FIRST_SWEEP_STAGE = PROBES, PROBES + 1
+HANDSHAKES = 3
+#: A subtree is heavy at this many times its level's mean weight. Two heavy ones never join.
+HEAVY = 3
+#: Added to a ratio before its logarithm is taken.
+LEAST_RATIO = 1e-3
+
+# Revising
+
+#: A cycle has at most this many sweeps, so with very many parts the shortest borders wait.
+MOST_SWEEPS = 48
+#: Pairs of parts meet by the length of their border, up to this; and then by chance, in steps.
+LONGEST_BORDER, CHANCE_STEPS = 127, 8
+#: In a graph this small, every vertex takes part.
+SMALL_GRAPH = 100
+#: How far from the middle a fresh position starts.
+FRESH_SPREAD = 0.3
+#: A change in weight below this share of the whole is rounding.
+ROUNDING = 1e-9
+#: Added to a region's gain, so that a change which costs nothing is kept.
+PLATEAU = 1e-12
+#: The most that the mean of a repelling graph may pull.
+STRONGEST_MEAN_FIELD = 4.0
+#: Rounds count as few or many against the first; the network cannot tell more than the second.
+USUAL_ROUNDS, MANY_ROUNDS = 12, 24
+#: Newton's steps on the push that restores balance; the share of it kept for the next round;
+#: the longest step; and how far out a position still counts as movable.
+NEWTON_STEPS, PUSH_KEPT, LONGEST_STEP, MOVABLE = 2, 0.5, 0.5, 1.3
+#: The least slope in a Newton step, and the least relative degree by which a push is divided.
+LEAST_SLOPE, LOOSEST = 1e-3, 0.2
+
+
+class Graph(NamedTuple):
+    """A `CostGraph` as arrays. `node_cost`, `pinned` and `state` have no rows if they are absent.
+
+    Attributes:
+        first_vertex, first_part: `[B + 1]`, where each instance's vertices and parts start.
+        first_edge: `[N + 1]`, where each vertex's edges start.
+    """
+
+    first_vertex: Any
+    first_edge: Any
+    target: Any
+    cost: Any
+    weight: Any
+    node_cost: Any
+    pinned: Any
+    state: Any
+    first_part: Any
+    low: Any
+    high: Any
+    salt: Any
+    is_local: Any
+
+
+class LinkWeights(NamedTuple):
+    """The network that scores links, as tensors or as arrays.
+
+    Attributes:
+        layer: `[W + 1, 5 + TRAITS]`, over a link's strength, distance and noise, and the sums of
+            its ends' weights, degrees and traits. The last row bypasses the hidden units.
+        bias: `[W + 1]`.
+        readout: `[W]`.
+    """
+
+    layer: Any
+    bias: Any
+    readout: Any
+
+
+#: What a vertex sees in each round, times its own sign, which makes the two parts symmetric.
+SEEN = ("position", "velocity", "memory", "pull", "pull of signs", "pull of memory", "push", "one")
+SAID = ("velocity", "memory", "noise")
+#: What stays fixed through the rounds, besides the traits of the vertex's subtree.
+STATIC = ("evenness", "weight", "degree", "is fresh", "length", "smallness")
+
+
+class RoundWeights(NamedTuple):
+    """The network of the rounds, as tensors or as arrays.
+
+    Attributes:
+        early, drift: `[W + len(SAID), len(SEEN)]`; the first layer goes linearly from `early` to
+            `early + drift`. Its last rows bypass the hidden units.
+        static: `[W, len(STATIC) + TRAITS]`.
+        readout: `[len(SAID), W]`.
+    """
+
+    early: Any
+    drift: Any
+    static: Any
+    readout: Any
+
+
+class Schedule(NamedTuple):
+    """How a level is revised.
+
+    Attributes:
+        rounds: for each pair of parts.
+        band: how many edges from their border a vertex may be.
+        fresh: whether positions start from noise, and the result is taken as it comes.
+        deadline: by `time.monotonic`. Rounds are left out so as to meet it.
+    """
+
+    rounds: int
+    band: int
+    fresh: bool
+    deadline: float
