@@ -20,7 +20,7 @@ HEADER = ["task", "elements", "solve: operations", "waits", "training step: oper
 GROWTH_HEADER = ["task", "small: operations", "waits", "large: operations", "waits", "ratios"]
 _SIZES = {"coloring": 500, "convex_hull": 100_000}
 _USUAL_SIZE = 10_000
-_BLOCKED = ("data.segments", "nn.labelling.link_network", "tasks.tsp.rejoin")
+_BLOCKED = ("ops.segments", "engines.multilevel.link_network", "engines.tours.rejoin")
 
 
 def _gradient(model: DiCoNet, batch: list[Data]) -> None:

@@ -45,16 +45,17 @@ class Recipe:
     def configured(self, **changes: Any) -> Settings:
         """Return the settings with `changes`, and with a value for every option of the parts."""
         declared = options_of(self.rule, self.merge, self.learning, self.resplit or object)
-        named = {name: changes.pop(name) for name in declared if name in changes}
+        changed_options = {name: changes.pop(name) for name in declared if name in changes}
         try:
             settings = self.settings.updated(**changes)
         except TypeError as error:
             if declared and "unknown setting" in str(error):
                 raise TypeError(f"{error}; this recipe also has {', '.join(declared)}") from None
             raise
-        given = self.settings.options | settings.options | named
+        defaults = {name: option.default for name, option in declared.items()}
+        given = defaults | self.settings.options | settings.options | changed_options
         if unknown := given.keys() - declared.keys():
             known = ", ".join(declared) or "none"
             raise TypeError(f"unknown option {unknown.pop()!r}; this recipe has {known}")
-        options = {n: each.checked(given.get(n, each.default)) for n, each in declared.items()}
-        return settings.updated(options=options)
+        checked = {name: option.checked(given[name]) for name, option in declared.items()}
+        return settings.updated(options=checked)

@@ -119,9 +119,7 @@ def test_independent_sets_as_labels_and_as_a_selection(merge):
             return len(answer)
 
         def recipes(self):
-            return {
-                each.__name__: Recipe(nn.MaximalSet, each) for each in (nn.Label, nn.Collect)
-            }
+            return {each.__name__: Recipe(nn.MaximalSet, each) for each in (nn.Label, nn.Collect)}
 
     graph = nx.gnp_random_graph(40, 0.2, seed=0)
     found = DiCoNet(Sets, merge.__name__).solve(graph, refine=True)

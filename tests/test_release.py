@@ -1,4 +1,4 @@
-"""What was released is kept: its names, parameters and flags, and the answers of its saved models."""
+"""What was released is kept: names, parameters and flags, and the answers of saved models."""
 
 import inspect
 import json

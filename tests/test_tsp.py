@@ -11,12 +11,12 @@ from scipy.spatial import distance_matrix
 from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet, read
-from diconet_geo.engines.tours import switches
+from diconet_geo.engines.tours import rejoin, switches
 from diconet_geo.engines.tours.fragments import Fragments
 from diconet_geo.engines.tours.links import Links
 from diconet_geo.nn import Segments
 from diconet_geo.ops import neighbours, rings
-from diconet_geo.tasks.tsp import TSP, baselines, generators, labels, rejoin
+from diconet_geo.tasks.tsp import TSP, baselines, generators, labels
 
 TASK = TSP()
 

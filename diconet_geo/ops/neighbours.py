@@ -10,6 +10,8 @@ from .segments import Segments, positions_of
 _REACH = 4.0
 #: Points searched for at once by the tensor version, which bounds its memory.
 _QUERIES = 1 << 17
+#: Distances held at once where all pairs are compared.
+_DISTANCES = 1 << 22
 
 
 def nearest(
@@ -24,6 +26,32 @@ def nearest(
     search = _search_on_host if points.device.type == "cpu" else search_with_tensors
     distance, rows = search(points, queries, count)
     return distance, rows.clamp_(max=len(points) - 1)
+
+
+def nearest_others(
+    points: Tensor, groups: Segments, searched: Tensor, count: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return rows, their `count` nearest others in their group, and the distances; each `[P]`.
+
+    Only the groups `searched` are. All their pairs are compared, which suits any dimension.
+    """
+    bucket, found = groups.sizes[searched].double().log2().ceil(), []
+    for level in bucket.unique():  # only groups of like size are padded together
+        members = searched[bucket == level]
+        sizes = groups.sizes[members].unsqueeze(1)
+        column = torch.arange(width := int(sizes.max()), device=members.device)
+        real = column < sizes
+        ids = groups.ptr[members].unsqueeze(1) + column * real
+        padded = points[ids]
+        for rows in column.split(max(1, _DISTANCES // ids.numel())):
+            distance = torch.cdist(padded[:, rows], padded)
+            distance.masked_fill_(~real.unsqueeze(1) | (rows.unsqueeze(1) == column), torch.inf)
+            distance, near = distance.topk(min(count, width - 1), largest=False)
+            kept = positions_of(((distance != torch.inf) & real[:, rows, None]).view(-1))
+            own, other = ids[:, rows, None].expand_as(near), ids[:, :1, None] + near
+            found.append([each.take(kept) for each in (own, other, distance)])
+    own, other, distance = map(torch.cat, zip(*found))
+    return own, other, distance
 
 
 def _apart(points: Tensor, group: Tensor) -> Tensor:

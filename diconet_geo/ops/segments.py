@@ -108,11 +108,12 @@ class Segments:
         """Return the rows `[M]` sorted by group, then by falling float32 `x`, then by position."""
         return self.sort_keys(0.0 - x.float()).argsort(stable=True)
 
-    def blocks(self) -> Iterator[Tensor]:
-        """Yield runs of group numbers with about `BLOCK` rows each; one run off the CPU."""
+    def blocks(self, rows: int | None = None) -> Iterator[Tensor]:
+        """Yield runs of group numbers with about `rows` (`BLOCK`) each; one run off the CPU."""
+        rows = rows or BLOCK
         groups = torch.arange(self.count, device=self.sizes.device)
-        if self.total <= 2 * BLOCK or groups.device.type != "cpu":
+        if self.total <= 2 * rows or groups.device.type != "cpu":
             yield groups
         else:
-            block = (self.ptr[:-1] + self.sizes // 2) // BLOCK
+            block = (self.ptr[:-1] + self.sizes // 2) // rows
             yield from groups.split(block.unique_consecutive(return_counts=True)[1].tolist())

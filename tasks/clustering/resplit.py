@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.neighbors import NearestNeighbors
+import torch
 
 from diconet_geo import Elements
 from diconet_geo.arrays import shifted
+from diconet_geo.nn import Segments
+from diconet_geo.ops.neighbours import nearest_others
 from diconet_geo.solver.resplit import Resplit
 from diconet_geo.solver.resplits import Relabelling, joined, relabelled, rows_by_label
 
@@ -63,20 +65,24 @@ class ClusterUnions(Resplit):
             """Return the flat positions of `keys`, in roughly ascending order."""
             return (keys * rng.lognormal(sigma=_BLUR, size=keys.shape)).ravel().argsort()
 
-        search = NearestNeighbors(n_neighbors=min(_NEIGHBORS, count - 1))
-        distance, near = search.fit(
-            centers_of(shifted(seen.values), labels, seen.mass)
-        ).kneighbors()
-        links = np.stack([np.arange(count).repeat(near.shape[1]), near.ravel()], 1)
+        links, distance = _near_clusters(centers_of(shifted(seen.values), labels, seen.mass))
         closeness = distance / (distance[:, :1] + distance / _NEIGHBORS + _TINY)
         unions = [
             u for size in _UNION_SIZES for u in joined(count, links[blurred(closeness)], size)
         ]
 
         sizes = np.bincount(labels, seen.mass)
-        growth = distance**2 / (1 / sizes[:, None] + 1 / sizes[near])
+        growth = distance**2 / (1 / sizes[:, None] + 1 / sizes[links[:, 1]].reshape(count, -1))
         spare, wide = links[blurred(growth)[:_FAR_UNIONS]], blurred(-_scatters(seen, labels))
         return unions + [[*pair, label] for pair, label in zip(spare.tolist(), wide.tolist())]
+
+
+def _near_clusters(centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the links `[k * near, 2]` to each cluster's nearest, and their lengths `[k, near]`."""
+    points = torch.from_numpy(centers / (np.abs(centers).max() or 1))
+    whole, first = Segments(torch.tensor([len(points)], device="cpu")), points.new_zeros(1).long()
+    own, other, distance = nearest_others(points, whole, first, _NEIGHBORS)
+    return torch.stack([own, other], 1).numpy(), distance.view(len(points), -1).numpy()
 
 
 def _scatters(points: Elements, labels: np.ndarray) -> np.ndarray:

@@ -12,9 +12,7 @@ from .tries import best_grown
 _MOST_KEPT = 0.45
 
 
-def regrown(
-    rule: nn.MaximalSet, run: nn.Run, old: Tensor, tries: int, by_cliques: bool
-) -> Tensor:
+def regrown(rule: nn.MaximalSet, run: nn.Run, old: Tensor, tries: int, by_cliques: bool) -> Tensor:
     """Return new colours `[N]` for the run's graphs, which have the `old` colours `[N]`.
 
     The best try is the one that takes most edges away, or `by_cliques` most of the dense region.

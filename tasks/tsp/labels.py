@@ -3,8 +3,10 @@
 import numpy as np
 from torch_geometric.data import Data
 
+from diconet_geo.engines.tours.ends import ends_of, from_start
+
 from .metrics import METRICS
-from .sites import coordinates, ends_of, from_start
+from .sites import coordinates
 
 try:
     import fast_tsp

@@ -11,13 +11,14 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from diconet_geo.engines.tours.ends import FEWEST, from_start
 from diconet_geo.engines.tours.switches import Lengths, old_neighbours, partners, shorter
 from diconet_geo.nn import Segments, positions_of
 from diconet_geo.ops.neighbours import nearest
 from diconet_geo.ops.rings import places
 
 from .metrics import METRICS
-from .sites import FEWEST, coordinates, from_start, sites
+from .sites import coordinates, sites
 
 _NEIGHBOURS = 8
 #: Or-opt moves a run of up to this many cities.

@@ -10,11 +10,9 @@ from torch_geometric.data import Data
 
 from diconet_geo import Elements
 from diconet_geo.arrays import first_rows, shifted
+from diconet_geo.engines.tours.ends import ends_of
 
 from .metrics import SPHERICAL, flattened
-
-#: Fewer sites have only one tour.
-FEWEST = 4
 
 
 def coordinates(instance: Data) -> Tensor:
@@ -23,14 +21,6 @@ def coordinates(instance: Data) -> Tensor:
     if points.dtype.kind != "f" and instance.metric not in SPHERICAL:
         points = shifted(points)
     return torch.from_numpy(points.astype(np.float64, copy=False))
-
-
-def ends_of(instance: Data) -> tuple[int, int] | None:
-    """Return the first and the last row of an open path; `None` for a tour."""
-    if "ends" not in instance:
-        return None
-    first, last = instance.ends
-    return int(first), int(last)
 
 
 def sites(instance: Data) -> Elements:
@@ -66,10 +56,3 @@ def _originals(points: np.ndarray, ends: tuple[int, ...]) -> np.ndarray:
         _, first, group = np.unique(keys, return_index=True, return_inverse=True)
         original[others] = others[first][group]
     return original
-
-
-def from_start(instance: Data, cycle: np.ndarray) -> np.ndarray:
-    """Return a cycle of rows from row 0, or as a path whose `ends` are neighbours in it."""
-    first, last = ends_of(instance) or (0, None)
-    cycle = np.roll(cycle, -int(np.argmax(cycle == first)))
-    return cycle if last in (None, cycle[-1]) else np.roll(cycle[::-1], 1)

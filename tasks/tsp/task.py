@@ -13,6 +13,8 @@ from torch_geometric.data import Data
 
 from diconet_geo import Elements, Recipe, Settings, Solution, Task, nn
 from diconet_geo.base.seeding import Stream
+from diconet_geo.engines.tours.ends import ends_of
+from diconet_geo.engines.tours.rejoin import Rejoin
 from diconet_geo.engines.tours.tour_links import TourLinks
 from diconet_geo.limits import whole_number
 from diconet_geo.tasks.convex_hull import ConvexHull
@@ -20,8 +22,8 @@ from diconet_geo.tasks.convex_hull import ConvexHull
 from . import baselines, generators, labels
 from .local_search import improved
 from .metrics import METRICS, SPHERICAL
-from .rejoin import Rejoin
-from .sites import coordinates, ends_of, sites
+from .ruler import Ruler
+from .sites import coordinates, sites
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,6 +44,8 @@ class TSP(Task):
     weights = Path(__file__).parent / "weights"
     column_names = ConvexHull.column_names
     compound_arguments = ("ends",)
+    #: How the passes measure legs.
+    ruler = Ruler
 
     @property
     def optional_arguments(self) -> Mapping[str, Any]:

@@ -9,11 +9,11 @@ from ...core.run import Run
 from ...data.cells import Cells
 from ...data.hierarchy import Hierarchy
 from ...ops.rings import places
-from .chain import Chain, Pace
+from .chain import Chain, JoinSchedule
 from .fragments import Fragments
 
 #: The first merge is made once and nothing takes it back, so it goes more slowly than a pass.
-_PACE = Pace(share=0.1, noise=0.1, sure=4.0)
+_SCHEDULE = JoinSchedule(share=0.1, noise=0.1, sure=4.0)
 
 
 class BottomUp(GrowingRule):
@@ -31,7 +31,7 @@ class BottomUp(GrowingRule):
         mate = roots.elements.index_copy(0, first, last).index_copy_(0, last, first)
         fragments = Fragments.of(roots.values, instances, mate, batch.salt)
         levels: list[Level] = []
-        partner = merge.close(fragments, _PACE, run, roots.instance, levels)
+        partner = merge.close(fragments, _SCHEDULE, run, roots.instance, levels)
         if fragments.instances.total < instances.total:
             assert levels[0].state is not None
             leaves = levels[0].state[fragments.fragment]

@@ -22,16 +22,17 @@ _FEWEST_IN_CORRIDORS = 40
 
 
 @dataclass(frozen=True)
-class Layout:
+class Tours:
     """The `N` cities of some tours, numbered along them.
 
     Attributes:
+        cities: grouped by tour.
         points: `[N, 2]` float64, within [-1, 1].
         spacing: `[N]`, each city's mean distance from its nearest ones.
         salt: `[B]`, seeds the pass.
     """
 
-    tours: Segments
+    cities: Segments
     points: Tensor
     spacing: Tensor
     salt: Tensor
@@ -43,14 +44,14 @@ class Patches:
 
     size: int
 
-    def __call__(self, layout: Layout) -> Tensor:
+    def __call__(self, tours: Tours) -> Tensor:
         """Return each city's cell `[N]`."""
-        tours, points = layout.tours, layout.points
-        centres = Segments((tours.sizes // self.size).clamp(min=1))
-        phase = centres.spread((hashed(salted(layout.salt, 5)).double() + 1) / 2)
+        cities, points = tours.cities, tours.points
+        centres = Segments((cities.sizes // self.size).clamp(min=1))
+        phase = centres.spread((hashed(salted(tours.salt, 5)).double() + 1) / 2)
         along = (centres.ranges(0 * centres.sizes) + phase) / centres.spread(centres.sizes)
-        at = centres.spread(tours.ptr[:-1]) + (along * centres.spread(tours.sizes)).long()
-        return nearest(points[at], centres.index, points, tours.index, 1)[1].view(-1)
+        at = centres.spread(cities.ptr[:-1]) + (along * centres.spread(cities.sizes)).long()
+        return nearest(points[at], centres.index, points, cities.index, 1)[1].view(-1)
 
 
 @dataclass(frozen=True)
@@ -68,40 +69,40 @@ class Corridors:
     share: float
     region: int = 1500
 
-    def __call__(self, layout: Layout) -> Tensor:
+    def __call__(self, tours: Tours) -> Tensor:
         """Return each city's cell `[N]`, or `NO_CELL`."""
-        tours = layout.tours
-        room = (self.share * tours.sizes).clamp(min=_FEWEST_IN_CORRIDORS)
-        edges, stops, at = self._stops(layout, _OVERLAP * room)
-        asker = stops.spread(tours.index[edges])
-        distance, cities = nearest(layout.points, tours.index, at, asker, self.width)
+        cities = tours.cities
+        room = (self.share * cities.sizes).clamp(min=_FEWEST_IN_CORRIDORS)
+        edges, stops, at = self._stops(tours, _OVERLAP * room)
+        asker = stops.spread(cities.index[edges])
+        distance, near = nearest(tours.points, cities.index, at, asker, self.width)
         found = positions_of(distance.isfinite().view(-1))
         # A city goes to the first corridor that wants it.
-        corridor = torch.full_like(tours.index, len(edges))
-        corridor.scatter_reduce_(0, cities.take(found), stops.index[found // self.width], "amin")
+        corridor = torch.full_like(cities.index, len(edges))
+        corridor.scatter_reduce_(0, near.take(found), stops.index[found // self.width], "amin")
         sizes = corridor.bincount(minlength=len(edges) + 1)[:-1]
-        by_tour = Segments.of(tours.index[edges], tours.count)
+        by_tour = Segments.of(cities.index[edges], cities.count)
         is_surplus = by_tour.cumsum(sizes) - sizes >= by_tour.spread(room)
-        cell = Patches(self.region)(layout)[edges].masked_fill(is_surplus, NO_CELL)
+        cell = Patches(self.region)(tours)[edges].masked_fill(is_surplus, NO_CELL)
         return torch.cat([cell, cell.new_full((1,), NO_CELL)])[corridor]
 
-    def _stops(self, layout: Layout, most: Tensor) -> tuple[Tensor, Segments, Tensor]:
+    def _stops(self, tours: Tours, most: Tensor) -> tuple[Tensor, Segments, Tensor]:
         """Return the longest edges by their first cities, their stops, and the stops' points.
 
         The stops are about one spacing apart, and take `most` `[B]` cities.
         """
-        tours, points, following = layout.tours, layout.points, around(layout.tours, 1)
+        cities, points, following = tours.cities, tours.points, around(tours.cities, 1)
         way = points[following] - points
-        length, spacing = torch.hypot(*way.T), (layout.spacing + layout.spacing[following]) / 2
-        factor = (_SHUFFLE * hashed(salted(tours.ranges(layout.salt), 6))).exp()
-        unit = tours.spread(tours.max(length)).clamp(min=torch.finfo(length.dtype).tiny)
-        edges = tours.descending((length - _USUAL_LENGTH * spacing) / unit * factor)
-        across = tours.spread(tours.sizes.double().sqrt()) * (self.width > 1)
+        length, spacing = torch.hypot(*way.T), (tours.spacing + tours.spacing[following]) / 2
+        factor = (_SHUFFLE * hashed(salted(cities.ranges(tours.salt), 6))).exp()
+        unit = cities.spread(cities.max(length)).clamp(min=torch.finfo(length.dtype).tiny)
+        edges = cities.descending((length - _USUAL_LENGTH * spacing) / unit * factor)
+        across = cities.spread(cities.sizes.double().sqrt()) * (self.width > 1)
         counts = (length / spacing).nan_to_num().minimum(across).long()[edges] + 2
-        taken = positions_of((tours.cumsum(counts) - counts) * self.width < tours.spread(most))
+        taken = positions_of((cities.cumsum(counts) - counts) * self.width < cities.spread(most))
         edges, stops = edges[taken], Segments(counts[taken])
         along = stops.ranges(0 * edges).double() / stops.spread(stops.sizes - 1)
         return edges, stops, stops.spread(points[edges]) + along[:, None] * stops.spread(way[edges])
 
 
-Cells = Patches | Corridors
+Neighbourhood = Patches | Corridors

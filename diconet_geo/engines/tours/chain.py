@@ -26,7 +26,7 @@ _LENGTH_WEIGHT = 6.0
 
 
 @dataclass(frozen=True)
-class Pace:
+class JoinSchedule:
     """How boldly a merge goes up.
 
     Attributes:
@@ -80,7 +80,7 @@ class Chain(Merge):
     def close(
         self,
         fragments: Fragments,
-        pace: Pace,
+        schedule: JoinSchedule,
         run: Run,
         owner: Tensor,
         levels: list[Level] | None = None,
@@ -93,10 +93,9 @@ class Chain(Merge):
         while not (level and fragments.is_finished):
             links, scores, embedding = self.score(fragments)
             run.note_work(owner, links.instances.sizes, links.instances.total)
-            keys = salted(3 * fragments.key[links.a] ^ fragments.key[links.b] << 21, level)
-            scores = scores + pace.noise * hashed(keys)
+            scores = scores + schedule.noise * _link_noise(fragments, links, level)
             sizes = fragments.instances.sizes
-            best = surest(links, scores, self._allowance(pace, sizes, links, scores))
+            best = surest(links, scores, self._allowance(schedule, sizes, links, scores))
             if fragments.pooled is not None:  # a finished instance goes up unchanged
                 is_active = fragments.instances.spread(sizes > 1).unsqueeze(1)
                 embedding = embedding.where(is_active, fragments.pooled)
@@ -113,12 +112,22 @@ class Chain(Merge):
         partner[ports] = ports.flip(1)
         return partner
 
-    def _allowance(self, pace: Pace, fragments: Tensor, links: Links, scores: Tensor) -> Tensor:
+    def _allowance(
+        self, schedule: JoinSchedule, fragments: Tensor, links: Links, scores: Tensor
+    ) -> Tensor:
         """Return `[B]`: how many links each instance of so many `fragments` may join along."""
         if not self.rescore:
             return links.instances.sizes
-        share = (pace.share * (fragments - 1)).ceil().long()
-        return share if self.by_length else share.maximum(links.instances.sum(scores > pace.sure))
+        share = (schedule.share * (fragments - 1)).ceil().long()
+        if self.by_length:
+            return share
+        return share.maximum(links.instances.sum(scores > schedule.sure))
+
+
+def _link_noise(fragments: Fragments, links: Links, level: int) -> Tensor:
+    """Return `[L]` in (-1, 1), which depends only on the level and on each link's two ends."""
+    left, right = fragments.key[links.a], fragments.key[links.b]
+    return hashed(salted((3 * left) ^ (right << 21), level))
 
 
 def surest(links: Links, scores: Tensor, count: Tensor) -> Tensor:

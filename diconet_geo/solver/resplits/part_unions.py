@@ -1,5 +1,6 @@
 """Passes over a user's partition: unions of its parts are divided again."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol, runtime_checkable
@@ -40,7 +41,11 @@ class PartUnions(Resplit):
 
     def propose(self, answers: Sequence[np.ndarray], number: int) -> list[np.ndarray]:
         size = _UNION_SIZES[number % len(_UNION_SIZES)]
-        tries = [(job, *t) for job, own in enumerate(answers) for t in self._tries(job, own, size)]
+        tries = [
+            (job, union, part)
+            for job, labels in enumerate(answers)
+            for union, part in self._tries(job, labels, size)
+        ]
         owners, parts = [job for job, _, _ in tries], [part for _, _, part in tries]
         # Only the engine's own path projects onto pins and weight bounds.
         is_plain = not any(part.constraints and part.constraints.is_asked_for for part in parts)
@@ -64,7 +69,8 @@ class PartUnions(Resplit):
             positions = np.sort(np.concatenate([members[label] for label in union]))
             if len(union) > 1 and len(positions) > 1:
                 found.append((np.sort(union), _part(cutter, positions, np.sort(union))))
-        return found * -(-_TRIES // max(len(found), 1))
+        repeats = math.ceil(_TRIES / max(len(found), 1))
+        return found * repeats
 
     def _unions(self, job: int, labels: np.ndarray, size: int) -> list[list[int]]:
         """Return all labels, in groups of up to `size`."""
@@ -85,7 +91,9 @@ class PartUnions(Resplit):
         leans = []
         for job, side in zip(owners, sides):
             rng = self.rngs[job]
-            is_kept = rng.random(len(side)) > np.exp(rng.uniform(*np.log(_FORGOTTEN)))
+            draws = rng.random(len(side))
+            forgotten_share = np.exp(rng.uniform(*np.log(_FORGOTTEN)))
+            is_kept = draws > forgotten_share
             leans.append(np.where(side, 1, -1) * is_kept)
         run = self.begin(pairs, owners)
         revised = rule.revised(Cells.roots(run.batch), run, run.batch.joined(leans))

@@ -12,13 +12,13 @@ from ....core.options import Option
 from ....core.run import Run
 from ....data.cells import Cells
 from ....data.hierarchy import Hierarchy
+from ....ops.neighbours import nearest_others
+from ....ops.pointing import handshakes
 from ....ops.segments import Segments, positions_of
 from ....settings import Settings
 
 #: A subtree's candidate partners are this many nearest centres.
 PARTNERS = 5
-#: Distances held at once during the search for partners.
-_DISTANCES = 1 << 22
 _FLOOR = 1e-24
 #: A round fuses one pair for this many subtrees beyond the budget.
 _SURPLUS_PER_FUSION = 5
@@ -68,7 +68,8 @@ class Fuse(Merge):
             best = run.merge_chooser.top(
                 scores, pairs, owner, (surplus // _SURPLUS_PER_FUSION).clamp(min=1)
             )
-            best = best[_disjoint(scores.detach()[best], a[best], b[best], len(trees.size))]
+            best = best.flip(0)  # of equal links, `handshakes` takes the last
+            best = best[handshakes(a[best], b[best], scores[best], len(trees.size), 1)[0]]
             trees, moved = _fused(trees, a[best], b[best])
             home = moved[home]
 
@@ -140,33 +141,10 @@ def _pooled(roots: Cells, order: Tensor, leaves: Segments) -> tuple[Tensor, Tens
 
 def _candidate_pairs(trees: _Subtrees, instances: Tensor) -> tuple[Tensor, Tensor]:
     """Return the sorted pairs `a < b` of near subtrees within each of `instances`."""
-    group, total = trees.by_instance, len(trees.size)
-    bucket = group.sizes[instances].double().log2().ceil()
-    found = []
-    for level in bucket.unique():  # only instances of like size are padded together
-        members = instances[bucket == level]
-        sizes = group.sizes[members].unsqueeze(1)
-        column = torch.arange(width := int(sizes.max()), device=members.device)
-        real = column < sizes
-        ids = group.ptr[members].unsqueeze(1) + column * real
-        centers = trees.center[ids]
-        for rows in column.split(max(1, _DISTANCES // ids.numel())):
-            distance = torch.cdist(centers[:, rows], centers)
-            distance.masked_fill_(~real.unsqueeze(1) | (rows.unsqueeze(1) == column), torch.inf)
-            distance, nearest = distance.topk(min(PARTNERS, width - 1), largest=False)
-            a, b = ids[:, rows, None], ids[:, :1, None] + nearest
-            key = torch.minimum(a, b) * total + torch.maximum(a, b)
-            found.append(key[(distance != torch.inf) & real[:, rows, None]])
-    key = torch.cat(found).unique()
+    a, b, _ = nearest_others(trees.center, trees.by_instance, instances, PARTNERS)
+    total = len(trees.size)
+    key = (torch.minimum(a, b) * total + torch.maximum(a, b)).unique()
     return key // total, key % total
-
-
-def _disjoint(scores: Tensor, a: Tensor, b: Tensor, subtrees: int) -> Tensor:
-    """Return a mask of the pairs that outscore every other pair at both of their ends."""
-    rank = scores.argsort(descending=True, stable=True).argsort()
-    best = rank.new_full((subtrees,), len(rank))
-    best.scatter_reduce_(0, torch.cat([a, b]), rank.repeat(2), "amin")
-    return (best[a] == rank) & (best[b] == rank)
 
 
 def _fused(trees: _Subtrees, a: Tensor, b: Tensor) -> tuple[_Subtrees, Tensor]:

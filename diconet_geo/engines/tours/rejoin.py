@@ -1,32 +1,32 @@
 """A pass over a tour: erase its edges within cells, and have the network join them again."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Protocol, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from diconet_geo import Limits
-from diconet_geo.engines.tours.cells import NO_CELL, Cells, Corridors, Layout, Patches
-from diconet_geo.engines.tours.chain import Chain, Pace
-from diconet_geo.engines.tours.fragments import Fragments, mates
-from diconet_geo.engines.tours.switches import old_neighbours, partners, shorter
-from diconet_geo.nn import Run, Segments, positions_of
-from diconet_geo.ops.neighbours import nearest
-from diconet_geo.ops.noise import salted
-from diconet_geo.ops.rings import around, places
-from diconet_geo.solver.attempts import Job
-from diconet_geo.solver.engine import Engine
-from diconet_geo.solver.resplit import Resplit
-
-from .ruler import Ruler
-from .sites import FEWEST, ends_of, from_start
+from ...core.run import Run
+from ...limits import Limits
+from ...ops.neighbours import nearest
+from ...ops.noise import salted
+from ...ops.rings import around, places
+from ...ops.segments import Segments, positions_of
+from ...solver.attempts import Job
+from ...solver.engine import Engine
+from ...solver.resplit import Resplit
+from .cells import NO_CELL, Corridors, Neighbourhood, Patches, Tours
+from .chain import Chain, JoinSchedule
+from .ends import FEWEST, ends_of, from_start
+from .fragments import Fragments, mates
+from .switches import Lengths, old_neighbours, partners, shorter
 
 #: The cells of the first passes. Most of a first answer's excess is in a few long edges.
-_OPENING: list[Cells] = [Corridors(10, 0.3), Corridors(1, 0.05), *[Corridors(10, 0.3)] * 2]
+_OPENING = [Corridors(10, 0.3), Corridors(1, 0.05), Corridors(10, 0.3), Corridors(10, 0.3)]
 #: The later passes go round these, so that no city stays near the border of its cell.
-_ROUND: list[Cells] = [
+_ROUND: list[Neighbourhood] = [
     Corridors(10, 0.4),
     Patches(100),
     Corridors(16, 0.5, region=400),
@@ -36,12 +36,18 @@ _ROUND: list[Cells] = [
     Corridors(6, 0.3),
     Patches(70),
 ]
-_PACE = Pace(share=0.3, noise=0.5, sure=3.0)
+_SCHEDULE = JoinSchedule(share=0.3, noise=0.5, sure=3.0)
 #: Cities joined at once on a CPU, so that the network's activations stay in the cache.
 BLOCK = 1 << 13
 _SPACING_NEIGHBOURS = 5
 #: The salts of two cells are further apart than a cell has cities.
 _CELL_SHIFT = 32
+
+
+class Measuring(Protocol):
+    """A task that measures legs between the elements of some jobs, as numbered in their batch."""
+
+    ruler: Callable[[Sequence[Job], torch.device], Lengths]
 
 
 class Rejoin(Resplit):
@@ -53,7 +59,8 @@ class Rejoin(Resplit):
         self._seen = [jobs[owner].seen for owner in self._owners]
         self._spacing: Tensor | None = None
         if self._owners:
-            self._ruler = Ruler([jobs[owner] for owner in self._owners], engine.device)
+            own_jobs = [jobs[owner] for owner in self._owners]
+            self._ruler = cast(Measuring, self.task).ruler(own_jobs, engine.device)
 
     @classmethod
     def adopted(cls, instance: Data, start: np.ndarray) -> np.ndarray:
@@ -68,65 +75,58 @@ class Rejoin(Resplit):
         if not self._owners:
             return proposals
         run = self.begin(self._seen, self._owners)
-        batch, tours = run.batch, run.batch.instances
-        first = tours.spread(tours.ptr[:-1])
+        batch, by_tour = run.batch, run.batch.instances
+        first = by_tour.spread(by_tour.ptr[:-1])
         listed = [seen.elements_of(answers[i]) for i, seen in zip(self._owners, self._seen)]
         element = batch.joined(listed) + first
         if self._spacing is None:
-            self._spacing = _spacing(batch.values, tours)
-        layout = Layout(tours, batch.values[element], self._spacing[element], batch.salt)
+            self._spacing = _spacing(batch.values, by_tour)
+        tours = Tours(by_tour, batch.values[element], self._spacing[element], batch.salt)
 
         later = number - len(_OPENING)
-        cell = (_OPENING[number] if later < 0 else _ROUND[later % len(_ROUND)])(layout)
-        is_erased = (cell == cell[around(tours, 1)]) & (cell != NO_CELL)
+        neighbourhood = _OPENING[number] if later < 0 else _ROUND[later % len(_ROUND)]
+        cell = neighbourhood(tours)
+        is_erased = (cell == cell[around(by_tour, 1)]) & (cell != NO_CELL)
         is_path = batch.joined([np.array([seen.is_path for seen in self._seen])])
-        is_erased[tours.ptr[1:] - 1] &= ~is_path
-        new = self._rejoined(layout, cell, is_erased, run)
-        kept = shorter(tours, new, cell, lambda a, b: self._ruler(element[a], element[b]))
+        is_erased[by_tour.ptr[1:] - 1] &= ~is_path
+        new = self._rejoined(tours, cell, is_erased, run)
+        kept = shorter(by_tour, new, cell, lambda a, b: self._ruler(element[a], element[b]))
         self.count(run, self._owners)
 
-        place = first + places(partners(kept), tours)
+        place = first + places(partners(kept), by_tour)
         order = torch.empty_like(element).scatter_(0, place, element - first).cpu().numpy()
         found = np.split(order, np.cumsum([len(seen) for seen in self._seen])[:-1])
         for owner, seen, cycle in zip(self._owners, self._seen, found):
             proposals[owner] = from_start(self.jobs[owner].instance, seen.rows_of(cycle))
         return proposals
 
-    def _rejoined(self, layout: Layout, cell: Tensor, is_erased: Tensor, run: Run) -> Tensor:
+    def _rejoined(self, tours: Tours, cell: Tensor, is_erased: Tensor, run: Run) -> Tensor:
         """Return each city's neighbours `[N, 2]` once the network has joined every cell.
 
         `is_erased` `[N]` is about the edge from each city to the next.
         """
-        merge, tours = self.engine.merge, layout.tours
+        merge, by_tour = self.engine.merge, tours.cities
         assert isinstance(merge, Chain)
-        neighbours = old_neighbours(tours)
+        neighbours = old_neighbours(by_tour)
         is_open = torch.stack([is_erased[neighbours[:, 0]], is_erased], 1)
         cities = positions_of(is_open.any(1))
         numbers, ranked = cell[cities].sort(stable=True)
         cells = Segments(numbers.unique_consecutive(return_counts=True)[1], len(cities))
-        for block in _blocks(cells):
+        for block in filter(len, cells.blocks(BLOCK)):
             rows, ends = cells.take(block)
             city = cities[ranked[rows]]
             leader = city[ends.ptr[:-1]]
-            owner = tours.index[leader]
-            salt = salted(layout.salt[owner], 7) + ((leader - tours.ptr[owner]) << _CELL_SHIFT)
+            owner = by_tour.index[leader]
+            salt = salted(tours.salt[owner], 7) + ((leader - by_tour.ptr[owner]) << _CELL_SHIFT)
             before, after = is_open[city].T
-            fragments = Fragments.of(layout.points[city], ends, mates(ends, ~before, ~after), salt)
-            joined = city[merge.close(fragments, _PACE, run, owner) // 2].view(-1, 2)
+            fragments = Fragments.of(tours.points[city], ends, mates(ends, ~before, ~after), salt)
+            joined = city[merge.close(fragments, _SCHEDULE, run, owner) // 2].view(-1, 2)
             # A city that lost one edge was joined by its even port, whichever edge that was.
             joined[:, 1] = joined[:, 1].where(before, joined[:, 0])
             neighbours[city] = joined.where(is_open[city], neighbours[city])
         return neighbours
 
 
-def _blocks(cells: Segments) -> Sequence[Tensor]:
-    """Return runs of cell numbers with about `BLOCK` cities each; one run off the CPU."""
-    numbers = torch.arange(cells.count, device=cells.ptr.device)
-    block = cells.ptr[:-1] // BLOCK * (numbers.device.type == "cpu")
-    sizes = block.unique_consecutive(return_counts=True)[1].tolist()
-    return numbers.split(sizes) if sizes else ()
-
-
-def _spacing(points: Tensor, tours: Segments) -> Tensor:
-    distance, _ = nearest(points, tours.index, points, tours.index, _SPACING_NEIGHBOURS + 1)
+def _spacing(points: Tensor, by_tour: Segments) -> Tensor:
+    distance, _ = nearest(points, by_tour.index, points, by_tour.index, _SPACING_NEIGHBOURS + 1)
     return distance.nan_to_num(posinf=0).sum(1) / _SPACING_NEIGHBOURS
