@@ -19,6 +19,7 @@ from .base.seeding import Seeded
 from .base.weights import restore
 from .core.layers import Builder
 from .data.instances import as_instances
+from .engines.defaults import warn_if_weaker
 from .io import models
 from .limits import MAX_SEED, Limits, whole_number
 from .recipe import Recipe
@@ -61,6 +62,8 @@ class DiCoNet(nn.Module):
             raise ValueError(f"unknown recipe {name!r}; {self.task.name} has {', '.join(recipes)}")
         if split is not None and recipes[name].rule.owns_network:
             name = pretrained.heir(recipes, name)
+        if recipe is None and split is None:
+            warn_if_weaker(self.task, recipes[name])
         #: One record per finished `fit`: its command, seed, steps, learning rate and seconds.
         self.runs: list[dict[str, Any]] = []
         self._builders = {"split": split, "merge": merge}

@@ -110,6 +110,17 @@ def test_fit_says_which_way_it_trains(cost, members, way, capsys):
     assert isinstance(model.engine.rule, nn.CoarseToFine if "multilevel" in way else nn.Parts)
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_hook_that_costs_the_better_solver_warns(tmp_path):
+    hook = {"features": lambda *args: Task.features(*args)}
+    task = with_cost(cut, **hook)
+    with pytest.warns(UserWarning, match="defines features.*weaker"):
+        DiCoNet(task).save_pretrained(tmp_path)
+    no_sum = with_cost(lambda g, y: cut(g, y) + y.bincount().max(), **hook)
+    unwarned = DiCoNet(task, "default"), DiCoNet.from_pretrained(tmp_path, task), DiCoNet(no_sum)
+    assert all(isinstance(model.engine.rule, nn.Parts) for model in unwarned)
+
+
 def test_a_released_task_gets_the_hierarchy_unchanged():
     model, grid = DiCoNet(Districts), nx.grid_2d_graph(40, 40)
     assert same_weights(model, shipped("partition"))

@@ -1,5 +1,6 @@
 """What a task gets when it declares only a sampler and a cost or a target."""
 
+import warnings
 from dataclasses import replace
 from functools import cache
 from typing import Protocol
@@ -93,8 +94,8 @@ def _partition_recipes(task: Declared) -> dict[str, Recipe]:
     bisection = Recipe(Parts, Label, Settings(rounds=8, steps=600), resplit=resplits.PartUnions)
     if declares(task) and not task.graph:
         raise TypeError(f"{task.name} declares edge_costs or node_costs, so it must sample graphs")
-    own = [] if declares(task) else [hook for hook in _BISECTION_HOOKS if task.has(hook)]
-    obstacle = f"the task defines {own[0]}" if own else task.cost_sum.obstacle
+    hook = _bisection_hook(task)
+    obstacle = f"the task defines {hook}" if hook else task.cost_sum.obstacle
     if obstacle is not None:
         return {"default": replace(bisection, note=f"bisection, by sampled rewards: {obstacle}")}
     edge_cost, _ = partitioned(task, task.probe).costs()  # type: ignore[misc]
@@ -106,6 +107,22 @@ def _partition_recipes(task: Declared) -> dict[str, Recipe]:
         "default": replace(recipe, note=note),
         "bisection": replace(bisection, formerly="default"),
     }
+
+
+def _bisection_hook(task: Declared) -> str | None:
+    return None if declares(task) else next(filter(task.has, _BISECTION_HOOKS), None)
+
+
+def warn_if_weaker(task: Declared, recipe: Recipe) -> None:
+    """Warn if only a hook keeps the task from the multilevel method."""
+    hook = _bisection_hook(task) if recipe.rule is Parts else None
+    if hook and task.parts is not None and task.cost_sum.obstacle is None:
+        warnings.warn(
+            f"{task.name} defines {hook}, so it is solved by recursive bisection, which is weaker "
+            f"than the multilevel method that its cost allows. Remove {hook}, or declare "
+            'edge_costs; recipe="default" keeps bisection, without this warning',
+            stacklevel=3,
+        )
 
 
 def partitioned(task: Declared, instance: Data) -> Elements:
