@@ -3,8 +3,7 @@
 import numpy as np
 
 from . import numbers
-from .graphs import graph_of, numbered
-from .records import ReadOptions, Record
+from .records import ReadOptions, Record, graph_record, numbered
 from .table import HEAD, Table, filled
 
 #: No edge list is wider, unless it has a header or its columns are named.
@@ -42,10 +41,9 @@ def parse_adjacency(table: Table, options: ReadOptions) -> Record | None:
             "it may be an adjacency matrix or a list of edges; say which with --format adjacency, "
             f"or {'--format edgelist' if is_narrow else '--columns'}"
         )
-    ends = np.stack(matrix.nonzero())
-    graph = graph_of(ends, names or numbered(len(matrix)), matrix[ends[0], ends[1]])
+    ends, names = matrix.nonzero(), names or numbered(len(matrix))
     notes = ["an adjacency matrix: every entry but 0 is an edge of that weight", *table.report([1])]
-    return Record(graph, notes=notes, dialect=table.dialect)
+    return graph_record(ends, names, matrix[ends], notes=notes, dialect=table.dialect)
 
 
 def _labelled(rows: list[list[str]]) -> tuple[list[str], list[list[str]]]:

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
+
+from .numbers import WHOLE
 
 Header = Sequence[str] | None
 
@@ -53,10 +55,8 @@ def as_asked(columns: str | Sequence[str | int], header: Header, width: int) -> 
             found += range(int(span[1]) - 1, int(span[2] or span[1]))
             continue
         for form in (str.strip, str.casefold, plain):
-            named = [
-                i for i, name in enumerate(header or []) if form(name) == form(str(item)) != ""
-            ]
-            if named:
+            wanted = form(str(item))
+            if named := [i for i, name in enumerate(header or []) if form(name) == wanted != ""]:
                 break
         if len(named) != 1:
             raise ValueError(
@@ -71,20 +71,13 @@ def as_asked(columns: str | Sequence[str | int], header: Header, width: int) -> 
 
 def by_name(spellings: Sequence[str], header: Header) -> int | None:
     """Return the column with the first of `spellings` as its name, or else as one of its words."""
-    for whole in (True, False):
-        for spelling in spellings:
-            named = [
-                i
-                for i, name in enumerate(header or [])
-                if (plain(name) == spelling if whole else spelling in words(name))
-            ]
-            if len(named) > 1:
-                raise ValueError(
-                    f"the columns {listed(named, header)} could each be {spellings[0]}; "
-                    "choose with --columns"
-                )
-            if named:
-                return named[0]
+    whole_names = [[plain(name)] for name in header or []]
+    for forms, spelling in product([whole_names, list(map(words, header or []))], spellings):
+        if len(named := [i for i, form in enumerate(forms) if spelling in form]) > 1:
+            doubt = f"the columns {listed(named, header)} could each be {spellings[0]}"
+            raise ValueError(f"{doubt}; choose with --columns")
+        if named:
+            return named[0]
     return None
 
 
@@ -96,7 +89,7 @@ def by_names(names: Sequence[Sequence[str]], header: Header) -> list[int]:
 
 def _steps(cells: Sequence[str]) -> set[int] | None:
     """Return the differences between the rows of a column of whole numbers."""
-    found = [re.fullmatch(r"\s*(-?\d{1,20})(\.0*)?\s*", cell) for cell in cells if cell.strip()]
+    found = [WHOLE.fullmatch(cell) for cell in cells if cell.strip()]
     whole = [int(each[1]) for each in found if each]
     return {b - a for a, b in pairwise(whole)} if len(whole) == len(found) else None
 
@@ -115,7 +108,7 @@ def _is_id(name: str, cells: Sequence[str]) -> bool:
 def guess(
     header: Header,
     numeric: Mapping[int, Sequence[str]],
-    worded: list[int],
+    worded: Sequence[int],
     names: Sequence[Sequence[str]],
     width: int | None,
 ) -> tuple[list[int], list[int], list[str]]:
@@ -127,7 +120,7 @@ def guess(
     ids = [column for column in numeric if header and _is_id(header[column], numeric[column])]
     if width is not None and len(set(numeric) - set(ids) - set(counting)) == width:
         ids = sorted({*ids, *counting})
-    usable = [column for column in numeric if column not in ids] or worded * (width == 1)
+    usable = [column for column in numeric if column not in ids] or [*worded] * (width == 1)
     if not (usable or ids or worded):
         raise ValueError(f"no column holds numbers{' or ISO dates' * (width == 1)}")
     if not usable or width not in (None, len(usable)):

@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from .numbers import is_number
-from .records import Dialect
+from .records import Dialect, warn
 from .source import Source
 from .table import HEAD, Row, Table
 
@@ -115,10 +115,9 @@ class Delimited(Table):
             is_full = len(row) == self._width > max(numeric, default=1) and _COMMENT.match(line)
             is_named = self.delimiter != BLANKS or not _COMMENT.fullmatch(row[0])
             if is_full and is_named and all(is_number(row[column]) for column in numeric):
-                warnings.warn(
+                warn(
                     f"line {number}: {line.strip()[:60]!r} is left out as a comment, but looks "
-                    "like a row; --no-comments keeps such rows",
-                    stacklevel=2,
+                    "like a row; --no-comments keeps such rows"
                 )
                 break
         notes = [f"comments left out: {len(self._comments)}"] if self._comments else []
@@ -127,8 +126,7 @@ class Delimited(Table):
         for number, lines in self._spans.items():
             if all(line.count(self.delimiter) >= self._width - 1 for line in lines):
                 last = number + len(lines) - 1
-                message = f"lines {number} to {last} look like rows, but quotes make them one"
-                warnings.warn(message, stacklevel=2)
+                warn(f"lines {number} to {last} look like rows, but quotes make them one")
                 break
         return self.notes + notes
 

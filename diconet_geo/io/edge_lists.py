@@ -2,30 +2,34 @@
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
 from . import columns as naming
 from . import numbers
-from .columns import is_summary
 from .delimited import BLANKS, Delimited
-from .edge_layout import EdgeLayout, check_first_row, find_edge_layout
-from .graphs import graph_of, numbered
+from .edge_layout import ENDS, GROUPS, check_first_row, find_edge_layout, paired_columns
+from .formats import require_table_suffix
 from .groups import shared_groups
-from .records import ReadOptions, Record
+from .layout import TableLayout
+from .records import ReadOptions, Record, graph_record, numbered, warn
 from .source import Source
-from .table import UNCOMPUTED, Table, filled, report_bad_rows
+from .table import UNCOMPUTED, Table, cell_at, filled, report_bad_rows
 
 #: networkx's `write_edgelist` ends each line with the edge's attributes.
 _ATTRIBUTES = re.compile(rb"([^\w\n])\{(?:'.*)?\}[ \t\r]*$", re.M)
 _WEIGHT = re.compile(rb"[{ ]'weight': (?:np\.\w+\()?'?([^,')}]+)")
 #: Names such as `007` and `+7`, which would not survive being read as integers.
 _PADDED = re.compile(rb"0(?<![\d.]0)(?<![eE][-+]0)\d"), re.compile(rb"\+"), re.compile(rb"-0(?!\.)")
+_NOT_PLAIN = (
+    "this is not plainly an edge list: name its --format (such as adjlist or metis), its "
+    "--columns, or its --delimiter if names hold blanks"
+)
 
 
 @dataclass
@@ -58,88 +62,77 @@ def edge_table(source: Source) -> Table:
 def parse_edge_list(table: Table, source: Source) -> Record:
     """Return the graph of rows `u, v[, weight]`. A row with one name is a vertex on its own."""
     options = source.options
-    layout, edges = _sized(table, source) or (find_edge_layout(table, options), None)
-    edges = edges or _read(table, layout, options)
-    options.limits.enforce("elements", len(edges.names))
+    layout, edges = _sized(table, source) or _read(table, options)
+    source.limits.enforce("elements", len(edges.names))
     if not (layout.header or options.header or options.columns or options.format == "edgelist"):
-        _check_is_edge_list(layout, edges)
-    check_first_row(table, layout, options, edges.ends, edges.names)
-    notes = [f"columns {naming.listed(layout.chosen, layout.header)}", *layout.notes]
-    notes += table.report(layout.numeric)
+        _check_is_edge_list(layout, edges, source)
+    if not layout.header and table.header is None and options.header is None:
+        check_first_row(table, layout, edges.ends, edges.names)
+    notes = [*layout.notes, *table.report(layout.numeric)]
     if options.groups:
         members, member = np.unique(edges.ends[1], return_inverse=True)
         names = [edges.names[i] for i in members]
-        record = shared_groups(edges.ends[0], member, names, options.limits)
+        record = shared_groups(edges.ends[0], member, names, source.limits)
         unused = ["the third column is left out"] * (edges.weights is not None)
         return replace(record, notes=[*notes, *record.notes, *unused], dialect=table.dialect)
-    _warn_of_names(layout, edges)
+    _warn_of_names(layout.header or [], edges)
     notes += [f"rows with one name, kept as vertices: {edges.alone}"] if edges.alone else []
-    graph = graph_of(edges.ends, edges.names, edges.weights)
-    return Record(graph, notes=notes, dialect=table.dialect)
+    return graph_record(edges.ends, edges.names, edges.weights, notes=notes, dialect=table.dialect)
 
 
-def _read(table: Table, layout: EdgeLayout, options: ReadOptions) -> _Edges:
-    columns = _clean_columns(table, layout, options)
-    return (columns and _numbered(*columns)) or _checked(table, layout, options)
+def _read(table: Table, options: ReadOptions, start: int = 0) -> tuple[TableLayout, _Edges]:
+    layout, chosen = find_edge_layout(table, options, start)
+    frame = _clean_frame(table, layout, chosen, options)
+    edges = None if frame is None else _numbered(frame[chosen])
+    return layout, edges or cast(_Edges, _numbered(_checked_frame(table, layout, chosen, options)))
 
 
-def _clean_columns(table: Table, layout: EdgeLayout, options: ReadOptions) -> list[pd.Series]:
-    """Return the columns as pandas parses them, unless a row needs a closer look."""
-    u, v, *weight = layout.chosen
-    if not isinstance(table, Delimited) or not layout.body or layout.width <= max(layout.chosen):
-        return []
-    if not layout.header and not options.columns and layout.width > len(layout.chosen):
-        return []
-    parse = partial(table.frame, layout.first, layout.width, decimal=options.decimal or ".")
+def _clean_frame(
+    table: Table, layout: TableLayout, chosen: list[int], options: ReadOptions
+) -> pd.DataFrame | None:
+    """Return the rows as pandas parses them, unless one needs a closer look."""
+    u, v, *weight = chosen
+    is_too_wide = not (layout.header or options.columns) and layout.width > len(chosen)
+    if not (isinstance(table, Delimited) and layout.body) or is_too_wide or layout.width < 2:
+        return None
+    parse = partial(table.frame, layout.body[0][0], layout.width, decimal=options.decimal or ".")
     if (frame := parse()) is None:
-        return []
-    typed = [frame[end] for end in (u, v) if not pd.api.types.is_string_dtype(frame[end])]
-    if typed and (
-        any(column.dtype.kind != "i" for column in typed)
-        or any(pattern.search(table.data) for pattern in _PADDED)
-    ):
-        frame = parse(dtype={u: str, v: str})
-        assert frame is not None
-    elif len(typed) == 1:
-        frame = frame.astype({u: str, v: str})
-    for column in weight:
-        kinds = "i" if table.delimiter == ";" and not options.decimal else "if"
-        if frame[column].dtype.kind not in kinds or not np.isfinite(frame[column]).all():
-            return []
-    return [frame[column] for column in layout.chosen]
+        return None
+    kinds = "i" if table.delimiter == ";" and not options.decimal else "if"
+    if not all(frame[c].dtype.kind in kinds and np.isfinite(frame[c]).all() for c in weight):
+        return None
+    are_texts = all(pd.api.types.is_string_dtype(frame[end]) for end in (u, v))
+    are_integers = all(frame[end].dtype.kind == "i" for end in (u, v))
+    if are_texts or (are_integers and not any(each.search(table.data) for each in _PADDED)):
+        return frame
+    return parse(dtype={u: str, v: str})
 
 
-def _checked(table: Table, layout: EdgeLayout, options: ReadOptions) -> _Edges:
-    """Return the edges row by row, with the lines of any that are bad."""
-    chosen, header = layout.chosen, layout.header
-    rows = list(table.rows(layout.first)) if layout.body else []
-    marks = ((line, row[c]) for line, row in rows for c in chosen[2:] if c < len(row))
+def _checked_frame(
+    table: Table, layout: TableLayout, chosen: list[int], options: ReadOptions
+) -> pd.DataFrame:
+    """Return the chosen columns row by row, or the lines of any rows that are bad."""
+    rows = list(table.rows(layout.body[0][0])) if layout.body else []
+    marks = ((line, cell_at(row, column)) for line, row in rows for column in chosen[2:])
     decimal = options.decimal or numbers.decimal_mark(marks, table.delimiter)
-    most = layout.width if header or options.columns is not None else len(chosen)
-    faults, kept = {}, []
+    is_guessed = not layout.header and options.columns is None
+    most, faults, kept = len(chosen) if is_guessed else layout.width, {}, []
     for line, row in rows:
-        u, v, *extra = (_name(row[c]) if c < len(row) else "" for c in chosen)
+        u, v, *extra = (_name(cell_at(row, column)) for column in chosen)
         weight = numbers.parse(row[chosen[2]], decimal) if extra and extra[0] else 1
         if len(row) > most and filled(row) > most:
             faults[line] = f": expected two names and perhaps a weight, found {filled(row)} cells"
         elif not u or UNCOMPUTED in (u, v):
             found = f"found {UNCOMPUTED}" if u else "the cell is empty"
-            faults[line] = f", column {naming.describe(chosen[0], header)}: {found}"
+            faults[line] = f", column {naming.describe(chosen[0], layout.header)}: {found}"
         elif weight is None:
             faults[line] = f", column {chosen[2] + 1}: expected a weight, found {extra[0][:40]!r}"
         else:
-            kept.append((u, v, weight))
-    advice = ""
-    if faults and not header and options.columns is None:
-        advice = (
-            "this is not plainly an edge list: name its --format (such as adjlist or metis), its "
-            "--columns, or its --delimiter if names hold blanks"
-        ) * (2 * len(faults) > len(rows) or any("cells" in fault for fault in faults.values()))
+            kept.append((u, v, weight)[: len(chosen)])
+    is_doubtful = 2 * len(faults) > len(rows) or any("cells" in each for each in faults.values())
+    advice = _NOT_PLAIN if is_guessed and is_doubtful else ""
     report_bad_rows(faults, len(rows), options, table.unit, advice)
-    frame = pd.DataFrame(kept, columns=range(3), dtype=object)
-    edges = _numbered(*(frame[column] for column in range(len(chosen))))
-    assert edges is not None
-    return edges
+    return pd.DataFrame(kept, columns=chosen, dtype=object)
 
 
 def _name(cell: str) -> str:
@@ -147,8 +140,9 @@ def _name(cell: str) -> str:
     return cell.removesuffix(".0") if isinstance(cell, numbers.Typed) else cell.strip()
 
 
-def _numbered(u: pd.Series, v: pd.Series, weights: pd.Series | None = None) -> _Edges | None:
-    """Return the edges between the names, or `None` if a row lacks its first."""
+def _numbered(frame: pd.DataFrame) -> _Edges | None:
+    """Return the edges in the columns `u, v[, weight]`, or `None` if a row lacks its first name."""
+    u, v, *weights = (column for _, column in frame.items())
     pairs, found = pd.factorize(pd.concat([u, v]))
     if found.dtype.kind != "i" and not (bare := found.astype(str).str.strip()).equals(found):
         merged, found = pd.factorize(bare)
@@ -163,11 +157,11 @@ def _numbered(u: pd.Series, v: pd.Series, weights: pd.Series | None = None) -> _
     number[order] = np.arange(len(order))
     is_edge = pairs[:, 1] != no_name
     ends = number[pairs if is_edge.all() else pairs[is_edge]].T
-    weight = None if weights is None else weights.to_numpy(np.float64)[is_edge]
+    weight = weights[0].to_numpy(np.float64)[is_edge] if weights else None
     return _Edges(ends, list(map(str, found[order].tolist())), weight, len(pairs) - ends.shape[1])
 
 
-def _sized(table: Table, source: Source) -> tuple[EdgeLayout, _Edges] | None:
+def _sized(table: Table, source: Source) -> tuple[TableLayout, _Edges] | None:
     """Return the edges under a first line `n m` or `n n m`, which numbers the vertices."""
     options, rows = source.options, [row[: filled(row)] for _, row in table.head]
     if options.header is False or table.delimiter not in (BLANKS, "\t") or len(rows) < 2:
@@ -179,8 +173,7 @@ def _sized(table: Table, source: Source) -> tuple[EdgeLayout, _Edges] | None:
     n, m, *used = map(int, names)
     if max(used) > n or m < len(rows) - 1:
         return None
-    layout = find_edge_layout(table, options, start=1)
-    edges = _read(table, layout, options)
+    layout, edges = _read(table, options, start=1)
     if not _are_numbers(edges.names):
         return None
     vertices = np.array(list(map(int, edges.names)))
@@ -193,7 +186,7 @@ def _sized(table: Table, source: Source) -> tuple[EdgeLayout, _Edges] | None:
         doubt = f"{line} seems to state {m} edges, but {count} follow; is the file truncated?"
         if is_gset:
             raise ValueError(f"{doubt} If that line is an edge, pass --no-header")
-        warnings.warn(f"{doubt} Without --header that line is read as an edge", stacklevel=2)
+        warn(f"{doubt} Without --header that line is read as an edge")
         return None
     if not (options.header or is_gset) and source.suffix != ".col":
         raise ValueError(
@@ -208,21 +201,26 @@ def _are_numbers(names: Sequence[str]) -> bool:
     return all(re.fullmatch(r"0|[1-9][0-9]{0,17}", name) for name in names)
 
 
-def _check_is_edge_list(layout: EdgeLayout, edges: _Edges) -> None:
+def _check_is_edge_list(layout: TableLayout, edges: _Edges, source: Source) -> None:
     """Other formats leave rows of one cell, or rows of two cells among rows of three."""
     if edges.names and not edges.ends.size:
         raise ValueError(
             "no row names two vertices, so this is not plainly an edge list; name its "
             "--delimiter, or pass --format edgelist for a graph with no edges"
         )
-    third = [row[2] for row in layout.body if len(row) > 2]
-    if third and any(len(row) == 2 for row in layout.body):
-        if set(third) <= set(edges.names):
+    widths = {len(row) for _, row in layout.body}
+    if any(len(row) == 1 for _, row in layout.body[:1]) or widths >= {2, 3}:
+        require_table_suffix(source, "its rows are not all alike")
+    are_vertices = 3 in widths and {*layout.cells(2)} <= {"", *edges.names}
+    if are_vertices and all(len(set(row)) == 3 for _, row in layout.body):
+        require_table_suffix(source, "its rows may be weighted edges or triangles")
+    if widths >= {2, 3}:
+        if are_vertices:
             raise ValueError(
                 "the third cell of some rows may be a weight or one more neighbour; "
                 "say which with --format edgelist or --format adjlist"
             )
-        warnings.warn("only some rows have a third cell; it is read as a weight", stacklevel=2)
+        warn("only some rows have a third cell; it is read as a weight")
 
 
 def _twins(names: list[str]) -> list[str]:
@@ -236,22 +234,20 @@ def _twins(names: list[str]) -> list[str]:
     return []
 
 
-def _warn_of_names(layout: EdgeLayout, edges: _Edges) -> None:
+def _warn_of_names(header: list[str], edges: _Edges) -> None:
     if not edges.names:
-        warnings.warn("it lists no edges, so the graph is empty", stacklevel=2)
+        warn("it lists no edges, so the graph is empty")
     if twins := _twins(edges.names):
         message = f"{twins[0]!r} and {twins[1]!r} are two vertices, as names are text"
-        warnings.warn(f"{message}; write them alike if they are one", stacklevel=2)
-    if edges.alone and is_summary(edges.names[-1:]):
-        message = f"{edges.names[-1]!r} is read as a vertex, but looks like a summary of the rows"
-        warnings.warn(message, stacklevel=2)
+        warn(f"{message}; write them alike if they are one")
+    if edges.alone and naming.is_summary(edges.names[-1:]):
+        warn(f"{edges.names[-1]!r} is read as a vertex, but looks like a summary of the rows")
     sides = np.zeros((2, len(edges.names)), bool)
     sides[0, edges.ends[0]] = sides[1, edges.ends[1]] = True
     are_apart = not sides.all(0).any() and sides.sum(1).max(initial=0) < edges.ends.shape[1]
-    if layout.names_groups or (are_apart and not layout.names_ends):
+    if paired_columns(header, GROUPS) or (are_apart and not paired_columns(header, ENDS)):
         reason = "no name is in both columns" if not sides.all(0).any() else "so says the header"
-        warnings.warn(
+        warn(
             f"the rows may be of group,member ({reason}), but are read as edges; "
-            "--groups joins the members that share a group",
-            stacklevel=2,
+            "--groups joins the members that share a group"
         )

@@ -18,6 +18,9 @@ class Format(NamedTuple):
 _REMARKS = r"\s*+(?:(?:[#%]|//|/\*).*+\s*+)*+"
 _ANY_LINES = r"(?:.*+\n)*?[ \t]*+"
 _XML = r"\s*+(?:<[?!][^>]*+>\s*+)*+"
+_MARKUP = r"(?i)\s*<(\?xml|!doctype|html|table)"
+_JSON = r'\s*(\{\s*"|\[\s*([\[{"]|[-+.\de]+\s*,))'
+_DOT = r"(strict )?(di)?graph\b[^{\n]*\s*\{(?![}'])"
 _TSPLIB_SECTION = r"(?:NODE_COORD|EDGE_WEIGHT|EDGE_DATA|TOUR)_SECTION\b"
 _OTHER_PROBLEM = r"p (?:w?cnf|sp|max|min|asn|mat|tw|tdp?|ds|hs|cep|ocr) +\d+ +\d+"
 
@@ -34,9 +37,7 @@ FORMATS = (
     Format("a LEDA graph", "leda", ".leda .gw .lgr", _REMARKS + r"LEDA\.GRAPH"),
     Format("graph6 or sparse6", "graph6", ".g6 .s6 .graph6 .sparse6", ">>(?:graph|sparse)6<<"),
     Format("an adjacency list", "adjlist", ".adjlist .multiline_adjlist", r"#.*\n+# GMT "),
-    Format(
-        "JSON", "json", ".json .geojson .jsonl .ndjson", r'\s*(\{\s*"|\[\s*([\[{"]|[-+.\de]+\s*,))'
-    ),
+    Format("JSON", "json", ".json .geojson .jsonl .ndjson", _JSON),
     Format("a TSPLIB file", "tsplib", "", r"(?=\s*[A-Z_]+[\s:])" + _ANY_LINES + _TSPLIB_SECTION),
     Format("binary DIMACS", "dimacs-binary", ".b"),
     Format("a DIMACS graph", "dimacs", "", _ANY_LINES + r"(?i:p[ \t]+(?:edges?|col|clq))[ \t]+\d"),
@@ -46,12 +47,8 @@ FORMATS = (
     Format("an adjacency matrix", "adjacency"),
     Format("delimited text", "csv"),
     Format("a DIMACS file of another problem", None, ".cnf", _ANY_LINES + _OTHER_PROBLEM),
-    Format(
-        "Graphviz DOT", None, ".dot .gv", _REMARKS + r"(strict )?(di)?graph\b[^{\n]*\s*\{(?![}'])"
-    ),
-    Format(
-        "XML or HTML", None, ".xml .html .htm .kml .gpx", r"(?i)\s*<(\?xml|!doctype|html|table)"
-    ),
+    Format("Graphviz DOT", None, ".dot .gv", _REMARKS + _DOT),
+    Format("XML or HTML", None, ".xml .html .htm .kml .gpx", _MARKUP),
     Format("a LaTeX table", None, ".tex", r"\s*\\begin\{"),
     Format("a UCINET DL graph", None, ".dl", r"(?i)\s*dl[\s,]+n\s*="),
     Format("a GDF graph", None, ".gdf", r"\s*nodedef>"),
@@ -71,24 +68,36 @@ FORMATS = (
     Format("an Arrow, ORC or HDF5 file", None, ".feather .arrow .orc .h5 .hdf5", "ARROW1|HDF\n"),
     Format("a MATLAB, R, SPSS or Stata file", None, ".mat .rds .rdata .sav .dta"),
     Format("a shapefile or a database", None, ".shp .gpkg .sqlite .db", "SQLite format"),
-    Format(
-        "an archive of another kind than .gz, .bz2, .xz or .zip", None, ".npz .tar .tgz .7z .zst"
-    ),
+    Format("an archive other than .gz, .bz2, .xz or .zip", None, ".npz .tar .tgz .7z .zst"),
 )
+
+
+#: Text with these suffixes is a table or an edge list, however it is laid out.
+_TABLE_SUFFIXES = ".csv .tsv .tab .psv .txt .text .dat .data .edges .edgelist .el .wel .ncol"
+_NAMED = {each.name: each for each in FORMATS if each.name}
+_ALIASES = {"tsv": "csv", "jsonl": "json", "geojson": "json"}
 
 
 def format_of(source: Source) -> Format:
     """Return the format to read `source` in; any text that is not known is delimited."""
-    named = {each.name: each for each in FORMATS if each.name}
     if asked := source.options.format:
-        asked = {"tsv": "csv", "jsonl": "json", "geojson": "json"}.get(asked, asked)
-        if asked not in named:
-            raise ValueError(f"there is no format {asked!r}, only: {', '.join(sorted(named))}")
-        return named[asked]
+        if (asked := _ALIASES.get(asked, asked)) not in _NAMED:
+            raise ValueError(f"there is no format {asked!r}, only: {', '.join(sorted(_NAMED))}")
+        return _NAMED[asked]
     found = [each for each in FORMATS if source.suffix in each.suffixes.split()]
-    is_binary = found and (found[0].name == "dimacs-binary" or source.suffix in (".tar", ".xlsb"))
-    if not is_binary:  # their text is another format's
+    if source.suffix not in (".b", ".tar", ".xlsb"):  # their text is another format's
         found[:0] = [f for f in FORMATS if f.signature and re.match(f.signature, source.opening)]
     if found and found[0].name is None:
         raise ValueError(f"it is {found[0].title}; that format is not read (see --format)")
-    return found[0] if found else named["csv"]
+    return found[0] if found else _NAMED["csv"]
+
+
+def require_table_suffix(source: Source, doubt: str) -> None:
+    """Refuse to guess at a layout, where neither the suffix nor the user vouches for a table."""
+    options = source.options
+    is_vouched_for = options.format or options.columns or options.header is not None
+    if source.suffix not in ["", *_TABLE_SUFFIXES.split()] and not is_vouched_for:
+        raise ValueError(
+            f"{source.suffix} is no known suffix, and {doubt}; name the format, as with "
+            "--format edgelist if every row is two vertices and perhaps a weight"
+        )

@@ -1,25 +1,30 @@
 """The reader for each format that holds a graph."""
 
 import re
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from . import networkx_files, table_files
+from . import metis, networkx_files, table_files
 from .adjacency import parse_adjacency
-from .dimacs import parse_binary_dimacs, parse_dimacs
+from .dimacs import read_binary_dimacs, read_dimacs
 from .edge_lists import edge_table, parse_edge_list
 from .formats import format_of
-from .groups import parse_toronto
+from .groups import read_toronto
 from .json_tables import json_table, load_json
-from .matrix_market import parse_matrix_market
-from .metis import may_be_metis, parse_metis, resembles_metis
+from .matrix_market import read_matrix_market
 from .networkx_files import json_graph, parse_networkx
 from .records import ReadOptions, Record
 from .source import Source
-from .table import Table
+from .table import HEAD, Table
 
 _DIMACS_LINE = re.compile(r"^(e\s+\d+\s+\d+|[cp]\s)", re.M)
+_READERS = {
+    "dimacs": read_dimacs,
+    "dimacs-binary": read_binary_dimacs,
+    "metis": metis.read_metis,
+    "mtx": read_matrix_market,
+    "stu": read_toronto,
+}
 
 
 def read_graph(path: Path, options: ReadOptions, attributes: bool = True) -> Record:
@@ -31,48 +36,43 @@ def read_graph(path: Path, options: ReadOptions, attributes: bool = True) -> Rec
 
 
 def _parse(source: Source, attributes: bool) -> Record:
-    options, limits = source.options, source.options.limits
     title, name, *_ = format_of(source)
-    if name == "csv" and options.format is None:  # suffixes that edge lists are given too
-        if source.suffix in (".col", ".clq") and _DIMACS_LINE.search(source.opening):
-            name = "dimacs"
-        elif source.suffix == ".graph" and may_be_metis(source.opening):
-            name = "metis"
-        elif resembles_metis(source.opening) and options.header is None and not options.columns:
-            with suppress(ValueError):
-                record = parse_metis(source.text, limits)
-                return replace(record, notes=["read as METIS", *record.notes])
     source.has_lines = name in ("csv", "edgelist", "dimacs")
-    match name:
-        case "dimacs":
-            cliques = "the edges are as listed, so a clique is an independent set of the complement"
-            return Record(
-                parse_dimacs(source.text, options), notes=[cliques] * (source.suffix == ".clq")
-            )
-        case "dimacs-binary":
-            return Record(parse_binary_dimacs(source.content, limits))
-        case "metis":
-            return parse_metis(source.text, limits)
-        case "mtx":
-            return parse_matrix_market(source.text, limits)
-        case "stu":
-            return parse_toronto(source.text, limits)
-        case "csv" | "edgelist" | "adjacency":
-            return _from_table(edge_table(source), source)
-        case "npy" | "parquet" | "xlsx":
-            return _from_table(table_files.READERS[name](source), source)
-        case "json":
-            document = load_json(source)
-            if read := json_graph(document):
-                return parse_networkx(read, "a graph in JSON", source, attributes)
-            return _from_table(_json_edges(document), source)
-        case _ if reader := networkx_files.READERS.get(name):
-            return parse_networkx(lambda: reader(source), title, source, attributes)
-    raise ValueError(f"it is {title}, and a graph is needed")
-
-
-def _from_table(table: Table, source: Source) -> Record:
+    if name == "csv" and source.options.format is None and (record := _guessed(source)):
+        return record
+    if name in _READERS:
+        return _READERS[name](source)
+    if reader := networkx_files.READERS.get(name):
+        return parse_networkx(lambda: reader(source), title, source, attributes)
+    if name == "json" and (read := json_graph(document := load_json(source))):
+        return parse_networkx(read, "a graph in JSON", source, attributes)
+    if name == "json":
+        table = _json_edges(document)
+    elif name in ("csv", "edgelist", "adjacency"):
+        table = edge_table(source)
+    elif name in ("npy", "parquet", "xlsx"):
+        table = table_files.READERS[name](source)
+    else:
+        raise ValueError(f"it is {title}, and a graph is needed")
     return parse_adjacency(table, source.options) or parse_edge_list(table, source)
+
+
+def _guessed(source: Source) -> Record | None:
+    """Return the graph of a DIMACS or METIS file; edge lists are given their suffixes too."""
+    if source.suffix in (".col", ".clq") and _DIMACS_LINE.search(source.opening):
+        return read_dimacs(source)
+    rows = [line.split() for line in re.findall(r"(?m)^[ \t]*[^%#\s].*", source.opening)[:HEAD]]
+    is_named, is_ragged = source.suffix == ".graph", len(set(map(len, rows))) > 1
+    may_be = is_ragged and source.options.header is None and not source.options.columns
+    header = metis.HEADER.fullmatch(" ".join(rows[0])) if rows else None
+    if header and (is_named or (may_be and int(header[2]))):
+        try:  # its own checks decide
+            record = metis.read_metis(source)
+            return replace(record, notes=["read as METIS"] * (not is_named) + [*record.notes])
+        except ValueError:
+            if is_named and (header[1] == header[2] or any(len(row) != 2 for row in rows)):
+                raise
+    return None
 
 
 def _json_edges(document: object) -> Table:

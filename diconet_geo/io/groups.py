@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse
 
 from ..limits import Limits
-from .graphs import graph_of
-from .records import Record
+from .records import Record, graph_record
+from .source import Source
 
 #: Members whose edges are made at a time, so that the limit stops a graph before it is built.
 _BLOCK = 1024
@@ -31,14 +31,14 @@ def shared_groups(
         edges.append(np.stack([shared.row + first, shared.col, shared.data]).astype(np.int64))
     listed = np.hstack(edges)
     note = f"{len(names)} members in {len(np.unique(group))} groups"
-    graph = graph_of(listed[:2], names, listed[2])
-    graph.grouped = True  # its answers are drawn as a timetable
-    return Record(graph, notes=[note])
+    record = graph_record(listed[:2], names, listed[2], notes=[note])
+    record.instance.grouped = True  # its answers are drawn as a timetable
+    return record
 
 
-def parse_toronto(text: str, limits: Limits) -> Record:
+def read_toronto(source: Source) -> Record:
     """Return the exams of a `.stu` file, in which each line lists the exams of one student."""
-    students = [line.partition("#")[0].split() for line in text.split("\n")]
+    students = [line.partition("#")[0].split() for line in source.text.split("\n")]
     for number, exams in enumerate(students, 1):
         if wrong := [exam for exam in exams if not exam.isdecimal()]:
             raise ValueError(f"line {number}: expected exam numbers, found {wrong[0][:40]!r}")
@@ -47,4 +47,4 @@ def parse_toronto(text: str, limits: Limits) -> Record:
     place = {exam: i for i, exam in enumerate(sorted(names))}
     student = np.repeat(np.arange(len(students)), list(map(len, students)))
     member = np.array([place[int(exam)] for exam in taken], np.int64)
-    return shared_groups(student, member, [names[exam] for exam in place], limits)
+    return shared_groups(student, member, [names[exam] for exam in place], source.limits)

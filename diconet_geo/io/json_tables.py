@@ -1,15 +1,14 @@
 """Tables in JSON, JSON Lines and GeoJSON."""
 
 import json
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
+from .records import warn
 from .source import Source
-from .table import Table
-from .typed_tables import named_table, padded
+from .table import Table, padded
 
 _GEOMETRIES = ("Point", "MultiPoint", "LineString", "MultiLineString", "Polygon", "MultiPolygon")
 _GEOJSON = (*_GEOMETRIES, "Feature", "FeatureCollection", "GeometryCollection")
@@ -41,11 +40,10 @@ def json_table(document: Any) -> Table:
     if not isinstance(document, list):
         raise ValueError(f"the JSON must hold a list or an object, found {document!r}")
     if document and all(isinstance(each, dict) for each in document):
-        return named_table(pd.DataFrame(document, dtype=object))
+        return Table.named(pd.DataFrame(document, dtype=object))
     rows = [each if isinstance(each, list) else [each] for each in document]
     is_named = bool(rows) and all(isinstance(cell, str) for cell in rows[0])
-    frame = padded(rows, range(1, len(rows) + 1))
-    return Table(frame, None if is_named else False)
+    return Table(padded(rows, range(1, len(rows) + 1)), None if is_named else False)
 
 
 def _object_table(document: dict[str, Any]) -> Table:
@@ -61,18 +59,15 @@ def _object_table(document: dict[str, Any]) -> Table:
         frame = pd.DataFrame(document, dtype=object)
         outer, inner = (all(map(str.isdecimal, keys)) for keys in (frame.columns, frame.index))
         if outer == inner:
-            message = (
-                'the outer keys are taken for columns; write orient="records" if they are rows'
-            )
-            warnings.warn(message, stacklevel=2)
-        return named_table(frame.T if outer and not inner else frame)
+            warn('the outer keys are taken for columns; write orient="records" if they are rows')
+        return Table.named(frame.T if outer and not inner else frame)
     if all(isinstance(each, list) for each in values) and len(set(map(len, values))) == 1:
         if not any(isinstance(cell, list | dict) for each in values for cell in each):
-            return named_table(pd.DataFrame(document, dtype=object))
+            return Table.named(pd.DataFrame(document, dtype=object))
         if len(values) == 1:
             return json_table(values[0])
     if not any(isinstance(each, list | dict) for each in values):
-        return named_table(pd.DataFrame({"key": list(document), "value": values}, dtype=object))
+        return Table.named(pd.DataFrame({"key": list(document), "value": values}, dtype=object))
     raise ValueError(
         f"this JSON object is not one table: its keys are {', '.join(list(document)[:8])}; "
         "save the list of rows alone"
@@ -88,7 +83,7 @@ def _geojson_table(objects: list[Any]) -> Table:
         raise ValueError(f"it is not readable GeoJSON: {error!r}") from None
     places.columns = ["lon", "lat", "elevation"][: places.shape[1]]
     properties = pd.DataFrame([each for _, each in points], dtype=object)
-    table = named_table(pd.concat([places, properties], axis=1))
+    table = Table.named(pd.concat([places, properties], axis=1))
     table.coordinates = range(min(places.shape[1], 2))
     return table
 

@@ -1,6 +1,5 @@
 """Where a table of numbers starts: its title, its header and its first data row."""
 
-import warnings
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -8,33 +7,34 @@ from itertools import pairwise
 from .columns import plain
 from .delimited import usual_width
 from .numbers import ISO_DATE, UNIT, is_missing, is_number
-from .table import UNCOMPUTED, Row, Table, filled
+from .records import warn
+from .table import UNCOMPUTED, Row, Table, cell_at, filled
 
 _YEARS = range(1800, 2200)
 _ASK = "may be a header or a row; say which with --header or --no-header"
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """`body` is the first of the data rows. `numeric` lists the columns of mostly numbers, and
     `worded` those of dates or of amounts such as `$5`."""
 
     header: list[str] | None
     body: list[Row]
     width: int
-    numeric: list[int]
-    worded: list[int]
     notes: list[str]
+    numeric: Sequence[int] = ()
+    worded: Sequence[int] = ()
 
     def cells(self, column: int) -> list[str]:
-        return [row[column] if column < len(row) else "" for _, row in self.body]
+        return [cell_at(row, column) for _, row in self.body]
 
 
 def is_value(cell: str) -> bool:
     return is_number(UNIT.sub("", cell)) or bool(ISO_DATE.fullmatch(cell))
 
 
-def find_layout(table: Table, header: bool | None, known: Collection[str]) -> Layout:
+def find_layout(table: Table, header: bool | None, known: Collection[str]) -> TableLayout:
     """Return the layout; `known` holds the plain names that a header may have."""
     rows = [row for _, row in table.head]
     sample = [row for row in rows if any(map(is_number, row))] or rows
@@ -43,11 +43,11 @@ def find_layout(table: Table, header: bool | None, known: Collection[str]) -> La
     worded = [c for c in range(width) if c not in numeric and _mostly(is_value, sample, c)]
     if table.header is not None:
         own = table.header if isinstance(table.header, list) else None
-        return Layout(own, table.head, width, numeric, worded, [])
+        return TableLayout(own, table.head, width, [], numeric, worded)
     is_data = is_number if numeric else is_value
 
     def cells(row: list[str]) -> list[str]:
-        return [row[column] if column < len(row) else "" for column in numeric or worded]
+        return [cell_at(row, column) for column in numeric or worded]
 
     def is_title(row: list[str]) -> bool:
         text = [cell for cell in row if cell.strip()]
@@ -62,12 +62,11 @@ def find_layout(table: Table, header: bool | None, known: Collection[str]) -> La
     ]
     start, names = next((i for i, row in enumerate(rows) if not is_title(row)), 0), None
     if header is not False and texts:
-        # Of several text rows: the one with most known names, or the first after a blank line.
         hits = {i: sum(plain(cell) in known for cell in rows[i]) for i in texts}
-        named = sorted(filter(hits.get, texts), key=lambda i: -hits[i])
-        spaced = [i for i in texts[1:] if table.head[i][0] > table.head[i - 1][0] + 1]
+        best_named = sorted(filter(hits.get, texts), key=lambda i: -hits[i])
+        after_blank_line = [i for i in texts[1:] if table.head[i][0] > table.head[i - 1][0] + 1]
         full = [i for i in texts if all(cell.strip() for cell in cells(rows[i])[1:])]
-        start = (named or spaced[-1:] or full or texts)[0]
+        start = (best_named or after_blank_line[-1:] or full or texts)[0]
         names = rows[start]
     elif header is not False and start == 1 and filled(rows[0]) == len(numeric) == 2:
         start, names = 0, rows[0]  # pandas' header for a series
@@ -88,7 +87,7 @@ def find_layout(table: Table, header: bool | None, known: Collection[str]) -> La
         names = names + [""] * (width - len(names))
     elif header is not False and len(remark := table.remark()) == width:
         names = remark if any(plain(cell) in known for cell in remark) else None
-    return Layout(names, table.head[start:], width, numeric, worded, notes)
+    return TableLayout(names, table.head[start:], width, notes, numeric, worded)
 
 
 def _mostly(test: Callable[[str], bool], rows: list[list[str]], column: int) -> bool:
@@ -112,12 +111,11 @@ def _is_numbered_header(rows: Sequence[Row], numeric: list[int]) -> bool:
     is_counted = row == [str(i) for i in range(len(row))]
     has_decimals = all("." in cell for each in below for cell in each)
     message = f"line {line}: {','.join(row)[:60]} {_ASK}"
-    if (is_dated and steps <= {1, 5, 10}) or (
-        is_counted and row[1:] and below[4:] and has_decimals
-    ):
+    is_surely_counted = is_counted and row[1:] and below[4:] and has_decimals
+    if (is_dated and steps <= {1, 5, 10}) or is_surely_counted:
         raise ValueError(message)
     if below and (is_dated or (is_counted and (row[1:] or has_decimals))):
-        warnings.warn(f"{message} (it is read as a row)", stacklevel=2)
+        warn(f"{message} (it is read as a row)")
     return False
 
 

@@ -2,7 +2,6 @@
 
 import io
 import re
-import shlex
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,8 +14,7 @@ import numpy as np
 
 from ..data.graphs import as_graph
 from ..limits import LimitError
-from .graphs import numbered
-from .records import Record
+from .records import Record, numbered, warn
 from .source import Source
 
 _GRAPHML = "{http://graphml.graphdrawing.org/xmlns}"
@@ -25,6 +23,7 @@ _USED = {"vertex": {"weight", "x", "label", "id"}, "edge": {"weight", "edge_attr
 _WRITTEN_BY_NETWORKX = re.compile(r"#.*\n# GMT .*\n#.*\n")
 #: networkx cuts a line at its comment mark wherever it stands, so it is given one that no text has.
 _NO_MARK = "\0"
+_WORD = re.compile(r'"[^"]*"|\S+')
 _MALFORMED = (nx.NetworkXException, SyntaxError, LookupError, TypeError, ValueError)
 
 
@@ -49,7 +48,7 @@ def parse_networkx(
         if attributes and (unused := names - _USED[kind]):
             notes.append(f"{kind} attributes left out: {', '.join(sorted(map(str, unused)))}")
     try:
-        data = as_graph(graph, attributes, source.options.limits)
+        data = as_graph(graph, attributes, source.limits)
     except TypeError as error:
         raise ValueError(str(error)) from None
     data.nodes = list(map(str, data.nodes))
@@ -76,13 +75,11 @@ def _graphml(source: Source) -> nx.Graph:
     for edge in graph.iter(f"{_GRAPHML}edge"):
         edge.attrib.pop("directed", None)  # networkx refuses a mix, and no task tells them apart
     for key in root.findall(f"{_GRAPHML}key[{_GRAPHML}default]"):
-        for kind in {"node", "edge"} & (
-            {key.get("for")} if key.get("for", "all") != "all" else {"node", "edge"}
-        ):
+        default = ElementTree.Element(f"{_GRAPHML}data", key=key.attrib["id"])
+        default.text = key.findtext(f"{_GRAPHML}default")
+        for kind in ("node", "edge") if key.get("for", "all") == "all" else [key.attrib["for"]]:
             for element in graph.findall(_GRAPHML + kind):
-                if all(data.get("key") != key.get("id") for data in element):
-                    data = ElementTree.SubElement(element, f"{_GRAPHML}data", key=key.attrib["id"])
-                    data.text = key.findtext(f"{_GRAPHML}default")
+                element.insert(0, default)  # its own value comes later, and wins
     return nx.parse_graphml(ElementTree.tostring(root, "unicode"))
 
 
@@ -102,13 +99,13 @@ def _gml(source: Source) -> nx.Graph:
 
 
 def _pajek(source: Source) -> nx.Graph:
-    """networkx takes one section of edges, and a line with a label of its own for every vertex."""
+    """networkx reads only one section of edges, and needs a label for every vertex."""
     lines = [line.strip() for line in source.text.split("\n")]
     text = "\n".join(line for line in lines if line and not line.startswith("%"))
     vertices: dict[str, list[str]] = {}
     edges, sizes = list[list[str]](), []
     for kind, rest, body in re.findall(r"(?m)^\*(\w+)(.*)((?:\n[^*].*)*)", text):
-        rows = [re.findall(r'"[^"]*"|\S+', line) for line in body.split("\n")[1:]]
+        rows = [[word.strip('"') for word in _WORD.findall(x)] for x in body.split("\n")[1:]]
         match kind.lower():
             case "vertices":
                 sizes.append(int(rest.split()[0]))
@@ -124,16 +121,16 @@ def _pajek(source: Source) -> nx.Graph:
                 raise ValueError(f"a section *{kind} is not read")
     if len(sizes) != 1:
         raise ValueError(f"it must have one section *Vertices, found {len(sizes)}")
-    source.options.limits.enforce("elements", sizes[0])
+    source.limits.enforce("elements", sizes[0])
     ids = numbered(sizes[0], 0 if "0" in vertices else 1)
-    listed = [shlex.join([each, each, *vertices.get(each, [])[1:]]) for each in ids]
-    graph = nx.parse_pajek([f"*vertices {len(ids)}", *listed, "*edges", *map(shlex.join, edges)])
-    if len(graph) != len(ids) or vertices.keys() - set(ids) or len(edges) != graph.size():
+    graph: nx.Graph = nx.MultiGraph()
+    graph.add_nodes_from(ids)
+    graph.add_edges_from((u, v, {"weight": float(w[0])} if w else {}) for u, v, *w in edges)
+    if len(graph) != len(ids) or vertices.keys() - set(ids):
         raise ValueError(f"its vertices and edges must use the numbers 1 to {len(ids)}")
-    for _, values in graph.nodes(data=True):
-        for drawn in ("x", "y", "shape"):
-            values.pop(drawn, None)
-    return _by_label(graph, {each: row[0].strip('"') for each, row in vertices.items() if row})
+    for each, row in vertices.items():  # a label, x, y and a shape, and then pairs
+        graph.nodes[each].update(zip(row[4::2], row[5::2]))
+    return _by_label(graph, {each: row[0] for each, row in vertices.items() if row})
 
 
 def _leda(source: Source) -> nx.Graph:
@@ -151,7 +148,7 @@ def _graph6(source: Source) -> nx.Graph:
     code = np.frombuffer(lines[0].removeprefix(b":")[:8], np.uint8).astype(int) - 63
     # The number of vertices takes one, three or six digits in base 64.
     digits = code[:1] if code[0] < 63 else code[1:4] if code[1] < 63 else code[2:8]
-    source.options.limits.enforce("elements", int(np.polyval(digits, 64)))
+    source.limits.enforce("elements", int(np.polyval(digits, 64)))
     return (nx.from_sparse6_bytes if lines[0][:1] == b":" else nx.from_graph6_bytes)(lines[0])
 
 
@@ -162,8 +159,7 @@ def _adjacency_list(source: Source) -> nx.Graph:
         text = text[header.end() :]
     elif options.comments:
         if hashed := re.search(r"(?m)^#[^\s#].*", text):
-            message = f"{hashed[0][:60]!r} is left out as a comment; --no-comments keeps such rows"
-            warnings.warn(message, stacklevel=2)
+            warn(f"{hashed[0][:60]!r} is left out as a comment; --no-comments keeps such rows")
         text = re.sub(r"(?m)^[ \t]*(#|%[ %]).*|[ \t]#([ \t].*)?$", "", text)
     lines = [line.strip() for line in text.split("\n") if line.strip()]
     if attributes := re.search(r"(?m)(.)\{(?:'.*)?\}$", text):

@@ -8,6 +8,7 @@ _MISSING = {"", "na", "n/a", "nan", "null", "none", "-", "?", "inf", "-inf", "in
 _GROUPING = " '\u2019\xa0\u202f\u2009"
 #: Cells that fit only one decimal mark, after which the others are not looked at.
 _ENOUGH_VOTES = 100
+WHOLE = re.compile(r"\s*(-?\d{1,20})(\.0*)?\s*")
 UNIT = re.compile(r"\s*[$€£¥%]\s*")
 ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?\s*")
 

@@ -1,7 +1,6 @@
 """Answers as JSON, as the user's own rows with one more column, and as METIS and TSPLIB files."""
 
 import csv
-import io
 import json
 import math
 import re
@@ -9,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from ..solver.solution import Solution
@@ -137,27 +137,15 @@ def _to_csv(results: Sequence[Solved], suffix: str, several: bool) -> bytes:
     while own in names:
         own = OWN_PREFIX + own
 
-    text = io.StringIO(dialect.preamble, newline="")
-    text.seek(0, io.SEEK_END)
-    writer = csv.writer(_Lines(text, dialect.newline), delimiter=dialect.delimiter)
-    writer.writerow(map(as_text, [*SOURCE_COLUMNS * several, *names, own]))
+    lines: list[list[Any]] = [[*SOURCE_COLUMNS * several, *names, own]]
     for result, (header, rows) in zip(results, tables):
         source, keys = [result.file, result.number] * several, _distinct(header)
         for row, answer in zip(rows, result.by_row()):
-            cells = map(dict(zip(keys, row)).get, columns)
-            writer.writerow(map(as_text, [*source, *cells, answer]))
-    return text.getvalue().encode(dialect.encoding, "backslashreplace")
-
-
-@dataclass(frozen=True)
-class _Lines:
-    """Ends rows in `newline`. `csv` itself quotes only the line breaks that it ends rows with."""
-
-    text: io.StringIO
-    newline: str
-
-    def write(self, row: str) -> None:
-        self.text.write(row.removesuffix("\r\n") + self.newline)
+            lines.append([*source, *map(dict(zip(keys, row)).get, columns), answer])
+    # `csv` quotes only the line breaks that it ends rows with, so the ends are changed afterwards.
+    joined = csv.writer(SimpleNamespace(write=str), delimiter=dialect.delimiter).writerow
+    text = "".join(joined(map(as_text, line))[:-2] + dialect.newline for line in lines)
+    return (dialect.preamble + text).encode(dialect.encoding, "backslashreplace")
 
 
 def _distinct(header: Sequence[str]) -> list[tuple[str, int]]:

@@ -1,8 +1,8 @@
 """The file of `--pinned`."""
 
-import re
 from pathlib import Path
 
+from .numbers import WHOLE
 from .records import ReadOptions
 from .table import filled
 from .table_files import named_rows
@@ -13,7 +13,7 @@ def read_pins(path: Path) -> dict[str, int]:
     rows, pins = named_rows(path, ReadOptions()), dict[str, int]()
     for line, row in rows:
         node, label = (cell.strip() for cell in [*row, ""][:2])
-        whole = re.fullmatch(r"(-?\d+)(\.0*)?", label)
+        whole = WHOLE.fullmatch(label)
         if line == rows[0][0] and label[:1].isalpha():
             continue
         if filled(row) > 2 or len(row) < 2 or not node or (label and not whole):

@@ -1,13 +1,22 @@
 """What a reader is told, and what it returns."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
 from torch_geometric.data import Data
 
 from ..limits import Limits
+
+#: The line on which a row starts, and its cells.
+Row = tuple[int, list[str]]
+#: Says what a reader doubts. `reading.py` adds the name of the file.
+warn = partial(warnings.warn, stacklevel=1)
 
 
 @dataclass(frozen=True)
@@ -76,3 +85,20 @@ class Record:
     def row_count(self) -> int:
         """The number of data rows, the skipped ones included."""
         return int(self.instance.num_nodes) if self.kept is None else len(self.rows or ())
+
+
+def numbered(n: int, first: int = 1) -> list[str]:
+    """Return the names of `n` vertices that a file knows only by their numbers."""
+    return list(map(str, range(first, first + n)))
+
+
+def graph_record(
+    ends: Any, nodes: Sequence[str], edge_weight: Any = None, node_weight: Any = None, **fields: Any
+) -> Record:
+    """Return the graph of the edges `ends` `[2, E]` as they are listed, with `Record`'s fields."""
+    edge_index = torch.from_numpy(np.ascontiguousarray(ends, np.int64).reshape(2, -1))
+    graph = Data(edge_index=edge_index, num_nodes=len(nodes), nodes=nodes)
+    for name, weight in (("edge_weight", edge_weight), ("node_weight", node_weight)):
+        if weight is not None:
+            graph[name] = torch.from_numpy(np.array(weight, np.float64))
+    return Record(graph, **fields)

@@ -1,7 +1,6 @@
 """The one table reader: a file's chosen columns as an `[n, d]` array."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
@@ -18,10 +17,10 @@ from ..data.schema import Schema, argument_names
 from . import columns as naming
 from . import numbers
 from .delimited import BLANKS, Delimited
-from .layout import Layout, find_layout
-from .records import ReadOptions, Record
+from .layout import TableLayout, find_layout
+from .records import ReadOptions, Record, warn
 from .source import Source
-from .table import Table, filled, report_bad_rows
+from .table import Table, cell_at, filled, report_bad_rows
 from .table_files import read_table
 
 
@@ -53,7 +52,7 @@ def _parse(task: Schema, source: Source, options: ReadOptions) -> Record:
             table = Delimited(source, ";")
         elif task.width is None and options.decimal is None:
             message = f"the commas under {name!r} are read as delimiters, not as decimal marks"
-            warnings.warn(f"{message}; --decimal says which they are", stacklevel=2)
+            warn(f"{message}; --decimal says which they are")
     if not table.head:
         raise ValueError("it is empty")
     layout = find_layout(table, options.header, known)
@@ -65,8 +64,8 @@ def _parse(task: Schema, source: Source, options: ReadOptions) -> Record:
         values, kept = _checked_values(table, layout, chosen, options)
     options.limits.enforce("elements", len(values))
 
-    instance = Data(x=torch.from_numpy(values))
-    names = [layout.header[column] for column in chosen] if layout.header else []
+    instance, header = Data(x=torch.from_numpy(values)), layout.header
+    names = [header[column] for column in chosen] if header else []
     if "metric" in argument_names(task) and "metric" not in options.arguments:
         if table.metric:
             instance.metric = table.metric
@@ -75,13 +74,11 @@ def _parse(task: Schema, source: Source, options: ReadOptions) -> Record:
             notes.append("these look like degrees: --metric haversine measures them on the globe")
     notes += [*layout.notes, *table.report(chosen), *source.notes]
     rows = _Rows(table, layout.body[0][0])
-    return Record(
-        instance, layout.header, rows, kept, notes, table.dialect, table.ids, names, asides
-    )
+    return Record(instance, header, rows, kept, notes, table.dialect, table.ids, names, asides)
 
 
 def _columns(
-    task: Schema, table: Table, layout: Layout, options: ReadOptions
+    task: Schema, table: Table, layout: TableLayout, options: ReadOptions
 ) -> tuple[list[int], list[str], list[str]]:
     """Return the columns to use, the notes on them, and the asides."""
     header, ids, guesses = layout.header, list[int](), None
@@ -106,7 +103,7 @@ def _columns(
         return chosen, notes, left_out
     if task.width is None and (worded := [c for c in layout.worded if c in others]):
         message = f"column {naming.listed(worded, header)} holds dates or amounts, and is left out"
-        warnings.warn(f"{message}; --columns takes it in", stacklevel=2)
+        warn(f"{message}; --columns takes it in")
     return chosen, notes + left_out, []
 
 
@@ -119,7 +116,7 @@ def _over_decimals(table: Table) -> str | None:
 
 
 def _clean_values(
-    table: Table, layout: Layout, chosen: list[int], options: ReadOptions
+    table: Table, layout: TableLayout, chosen: list[int], options: ReadOptions
 ) -> np.ndarray | None:
     """Return the columns as pandas parses them, if all their cells are plain finite numbers."""
     sample = [(0, cell) for column in chosen for cell in layout.cells(column)]
@@ -132,11 +129,7 @@ def _clean_values(
     frame = frame[chosen]
     kinds = {dtype.kind for dtype in frame.dtypes}
     is_unsettled = table.delimiter == ";" and all(cell.strip().isdigit() for _, cell in sample)
-    if (
-        not kinds <= {"i", "u", "f"}
-        or ("f" in kinds and is_unsettled)
-        or frame.isna().any(axis=None)
-    ):
+    if not kinds <= set("iu" if is_unsettled else "iuf") or frame.isna().any(axis=None):
         return None
     wide = np.int64 if kinds == {"i"} else np.uint64 if kinds == {"u"} else np.float64
     values = np.array(frame.to_numpy(wide), order="C")
@@ -146,7 +139,7 @@ def _clean_values(
 
 
 def _checked_values(
-    table: Table, layout: Layout, chosen: list[int], options: ReadOptions
+    table: Table, layout: TableLayout, chosen: list[int], options: ReadOptions
 ) -> tuple[np.ndarray, list[int] | None]:
     """Return the columns cell by cell, and the rows that are kept if bad ones are skipped."""
     lines, rows = zip(*table.rows(layout.body[0][0]))
@@ -159,7 +152,7 @@ def _checked_values(
     }
     if naming.is_summary(rows[-1]):
         faults[len(rows) - 1] = f": {' '.join(rows[-1][:2])!r} looks like a summary of the rows"
-    texts = [_bare([row[c] if c < len(row) else "" for row in rows]) for c in chosen]
+    texts = [_bare([cell_at(row, c) for row in rows]) for c in chosen]
     marks = (pair for cells in texts for pair in zip(lines, cells))
     decimal = options.decimal or numbers.decimal_mark(marks, table.delimiter)
     columns = []
@@ -186,9 +179,7 @@ def _checked_values(
 
 def _bare(cells: list[str]) -> list[str]:
     """Return a column without its currency or percent sign, if all its numbers have the same."""
-    units = {
-        "".join(numbers.UNIT.findall(x)).strip() for x in cells[:1000] if numbers.UNIT.search(x)
-    }
+    units = {"".join(numbers.UNIT.findall(cell)).strip() for cell in cells[:1000]} - {""}
     if len(units) != 1:
         return cells
     unit = units.pop()

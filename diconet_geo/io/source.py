@@ -10,13 +10,12 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from .records import ReadOptions
+from .records import ReadOptions, Row
 
 STANDARD_INPUT = Path("-")
 #: What the unpackers raise for a damaged file.
@@ -36,7 +35,8 @@ class Source:
     """A file that is read as far as it is asked for. `suffix` is that of what it unpacks to."""
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
-        self.path, self.options, self.suffix = path, options, path.suffix.lower()
+        self.path, self.suffix = path, path.suffix.lower()
+        self.options, self.limits = options, options.limits
         #: Whether the size on disk says how much there is to read.
         self.is_plain = path != STANDARD_INPUT and path.is_file()
         #: The limit that rows count against, and whether the format has one row a line.
@@ -64,17 +64,15 @@ class Source:
 
     @cached_property
     def content(self) -> bytes:
-        limits, whole, rows = self.options.limits, io.BytesIO(), 0
+        whole, rows, most_rows = io.BytesIO(), 0, getattr(self.limits, self.row_limit)
         for block in chain([self.head], self._blocks):
             whole.write(block)
             if not self.is_plain:
-                limits.enforce("bytes", whole.tell())
+                self.limits.enforce("bytes", whole.tell())
             # No line is shorter than two bytes, so most files are never counted.
-            if self.has_lines and whole.tell() > 2 * _LINES_PER_ROW * getattr(
-                limits, self.row_limit
-            ):
+            if self.has_lines and whole.tell() > 2 * _LINES_PER_ROW * most_rows:
                 rows += len(_FILLED_LINE.findall(block))
-                limits.enforce(self.row_limit, (rows - _SPARE_LINES) // _LINES_PER_ROW)
+                self.limits.enforce(self.row_limit, (rows - _SPARE_LINES) // _LINES_PER_ROW)
         return whole.getvalue().rstrip(b"\x1a") if self.head.isascii() else whole.getvalue()
 
     @cached_property
@@ -105,6 +103,11 @@ class Source:
         """The text, with every line ending in `\\n`."""
         return self.utf8.decode().replace("\r\n", "\n")
 
+    def lines(self, comments: str) -> list[Row]:
+        """Return the words of each line that does not start with one of the `comments` marks."""
+        lines = enumerate(map(str.split, self.text.split("\n")), 1)
+        return [(line, words) for line, words in lines if not (words and words[0][0] in comments)]
+
     @property
     def notes(self) -> list[str]:
         """The encoding, if text was read in another one than UTF-8."""
@@ -120,24 +123,19 @@ class Source:
             raise ValueError(f"{error}; read in the {self.notes[0]}") from None
 
     def _read(self) -> Iterator[bytes]:
-        with ExitStack() as stack:
-            stream: Any = sys.stdin.buffer if self.path == STANDARD_INPUT else self.path.open("rb")
-            stream = stack.enter_context(io.BufferedReader(stream))
-            try:
-                stream = stack.enter_context(self._unpacked(stream))
-                while block := stream.read(_BLOCK):
-                    yield block
-            except DAMAGED as error:
-                raise ValueError(f"it cannot be read to its end: {error}") from None
+        opened: Any = sys.stdin.buffer if self.path == STANDARD_INPUT else self.path.open("rb")
+        try:
+            with io.BufferedReader(opened) as packed, self._unpacked(packed) as stream:
+                yield from iter(partial(stream.read, _BLOCK), b"")
+        except DAMAGED as error:
+            raise ValueError(f"it cannot be read to its end: {error}") from None
 
     def _unpacked(self, stream: io.BufferedReader) -> Any:
         if self.suffix == ".zip":
             archive = zipfile.ZipFile(stream)
             members = [m for m in archive.infolist() if not re.search("/$|^__MACOSX", m.filename)]
             if len(members) != 1 or members[0].flag_bits & 1:
-                raise ValueError(
-                    f"it is a zip archive of {len(members)} files, or locked; unpack it"
-                )
+                raise ValueError(f"it is a zip of {len(members)} files, or locked; unpack it")
             self.is_plain, self.suffix = False, Path(members[0].filename).suffix.lower()
             return archive.open(members[0])
         if self.suffix in _PACKED:

@@ -1,24 +1,17 @@
 """The file of `--start`: answers in any format that `--output` writes."""
 
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .output import (
-    OWN_PREFIX,
-    SOURCE_COLUMNS,
-    SUFFIXES,
-    as_text,
-    check_fits,
-    output_suffix,
-    part_order,
-    tour_ids,
-)
+from . import output
+from .json_tables import load_json
+from .numbers import WHOLE
+from .output import OWN_PREFIX, SOURCE_COLUMNS, as_text
 from .records import ReadOptions, Record
-from .source import read_text
+from .source import Source, read_text
 from .table_files import named_rows
 
 #: The file and the number of an instance.
@@ -39,7 +32,7 @@ class Starts:
 
     def __init__(self, path: Path, column: str, wanted: Sequence[tuple[Path, int, Record]]) -> None:
         self.path, self.column = path, column
-        check_fits(path, column, len(wanted))
+        output.check_fits(path, column, len(wanted))
         try:
             self._saved = self._read(wanted[0][2])
         except ValueError as error:
@@ -67,15 +60,15 @@ class Starts:
         return self._saved[keys[0]] if len(keys) == 1 else None
 
     def _read(self, first: Record) -> dict[Key, _Saved]:
-        suffix = output_suffix(self.path)
+        suffix = output.output_suffix(self.path)
         if suffix in (".json", ".jsonl"):
-            return _from_json(read_text(self.path), self.column)
+            return _from_json(load_json(Source(self.path, ReadOptions())), self.column)
         if suffix == ".tour":
             return {("", 0): _from_tour(read_text(self.path), first)}
         if suffix == ".part":
             return {("", 0): _from_part(read_text(self.path), first)}
-        if suffix not in SUFFIXES:
-            raise ValueError(f"a start must end in one of {', '.join(SUFFIXES)}")
+        if suffix not in output.SUFFIXES:
+            raise ValueError(f"a start must end in one of {', '.join(output.SUFFIXES)}")
         return _from_table(self.path, self.column)
 
     def _placed(self, saved: _Saved, record: Record) -> list[int]:
@@ -122,16 +115,12 @@ def _rows_of(saved: _Saved, record: Record) -> Sequence[int]:
 def _whole(cell: Any) -> int | None:
     if cell is None or not str(cell).strip():
         return None
-    if not (whole := re.fullmatch(r"(-?\d{1,18})(\.0*)?", str(cell).strip())):
+    if not (whole := WHOLE.fullmatch(str(cell))):
         raise ValueError(f"expected a whole number, found {str(cell)[:40]!r}")
     return int(whole[1])
 
 
-def _from_json(text: str, column: str) -> dict[Key, _Saved]:
-    try:
-        objects = json.loads(text)
-    except json.JSONDecodeError:
-        objects = [json.loads(line) for line in text.split("\n") if line.strip()]
+def _from_json(objects: Any, column: str) -> dict[Key, _Saved]:
     found, name = {}, "labels" if column == "label" else "indices"
     for each in objects if isinstance(objects, list) else [objects]:
         if not (isinstance(each, dict) and isinstance(each.get(name), list)):
@@ -165,7 +154,7 @@ def _from_table(path: Path, column: str) -> dict[Key, _Saved]:
 
 
 def _from_part(text: str, record: Record) -> _Saved:
-    labels, order = list(map(_whole, text.split())), part_order(record)
+    labels, order = list(map(_whole, text.split())), output.part_order(record)
     if len(labels) != len(order):
         raise ValueError(f"it has {len(labels)} labels, not {len(order)}")
     label_of = {row: None if label == -1 else label for row, label in zip(order, labels)}
@@ -175,7 +164,7 @@ def _from_part(text: str, record: Record) -> _Saved:
 def _from_tour(text: str, record: Record) -> _Saved:
     if not (section := re.search(r"^\s*TOUR_SECTION\b:?(.*?)(?:-1|EOF|\Z)", text, re.M | re.S)):
         raise ValueError("a TSPLIB tour needs a TOUR_SECTION")
-    row_of: dict[int | None, int] = {each: row for row, each in enumerate(tour_ids(record))}
+    row_of: dict[int | None, int] = {each: row for row, each in enumerate(output.tour_ids(record))}
     ids = list(map(_whole, section[1].split()))
     if strangers := [each for each in ids if each not in row_of]:
         raise ValueError(f"it lists node {strangers[0]}, which the instance does not have")

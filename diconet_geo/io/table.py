@@ -1,6 +1,5 @@
 """`Table`: the rows of a file, whatever its format, and what is done about bad ones."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import cached_property
@@ -11,10 +10,8 @@ from typing import Any
 import pandas as pd
 
 from .numbers import Typed
-from .records import Dialect, ReadOptions
+from .records import Dialect, ReadOptions, Row, warn
 
-#: The line on which a row starts, and its cells.
-Row = tuple[int, list[str]]
 #: Rows from which the delimiter, the header and the kinds of the columns are judged.
 HEAD = 200
 #: As many as are enough in a table with thousands of columns.
@@ -42,6 +39,11 @@ class Table:
         self._cells = cells.set_axis(range(cells.shape[1]), axis=1)
         self.header: list[str] | bool | None = header
         self.unit, self.notes = unit, list[str]()
+
+    @classmethod
+    def named(cls, frame: pd.DataFrame) -> "Table":
+        """Return the table of a frame that has its own header; rows count from 1."""
+        return cls(frame.set_axis(range(1, len(frame) + 1)), list(map(str, frame.columns)))
 
     @cached_property
     def head(self) -> list[Row]:
@@ -73,10 +75,21 @@ class Table:
         return self.notes
 
 
+def padded(rows: list[list[Any]], lines: Sequence[int] | None = None) -> pd.DataFrame:
+    """Return a frame of the cells as they are; short rows end in empty ones."""
+    width = max(map(len, rows), default=0)
+    return pd.DataFrame([row + [None] * (width - len(row)) for row in rows], lines, dtype=object)
+
+
 def _text(cell: Any) -> str:
     if isinstance(cell, float | Real | Decimal) and not isinstance(cell, bool) and cell == cell:
         return Typed(cell)
     return "" if pd.isna(cell) is True else str(cell)
+
+
+def cell_at(row: Sequence[str], column: int) -> str:
+    """Return a row's cell; a short row ends in empty ones."""
+    return row[column] if column < len(row) else ""
 
 
 def filled(row: Sequence[str]) -> int:
@@ -98,4 +111,4 @@ def report_bad_rows(
     if not options.skip_bad_rows:
         more = f" (and {len(faults) - 1} more rows)" if len(faults) > 1 else ""
         raise ValueError(f"{first}{more}; {advice or 'mend it, or pass --skip-bad-rows'}")
-    warnings.warn(f"skipped {len(faults)} bad rows, the first at {first}", stacklevel=2)
+    warn(f"skipped {len(faults)} bad rows, the first at {first}")

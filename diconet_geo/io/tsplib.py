@@ -1,10 +1,10 @@
 """TSPLIB files with coordinates."""
 
 import re
-import warnings
 
 import pandas as pd
 
+from .records import warn
 from .source import Source
 from .table import Table
 
@@ -31,7 +31,7 @@ def read_tsplib(source: Source) -> Table:
         if len(row) != len(header) or not row[0].isdecimal():
             raise ValueError(f"line {number}: expected {' '.join(header)}, found {row[:8]}")
     if others := [name for name in fields if name.endswith("_SECTION") and name != _POINTS]:
-        warnings.warn(f"left out: {', '.join(others)}", stacklevel=2)
+        warn(f"left out: {', '.join(others)}")
     table = Table(pd.DataFrame(list(rows.values()), list(rows), dtype=object), header, "line")
     table.coordinates, table.metric = range(1, len(header)), fields.get("EDGE_WEIGHT_TYPE")
     table.ids = [int(row[0]) for row in rows.values()]

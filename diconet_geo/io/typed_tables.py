@@ -2,7 +2,6 @@
 
 import io
 import zipfile
-from collections.abc import Sequence
 from contextlib import suppress
 from tokenize import TokenError
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .source import DAMAGED, Source
-from .table import HEAD, UNCOMPUTED, Table
+from .table import HEAD, UNCOMPUTED, Table, padded
 
 
 def read_workbook(source: Source) -> Table:
@@ -21,7 +20,7 @@ def read_workbook(source: Source) -> Table:
     from openpyxl.cell.read_only import EMPTY_CELL
 
     rows: dict[int, list[Any]] = {}
-    limits, content = source.options.limits, source.content
+    limits, content = source.limits, source.content
     try:
         members = zipfile.ZipFile(io.BytesIO(content)).infolist()
         limits.enforce("bytes", sum(member.file_size for member in members))
@@ -53,46 +52,32 @@ def read_workbook(source: Source) -> Table:
 
 
 def read_parquet(source: Source) -> Table:
-    limits = source.options.limits
     try:
         with suppress(ImportError):
             from pyarrow.parquet import read_metadata
 
             size = read_metadata(io.BytesIO(source.content))
-            limits.enforce(source.row_limit, size.num_rows)
+            source.limits.enforce(source.row_limit, size.num_rows)
             groups = map(size.row_group, range(size.num_row_groups))
-            limits.enforce("bytes", sum(group.total_byte_size for group in groups))
+            source.limits.enforce("bytes", sum(group.total_byte_size for group in groups))
         frame = pd.read_parquet(io.BytesIO(source.content))
     except ImportError:
         raise ValueError("it is Parquet, which needs `pip install pyarrow`") from None
     except OSError as error:
         raise ValueError(f"it is not readable Parquet ({error})") from None
-    return named_table(frame.reset_index() if any(frame.index.names) else frame)
+    return Table.named(frame.reset_index() if any(frame.index.names) else frame)
 
 
 def read_array(source: Source) -> Table:
     try:
-        if source.is_plain:
-            array = np.load(source.path, mmap_mode="r", allow_pickle=False)
-        else:
-            array = np.load(io.BytesIO(source.content), allow_pickle=False)
+        file: Any = source.path if source.is_plain else io.BytesIO(source.content)
+        array = np.load(file, mmap_mode="r" if source.is_plain else None, allow_pickle=False)
     except (*DAMAGED, ValueError, OverflowError, MemoryError, SyntaxError, TokenError) as error:
         raise ValueError(f"it is not a readable .npy array of numbers ({error})") from None
     is_array = isinstance(array, np.ndarray)
     if not is_array or array.ndim not in (1, 2) or array.dtype.kind not in "biuf":
         found = f"{array.dtype} {list(array.shape)}" if is_array else "an archive"
         raise ValueError(f"it must hold numbers of shape [n] or [n, d], found {found}")
-    source.options.limits.enforce(source.row_limit, len(array))
+    source.limits.enforce(source.row_limit, len(array))
     wide = {"f": np.float64, "u": np.uint64}.get(array.dtype.kind, np.int64)
     return Table(pd.DataFrame(np.array(array, wide), range(1, len(array) + 1), copy=False), False)
-
-
-def padded(rows: list[list[Any]], lines: Sequence[int] | None = None) -> pd.DataFrame:
-    """Return a frame of the cells as they are; short rows end in empty ones."""
-    width = max(map(len, rows), default=0)
-    return pd.DataFrame([row + [None] * (width - len(row)) for row in rows], lines, dtype=object)
-
-
-def named_table(frame: pd.DataFrame) -> Table:
-    """Return the table of a frame that has its own header; rows count from 1."""
-    return Table(frame.set_axis(range(1, len(frame) + 1)), list(map(str, frame.columns)))
