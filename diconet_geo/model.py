@@ -315,10 +315,20 @@ class DiCoNet(nn.Module):
             return Engine(self.task, parts, self.settings, split, merge).float()
 
     def _adopt(self, checkpoint: Checkpoint) -> Checkpoint:
-        """Return the checkpoint in the current format; follow its recipe if that was renamed."""
+        """Return the checkpoint in the current format, and follow its recipe and its settings.
+
+        A recipe may have been renamed since, or have other defaults. Settings given by name hold.
+        """
         config = pretrained.migrated(checkpoint.config, self.task)
-        if checkpoint.config["recipe"] == self.recipe != config["recipe"]:
-            device = self.device
-            self._follow(config["recipe"], self.task.recipes()[config["recipe"]])
-            self.to(device)
+        if (checkpoint.config["task"], checkpoint.config["recipe"]) == (
+            self.task.name,
+            self.recipe,
+        ):
+            recipe, device = self.task.recipes()[config["recipe"]], self.device
+            saved = recipe.configured(**config["settings"])
+            config = config | {"settings": asdict(saved)}
+            if (config["recipe"], saved) != (self.recipe, self.settings):
+                self._changes = config["settings"] | self._changes
+                self._follow(config["recipe"], recipe)
+                self.to(device)
         return replace(checkpoint, config=config)

@@ -42,7 +42,12 @@ class Waits(TorchFunctionMode):
         return function(*args, **(kwargs or {}))
 
 
-def test_host_synchronisations_do_not_grow_with_the_batch(task):
+@pytest.fixture
+def twins(monkeypatch):
+    monkeypatch.setenv("DICONET_KERNELS", "0")
+
+
+def test_host_synchronisations_do_not_grow_with_the_batch(task, twins):
     model, solving, training = shipped(task), [], []
     instance = model.task.example(300 if task == "convex_hull" else 40)
     if model.task.has("target"):  # making a label is the CPU's work, and no part of a step
@@ -59,7 +64,7 @@ def test_host_synchronisations_do_not_grow_with_the_batch(task):
     assert training[1] < 2 * training[0]  # the deepest of more sampled trees is a little deeper
 
 
-def test_no_tensor_is_made_on_the_default_device(task):
+def test_no_tensor_is_made_on_the_default_device(task, twins):
     for recipe in shipped(task).task.recipes():
         model = DiCoNet(task, recipe, leaf_size=4, rollouts=2)
         batch = draw(model, 20, 41)

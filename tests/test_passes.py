@@ -115,7 +115,7 @@ def proposals():
         found = offered(resplit, answers, number)
         assert all(map(np.array_equal, before, answers))
         for job, answer in zip(resplit.jobs, found):
-            verdicts.append(passes.Standing(resplit.engine, job, answer).problem)
+            verdicts.append(passes.Incumbent(resplit.engine, job, answer).problem)
         return found
 
     with pytest.MonkeyPatch.context() as patch:

@@ -2,11 +2,14 @@
 
 import csv
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pytest
 import torch
@@ -163,3 +166,14 @@ def test_ranks_with_trees_of_different_depth_end_with_identical_weights(tmp_path
     assert same_weights(first, second) and same_weights(first, saved)
     assert not same_weights(first.engine.split, DiCoNet("convex_hull").engine.split)
     assert not (tmp_path / "out1").exists()
+
+
+def test_a_run_begun_under_other_defaults_resumes_with_its_own(tmp_path):
+    saved = Path(__file__).parent / "fixtures" / "format2" / "interrupted_partition"
+    shutil.copytree(saved, tmp_path, dirs_exist_ok=True)
+    resume = {"validation": [nx.path_graph(8)], "out": tmp_path, "resume": True, "progress": False}
+    with pytest.raises(ValueError, match="started with rounds=12, found 5"):
+        DiCoNet("partition", rounds=5).fit(**resume)
+    model = DiCoNet("partition", min_size=40, max_size=40, batch_size=2)
+    assert [row["step"] for row in model.fit(**resume)] == [1, 2, 3, 4]
+    assert model.settings.pooled and model.settings.options["band"] == 3

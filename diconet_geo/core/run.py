@@ -1,5 +1,7 @@
 """One forward pass over a batch: what the rules may call, and what they add up."""
 
+import math
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +16,14 @@ from .hooks import Hooks
 from .layers import checked_scores
 
 
+def share_of(deadline: float, share: float) -> float:
+    """Return the time at which `share` of what is left until `deadline` is used."""
+    if deadline == math.inf:
+        return deadline
+    now = time.monotonic()
+    return now + share * (deadline - now)
+
+
 @dataclass
 class Run:
     """The state shared by the split rule and the merge during one pass over `B` instances.
@@ -22,6 +32,7 @@ class Run:
         collects: whether the answer is the leaves tagged 1, and no other tag is read.
         rank: `[N]`, each element's place in its instance's target, or -1; only for teaching.
         progress: the share of the training run that is done; 1 outside `fit`.
+        deadline: by `time.monotonic`. A rule that can lower its effort does so, to end by then.
         split_scores, pointer_scores: `[B]` counts of the scores computed.
         nll: `[B]`, the merge's negative log-likelihood of the targets.
         variance: `[B]`, the variance of the split probabilities, summed over `splits` `[B]`.
@@ -37,6 +48,7 @@ class Run:
     training: bool = False
     rank: Tensor | None = None
     progress: float = 1.0
+    deadline: float = math.inf
 
     def __post_init__(self) -> None:
         counter = torch.zeros_like(self.batch.budget)

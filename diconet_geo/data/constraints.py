@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from torch_geometric.data import Data
 
-#: The pin of an element that may take any label.
-FREE = -1
+from ..ops.kernels.shared import FREE
+
 #: A sum of weights may miss a bound by this share, which is rounding.
 _ROUNDING = 1e-12
 
@@ -109,7 +109,7 @@ def _most_weight(weight: np.ndarray, parts: int, imbalance: Any) -> float:
     if not (is_number and 0 <= float(imbalance) < math.inf):
         raise ValueError(f"imbalance must be a share such as 0.03, 0 or more, found {imbalance!r}")
     most = (1 + float(imbalance)) * math.ceil(weight.sum() / parts * (1 - _ROUNDING))
-    is_whole = not (weight % 1).any()
+    is_whole = np.array_equal(weight, weight.round())
     return float(math.floor(most * (1 + _ROUNDING))) if is_whole else most
 
 

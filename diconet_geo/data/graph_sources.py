@@ -84,14 +84,15 @@ def from_matrix(matrix: Any) -> Source:
     """Every stored entry is an edge, a zero too, as in `scipy.sparse.csgraph`."""
     if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"an adjacency matrix must be square, found shape {list(matrix.shape)}")
-    entries = matrix.tocsr(copy=True)
-    if matrix.format in ("bsr", "dia"):  # these store zeros as padding
+    is_padded = matrix.format in ("bsr", "dia")  # these store zeros that are no edges
+    entries = matrix.tocsr(copy=is_padded or not getattr(matrix, "has_canonical_format", False))
+    if is_padded:
         entries.eliminate_zeros()
     entries.sum_duplicates()
-    entries = entries.tocoo()
     if np.isnan(entries.data).any():
         raise ValueError("an adjacency matrix must be finite, found NaN")
-    return Source(np.stack([entries.row, entries.col]).astype(np.int64), edge_weight=entries.data)
+    rows = np.arange(matrix.shape[0]).repeat(np.diff(entries.indptr))
+    return Source(np.stack([rows, entries.indices], dtype=np.int64), edge_weight=entries.data)
 
 
 def from_data(data: Data, n: int) -> Source:

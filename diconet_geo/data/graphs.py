@@ -2,12 +2,14 @@
 
 import warnings
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import networkx as nx
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch_geometric.data import Data
 
 from ..arrays import as_matrix
@@ -37,7 +39,7 @@ def as_graph(value: Any, attributes: bool = True, limits: Limits | None = None) 
         source = from_networkx(value, attributes)
     else:
         source = from_data(value, n) if isinstance(value, Data) else from_matrix(value)
-    edges = _SimpleEdges(source.ends, n)
+    edges = _SortedEdges.of(source.ends, n) or _SimpleEdges(source.ends, n)
     limits.enforce("edges", edges.index.shape[1] // 2)
 
     data = Data(edge_index=torch.from_numpy(edges.index), num_nodes=n)
@@ -108,16 +110,61 @@ class _SimpleEdges:
         is_reversed = (self._order & 1).astype(bool)
         forward = np.add.reduceat(listings * ~is_reversed, first)
         backward = np.add.reduceat(listings * is_reversed, first)
-        total = forward + backward
-        agree = np.abs(forward - backward) <= _ROUNDING * np.abs(total)
-        if (unequal := ~agree & (forward != 0) & (backward != 0)).any():
-            edge = unequal.argmax()
-            warnings.warn(
-                f"{unequal.sum() // 2} edges have unequal weights in their two directions, such "
-                f"as {forward[edge]:g} and {backward[edge]:g}; these are added up",
-                stacklevel=4,
-            )
-        return np.where(agree, total / 2, total)
+        return _both_directions(forward, backward)
+
+
+@dataclass(frozen=True)
+class _SortedEdges:
+    """Edges that are listed as `_SimpleEdges` would list them, so that nothing need be sorted."""
+
+    index: np.ndarray
+    nodes: int
+
+    @classmethod
+    def of(cls, ends: np.ndarray, n: int) -> "_SortedEdges | None":
+        source, target = ends
+        keys = source * n
+        keys += target
+        if not len(keys) or (keys[1:] <= keys[:-1]).any() or (source == target).any():
+            return None
+        mirrored = target * n
+        mirrored += source
+        mirrored.sort()
+        return cls(np.ascontiguousarray(ends), n) if np.array_equal(keys, mirrored) else None
+
+    @property
+    def listed(self) -> int:
+        return self.index.shape[1]
+
+    def first(self, values: np.ndarray) -> np.ndarray:
+        own = np.arange(self.listed)
+        return values[np.minimum(own, self._mirrored(own))]
+
+    def total(self, weights: np.ndarray | None) -> np.ndarray:
+        if weights is None:
+            return np.ones(self.listed)
+        if weights.min() == weights.max():
+            return weights
+        return _both_directions(weights, self._mirrored(weights))
+
+    def _mirrored(self, values: np.ndarray) -> np.ndarray:
+        """Return, for each edge, the value of its reverse."""
+        first_edge = np.append(0, np.bincount(self.index[0], minlength=self.nodes).cumsum())
+        return csr_array((values, self.index[1], first_edge), (self.nodes,) * 2).tocsc().data
+
+
+def _both_directions(forward: np.ndarray, backward: np.ndarray) -> np.ndarray:
+    """Return the edges' weights, given the totals that were listed in each direction."""
+    total = forward + backward
+    agree = np.abs(forward - backward) <= _ROUNDING * np.abs(total)
+    if (unequal := ~agree & (forward != 0) & (backward != 0)).any():
+        edge = unequal.argmax()
+        warnings.warn(
+            f"{unequal.sum() // 2} edges have unequal weights in their two directions, such "
+            f"as {forward[edge]:g} and {backward[edge]:g}; these are added up",
+            stacklevel=5,
+        )
+    return np.where(agree, total / 2, total)
 
 
 def _vertex_columns(source: Source, n: int) -> dict[str, np.ndarray]:
@@ -132,7 +179,7 @@ def _vertex_columns(source: Source, n: int) -> dict[str, np.ndarray]:
     return found
 
 
-def _edge_columns(source: Source, edges: _SimpleEdges) -> dict[str, np.ndarray]:
+def _edge_columns(source: Source, edges: _SimpleEdges | _SortedEdges) -> dict[str, np.ndarray]:
     """`edge_weight` and a one-column `edge_attr` stand in for each other."""
     weight = attr = None
     if source.edge_weight is not None:
@@ -141,7 +188,7 @@ def _edge_columns(source: Source, edges: _SimpleEdges) -> dict[str, np.ndarray]:
         attr = _rows(source.edge_attr, "edge_attr", edges.listed, "edge").astype(np.float64)
         if attr.shape[1] == 1 and (weight is None or np.array_equal(weight, attr)):
             weight, attr = attr, None
-    total = edges.total(None if weight is None else weight[:, 0].astype(np.float64))
+    total = edges.total(None if weight is None else weight[:, 0].astype(np.float64, copy=False))
     return {
         "edge_weight": total,
         "edge_attr": total[:, None] if attr is None else edges.first(attr),

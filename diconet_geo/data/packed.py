@@ -79,7 +79,10 @@ class Packed:
             return None
         firsts = sizes.cumsum() - sizes
         degree = self.joined([np.bincount(g[0], minlength=n) for g, n in zip(graphs, sizes)])
-        target = self.joined([graph[1] + first for graph, first in zip(graphs, firsts)])
+        if len(graphs) == 1 and graphs[0].flags.carray:  # then a copy can be saved
+            target = torch.from_numpy(graphs[0][1]).to(self.device)
+        else:
+            target = self.joined([graph[1] + first for graph, first in zip(graphs, firsts)])
         attrs = [each.edge_attr for each in self.members if each.edge_attr is not None]
         attr = self.joined(attrs).float() if attrs else None
         return Edges(Segments(degree.long(), len(target)), target.long(), attr)

@@ -131,6 +131,8 @@ def partitioned(task: Declared, instance: Data) -> Elements:
     @cache
     def costs() -> Costs:
         edge_cost, node_cost = task.cost_sum(instance)
+        if task.sense == 1:
+            return edge_cost, node_cost
         return task.sense * edge_cost, None if node_cost is None else task.sense * node_cost
 
     parts, constraints = task.part_count(instance), task.constraints(instance)

@@ -24,7 +24,7 @@ def runs_kernels(x: Tensor) -> bool:
 
 def arrays(*tensors: Tensor) -> list[Any]:
     """Return contiguous NumPy views, so that each kernel is compiled for one layout."""
-    return [each.detach().contiguous().numpy() for each in tensors]
+    return [np.ascontiguousarray(each.numpy(force=each.requires_grad)) for each in tensors]
 
 
 def side_by_side(job: Callable[[int, int], Result], work: np.ndarray) -> list[Result]:

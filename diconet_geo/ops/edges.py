@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .dispatch import arrays, runs_kernels
 from .reductions import gathered_sum
 from .segments import Segments, positions_of
 
@@ -62,6 +63,19 @@ class Edges:
 
     def among(self, rows: Tensor, cell: Tensor | None = None) -> "Edges":
         """Return the edges between `rows`, renumbered; with `cell` `[K]`, only those in a cell."""
+        if runs_kernels(rows):
+            from .kernels import subgraph as kernel
+
+            inputs = arrays(
+                self.by_source.ptr, self.target, rows, rows[:0] if cell is None else cell
+            )
+            degree, target, numbers = map(torch.from_numpy, kernel.among(*inputs))
+        else:
+            degree, target, numbers = self._among(rows, cell)
+        attr = None if self.attr is None else self.attr.index_select(0, numbers)
+        return Edges(Segments(degree, len(target)), target, attr)
+
+    def _among(self, rows: Tensor, cell: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         renumber = torch.full_like(self.degree, -1)
         renumber.index_copy_(0, rows, torch.arange(rows.shape[0], device=rows.device))
         leaving, by_source = self.by_source.take(rows)
@@ -70,11 +84,18 @@ class Edges:
         if cell is not None:
             inside &= cell.index_select(0, target.clamp(min=0)) == by_source.spread(cell)
         kept = positions_of(inside)
-        return Edges(
-            Segments(torch.searchsorted(kept, by_source.ptr).diff(), len(kept)),
-            target.index_select(0, kept),
-            None if self.attr is None else self.attr[leaving[kept]],
-        )
+        degree = torch.searchsorted(kept, by_source.ptr).diff()
+        return degree, target.index_select(0, kept), leaving.index_select(0, kept)
+
+    def cut(self, labels: Tensor, weight: Tensor) -> Tensor:
+        """Return float64 `[M]`: the `weight` `[E]` of each element's edges to other `labels`."""
+        if runs_kernels(weight):
+            from .kernels import subgraph as kernel
+
+            inputs = arrays(self.by_source.ptr, self.target, weight, labels)
+            return torch.from_numpy(kernel.cut(*inputs))
+        is_cut = self.by_source.spread(labels) != labels.index_select(0, self.target)
+        return self.by_source.sum((weight * is_cut).double())
 
     def components(self) -> Tensor:
         """Return `[M]`: the first row of each row's connected component."""

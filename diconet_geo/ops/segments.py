@@ -42,8 +42,16 @@ class Segments:
     def of(cls, index: Tensor, count: int) -> "Segments":
         """Return the `count` groups of rows that an ascending `index` `[M]` describes."""
         bounds = torch.searchsorted(index, torch.arange(count + 1, device=index.device))
-        segments = cls(bounds.diff(), len(index))
+        segments = cls.between(bounds, len(index))
         segments.index = index
+        return segments
+
+    @classmethod
+    def between(cls, ptr: Tensor, total: int) -> "Segments":
+        """Return the groups of `total` rows that start at `ptr` `[C + 1]`."""
+        segments = cls.__new__(cls)
+        segments.sizes, segments.count = ptr.diff(), ptr.shape[0] - 1
+        segments.ptr, segments.total = ptr, total
         return segments
 
     @cached_property

@@ -1,5 +1,6 @@
 """Running the engine on instances, as many at once as memory allows."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +10,7 @@ import torch
 from torch_geometric.data import Data
 
 from ..core.chooser import Chooser
+from ..core.run import share_of
 from ..data.elements import Elements
 from ..data.hierarchy import Hierarchy
 from ..data.members import Members, empty_hierarchy, undivided
@@ -48,15 +50,21 @@ def attempt_all(
     seed: int,
     limits: Limits,
     generator: torch.Generator | None = None,
+    deadline: float = math.inf,
 ) -> Iterator[Attempt]:
     """Yield an attempt for each job, which must have elements; greedy without a `generator`."""
-    start, size = 0, 0
-    for end, job in enumerate(jobs, 1):
-        edges = job.seen.edge_index
-        size += len(job.seen) + (0 if edges is None else edges.shape[1])
+    sizes = [len(job.seen) + _edge_count(job.seen) for job in jobs]
+    start, size, left = 0, 0, sum(sizes)
+    for end, own in enumerate(sizes, 1):
+        size += own
         if size >= RUN_SIZE or end == len(jobs):
-            yield from _run(engine, jobs[start:end], seed, limits, generator)
-            start, size = end, 0
+            until = share_of(deadline, size / left)
+            yield from _run(engine, jobs[start:end], seed, limits, generator, until)
+            start, size, left = end, 0, left - size
+
+
+def _edge_count(seen: Elements) -> int:
+    return 0 if seen.edge_index is None else seen.edge_index.shape[1]
 
 
 def empty_attempt(engine: Engine, instance: Data) -> Attempt:
@@ -80,6 +88,7 @@ def _run(
     seed: int,
     limits: Limits,
     generator: torch.Generator | None,
+    deadline: float,
 ) -> list[Attempt]:
     batch, chooser = [job.seen for job in jobs], Chooser()
     if generator is not None:
@@ -89,7 +98,8 @@ def _run(
         (seed * _SAMPLES_PER_SEED + job.sample) * _SALT_SPACING % _SALT_MODULUS for job in jobs
     ]
     salt = torch.from_numpy(np.array(salts, np.int64))
-    run = engine.begin(batch, salt, limits=limits, split_chooser=chooser, merge_chooser=chooser)
+    choosers = {"split_chooser": chooser, "merge_chooser": chooser}
+    run = engine.begin(batch, salt, limits=limits, deadline=deadline, **choosers)
     hierarchy, answers = engine(run)
     members = Members(hierarchy)
     found = zip(jobs, engine.unpack(answers, batch), run.split_scores.tolist())

@@ -23,6 +23,8 @@ from .problem import judge
 from .resplit import Resplit
 
 _BAR = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
+#: No pass is begun that would end after this many times `seconds`.
+_OVERTIME = 1.05
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,15 @@ class Passes:
         asked = passes is not None or seconds is not None or bool(progress)
         return cls(resplit, count, seconds, bool(progress), asked)
 
+    def deadline(self, began: float) -> float:
+        """Return when the networks are to stop, once the instances are taken in.
+
+        Checking and handing back an answer takes about as long as that did.
+        """
+        if self.seconds is None:
+            return math.inf
+        return began + self.seconds - (time.monotonic() - began)
+
     def share_done(self, passes: int, seconds: float) -> float:
         """Return how near the end is, from 0 to 1."""
         spent = ((passes, self.count), (seconds, self.seconds))
@@ -61,7 +72,7 @@ class Passes:
         return min(max(shares), 1.0)
 
 
-class Standing:
+class Incumbent:
     """A job's best answer so far, with its verdict and the `history` of its cost."""
 
     def __init__(self, engine: Engine, job: Job, answer: np.ndarray) -> None:
@@ -85,24 +96,33 @@ class Standing:
         return judge(self._engine.task, self.job.instance, answer, self._engine.merge.answer)
 
 
-def improve(resplit: Resplit, standings: Sequence[Standing], passes: Passes, began: float) -> bool:
+def improve(
+    resplit: Resplit, incumbents: Sequence[Incumbent], passes: Passes, began: float
+) -> bool:
     """Run passes over the jobs of `resplit`, timed from `began`. Returns whether Ctrl-C came."""
     never = nullcontext(threading.Event())
     guard = deferred_interrupt([signal.SIGINT]) if passes.interruptible else never
     bar = tqdm(total=1.0, bar_format=_BAR, disable=not passes.progress)
+    first_answer, last_pass = time.monotonic() - began, 0.0
+    latest = math.inf if passes.seconds is None else began + passes.seconds * _OVERTIME
     with bar, guard as interrupt:
         for number in itertools.count():
-            done = passes.share_done(number, time.monotonic() - began)
+            now = time.monotonic()
+            done = passes.share_done(number, now - began)
+            earliest_end = now + resplit.shortest_pass(first_answer, last_pass)
+            if now >= resplit.deadline or earliest_end > latest:
+                done = 1
             if passes.progress:
-                cost = np.mean([each.cost for each in standings])
+                cost = np.mean([each.cost for each in incumbents])
                 bar.set_postfix(passes=number, cost=f"{cost:.8g}", refresh=False)
                 bar.update(done - bar.n)
             if done == 1 or interrupt.is_set():
                 break
-            proposals = _proposals(resplit, [each.answer for each in standings], number)
-            for standing, proposal in zip(standings, proposals, strict=True):
-                standing.offer(proposal)
-                standing.history.append(standing.cost)
+            proposals = _proposals(resplit, [each.answer for each in incumbents], number)
+            for incumbent, proposal in zip(incumbents, proposals, strict=True):
+                incumbent.offer(proposal)
+                incumbent.history.append(incumbent.cost)
+            last_pass = time.monotonic() - now
         return interrupt.is_set()
 
 

@@ -1,5 +1,6 @@
 """The interface of a re-split: how a pass makes new instances out of a finished answer."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
@@ -28,13 +29,14 @@ class Resplit(ABC):
     checks and costs every proposal with the task's own hooks, and keeps it if it is no worse.
 
     Attributes:
+        deadline: by `time.monotonic`, when the passes are to end. Runs from `begin` carry it.
         rngs: one per job. Only `sampled` choices depend on the rest of the batch.
         split_scores, pointer_scores: the scores computed so far for each job.
     """
 
     def __init__(self, engine: Engine, jobs: Sequence[Job], seed: int, limits: Limits) -> None:
         self.engine, self.settings, self.task = engine, engine.settings, engine.task
-        self.jobs, self.limits = jobs, limits
+        self.jobs, self.limits, self.deadline = jobs, limits, math.inf
         self.rngs = [Stream.PASSES.rng(seed) for _ in jobs]
         self.split_scores = np.zeros(len(jobs), np.int64)
         self.pointer_scores = np.zeros(len(jobs), np.int64)
@@ -54,6 +56,10 @@ class Resplit(ABC):
     def propose(self, answers: Sequence[np.ndarray], number: int) -> list[np.ndarray]:
         """Return a new answer for each job in pass `number`, from 0. `answers` must not change."""
 
+    def shortest_pass(self, first_answer: float, last_pass: float) -> float:
+        """Return the seconds that the next pass needs at least, given what those two took."""
+        return last_pass
+
     def solve(
         self, parts: Sequence[Elements], owners: Sequence[int], sampled: bool = False
     ) -> list[np.ndarray]:
@@ -68,7 +74,7 @@ class Resplit(ABC):
     def begin(self, parts: Sequence[Elements], owners: Sequence[int], sampled: bool = False) -> Run:
         """Return a run over `parts` with fresh noise, to drive a rule or a merge directly."""
         salts = np.array([self.rngs[owner].integers(_MOST_SALT) for owner in owners], np.int64)
-        options: dict[str, Any] = {"limits": self.limits}
+        options: dict[str, Any] = {"limits": self.limits, "deadline": self.deadline}
         if sampled:
             heat = torch.full((len(parts),), self.settings.temperature, device=self.engine.device)
             chooser = Chooser(heat.float(), self._generator)

@@ -11,7 +11,7 @@ from torch_geometric.data import Data
 from ..limits import Limits
 from .attempts import Attempt, Job, attempt_all, empty_attempt, given_attempt
 from .engine import Engine
-from .passes import Passes, Standing, improve
+from .passes import Incumbent, Passes, improve
 from .problem import as_answer
 from .solution import Solution, Stats
 
@@ -38,15 +38,17 @@ def solve_all(
     began, effort = time.monotonic() if began is None else began, effort or Effort()
     engine.check_weights()
     jobs = [Job(instance, engine.task.elements(instance)) for instance in instances]
-    attempts = _first_attempts(engine, jobs, effort, starts or [None] * len(jobs))
+    deadline = effort.passes.deadline(began)
+    attempts = _first_attempts(engine, jobs, effort, starts or [None] * len(jobs), deadline)
     found = [_Found(engine, job, own) for job, own in zip(jobs, attempts)]
 
     passes, interrupted = effort.passes, False
-    filled = [each for each in found if len(each.standing.job.seen)]
+    filled = [each for each in found if len(each.incumbent.job.seen)]
     if filled and passes.resplit is not None and passes.count != 0:
-        standings = [each.standing for each in filled]
-        resplit = passes.resplit(engine, [s.job for s in standings], effort.seed, effort.limits)
-        interrupted = improve(resplit, standings, passes, began)
+        incumbents = [each.incumbent for each in filled]
+        resplit = passes.resplit(engine, [s.job for s in incumbents], effort.seed, effort.limits)
+        resplit.deadline = deadline
+        interrupted = improve(resplit, incumbents, passes, began)
         for each, split, pointer in zip(filled, resplit.split_scores, resplit.pointer_scores):
             each.stats["split_scores"] += int(split)
             each.stats["pointer_scores"] += int(pointer)
@@ -54,7 +56,11 @@ def solve_all(
 
 
 def _first_attempts(
-    engine: Engine, jobs: Sequence[Job], effort: Effort, starts: Sequence[np.ndarray | None]
+    engine: Engine,
+    jobs: Sequence[Job],
+    effort: Effort,
+    starts: Sequence[np.ndarray | None],
+    deadline: float,
 ) -> list[list[Attempt]]:
     """Return each job's candidates for a first answer: its start, or else its samples."""
     attempts: list[list[Attempt]] = [[] for _ in jobs]
@@ -68,7 +74,7 @@ def _first_attempts(
     def add(samples: range, generator: torch.Generator | None) -> None:
         pairs = [(i, sample) for i in unsolved for sample in samples]
         tries = [Job(jobs[i].instance, jobs[i].seen, sample) for i, sample in pairs]
-        found = attempt_all(engine, tries, effort.seed, effort.limits, generator)
+        found = attempt_all(engine, tries, effort.seed, effort.limits, generator, deadline)
         for (i, _), attempt in zip(pairs, found):
             attempts[i].append(attempt)
 
@@ -82,8 +88,8 @@ class _Found:
     """The best of a job's attempts, on its way to a `Solution`."""
 
     def __init__(self, engine: Engine, job: Job, attempts: Sequence[Attempt]) -> None:
-        judged = [(Standing(engine, job, attempt.answer), attempt) for attempt in attempts]
-        self.standing, self.attempt = min(judged, key=lambda pair: pair[0].badness)
+        judged = [(Incumbent(engine, job, attempt.answer), attempt) for attempt in attempts]
+        self.incumbent, self.attempt = min(judged, key=lambda pair: pair[0].badness)
         self.task, self.kind = engine.task, engine.merge.answer
         self.ordered = self.kind == "indices" and engine.merge.ordered
         self.stats = Stats(
@@ -93,7 +99,7 @@ class _Found:
         )
 
     def solution(self, refine: bool, interrupted: bool) -> Solution:
-        task, best, instance = self.task, self.standing, self.standing.job.instance
+        task, best, instance = self.task, self.incumbent, self.incumbent.job.instance
         if refined := refine and task.refines:
             best.offer(as_answer(task.refine(instance, as_answer(best.answer))).numpy())
         return Solution(

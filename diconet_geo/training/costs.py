@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Batch, Data
 
 from ..core.merge import Answers
 from ..data.collation import collated
@@ -15,13 +15,20 @@ from ..solver.problem import as_answer
 
 
 def training_costs(
-    engine: Engine, instances: Sequence[Data], batch: Packed, answers: Answers
+    engine: Engine, instances: Sequence[Data], batch: Packed, answers: Sequence[Answers]
 ) -> Tensor:
-    """Return float64 `[B]` on the device, by `batch_cost` if the task has one."""
+    """Return float64 `[B, len(answers)]` on the device, by `batch_cost` if the task has one."""
+    data = collated(instances, engine.device) if engine.task.costs_batches else None
+    return torch.stack([_costs(engine, instances, data, batch, each) for each in answers], 1)
+
+
+def _costs(
+    engine: Engine, instances: Sequence[Data], data: Batch | None, batch: Packed, answers: Answers
+) -> Tensor:
     task = engine.task
-    hook = "batch_cost" if task.costs_batches else "training_costs"
-    if hook == "batch_cost":
-        data, values = collated(instances, engine.device), answers.values
+    hook = "training_costs" if data is None else "batch_cost"
+    if data is not None:
+        values = answers.values
         if engine.merge.answer == "indices":
             values = batch.rows[values] + answers.segments.spread(data.ptr[:-1])
             values = values if engine.merge.ordered else values.sort().values

@@ -1,6 +1,7 @@
 """Learning through many rounds, by evolution strategies."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -25,9 +26,9 @@ class Evolution(Objective):
     mutation = Option(0.03)
 
     def measure(self, instances: Sequence[Data], seen: Sequence[Elements], progress: float) -> Loss:
-        engine, salt = self.engine, self.salts(len(seen))
-        weights = dict(engine.named_parameters())
-        costs, along = [], []
+        engine, weights = self.engine, dict(self.engine.named_parameters())
+        first = engine.begin(seen, self.salts(len(seen)), training=True, progress=progress)
+        found, along = [], []
         for _ in range(max(self.settings.rollouts // 2, 1)):
             direction = {name: self._noise(x) for name, x in weights.items()}
             reach = torch.stack([(x * direction[name]).sum() for name, x in weights.items()]).sum()
@@ -35,11 +36,10 @@ class Evolution(Objective):
                 with torch.no_grad():
                     step = sign * self.mutation
                     perturbed = {name: x + step * direction[name] for name, x in weights.items()}
-                    run = engine.begin(seen, salt, training=True, progress=progress)
-                    hierarchy, answers = functional_call(engine, perturbed, (run,))
-                costs.append(training_costs(engine, instances, run.batch, answers))
+                    hierarchy, answers = functional_call(engine, perturbed, (replace(first),))
+                found.append(answers)
                 along.append(sign * reach)
-        cost = torch.stack(costs, 1)
+        cost = training_costs(engine, instances, first.batch, found)
         worse = advantages(engine.task.sense * cost, standardize=True).mean(0).float()
         # Its gradient is the estimate: each direction, weighted by how much worse it did.
         loss = (worse * torch.stack(along)).mean()

@@ -81,7 +81,7 @@ class Reward(Rollouts):
     """Every choice learns from the task's cost."""
 
     def judge(self, instances: list[Data], run: Run, answers: Answers) -> tuple[Tensor, Tensor]:
-        cost = training_costs(self.engine, instances, run.batch, answers)
+        cost = training_costs(self.engine, instances, run.batch, [answers])[:, 0]
         return cost, -cost if self.engine.task.maximize else cost
 
 

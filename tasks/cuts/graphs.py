@@ -69,8 +69,8 @@ def mesh_dual(n: int, rng: np.random.Generator) -> np.ndarray:
     return edges[:, (edges[1] >= 0) & (edges[1] < n)]
 
 
-def nearest(n: int, rng: np.random.Generator) -> np.ndarray:
-    points, count = scattered(n, rng.choice([2, 3]), rng), min(int(rng.integers(4, 12)), n)
+def nearest(n: int, rng: np.random.Generator, count: int | None = None) -> np.ndarray:
+    points, count = scattered(n, rng.choice([2, 3]), rng), min(count or int(rng.integers(4, 12)), n)
     return np.stack([np.arange(n).repeat(count), KDTree(points).query(points, count)[1].ravel()])
 
 

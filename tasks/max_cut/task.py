@@ -1,5 +1,6 @@
 """The maximum cut into `k` parts; for exams, the timetable with the fewest clashes."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,7 @@ _FAMILIES = (
     _torus,
     _torus,
 )
+_DENSE_SHARE, _MANY_PARTS_SHARE, _MOST_TRAINING_PARTS = 0.1, 0.12, 64
 
 
 class MaxCut(CutTask):
@@ -40,7 +42,7 @@ class MaxCut(CutTask):
     weights = Path(__file__).parent / "weights"
 
     def recipes(self) -> dict[str, Recipe]:
-        return {"default": FRUSTRATED}
+        return {"default": replace(FRUSTRATED, sample=self._training_sample)}
 
     def sample(self, size: int, rng: np.random.Generator) -> Data:
         family = rng.integers(len(_FAMILIES)) if size >= graphs.SMALLEST else 0
@@ -49,6 +51,20 @@ class MaxCut(CutTask):
         if _FAMILIES[family] is _torus or rng.random() < 0.3:
             weight = rng.normal(size=graph.num_edges)
             graph.edge_weight = torch.from_numpy(np.sign(weight) if rng.random() < 0.7 else weight)
+        return graph
+
+    def _training_sample(self, size: int, rng: np.random.Generator) -> Data:
+        if size >= graphs.SMALLEST and rng.random() < _DENSE_SHARE:
+            n = max(size // 4, graphs.SMALLEST)
+            graph = graphs.as_data(graphs.uniform(n, n * rng.uniform(0.3, 2), rng), n)
+            weight = rng.normal(rng.choice([0, 0, 2]), 1, graph.num_edges)
+            graph.edge_weight = torch.from_numpy(weight)
+        else:
+            graph = self.sample(size, rng)
+        if rng.random() < _MANY_PARTS_SHARE:
+            # Enough parts to cut every edge would teach nothing.
+            degree = 2 * graph.num_edges / graph.num_nodes
+            graph.k = int(rng.integers(3, np.clip(degree / 4, 4, _MOST_TRAINING_PARTS + 1)))
         return graph
 
     def baselines(self, tries: int) -> dict[str, Any]:

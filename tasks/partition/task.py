@@ -27,8 +27,16 @@ _FAMILIES = (
     lambda n, rng: graphs.lattice(n, rng, wraps=False),
 )
 _WEIGHTED_SHARE = 0.15
+#: Training also meets graphs with hubs and dense ones, in which any cut is heavy.
+_TANGLED_FAMILIES = (
+    lambda n, rng: graphs.power_law(n, rng.uniform(3, 10), rng),
+    lambda n, rng: np.hstack([graphs.mesh(n, rng), graphs.power_law(n, 1, rng)]),
+    lambda n, rng: graphs.nearest(n, rng, count=int(rng.integers(15, 40))),
+)
+_TANGLED_SHARE, _UNEVEN_SHARE = 0.2, 0.2
 #: One cut of a small graph is mostly luck; the total of many is a steadier signal.
-_TRAINING_PARTS = 8
+_TRAINING_PARTS = (2, 4, 4, 8, 8, 8, 16, 16, 32, 64)
+_LEAST_PART_SIZE = 24
 
 
 class Partition(CutTask):
@@ -50,8 +58,15 @@ class Partition(CutTask):
         return graph
 
     def _training_sample(self, size: int, rng: np.random.Generator) -> Data:
-        graph = self.sample(size, rng)
-        graph.k = _TRAINING_PARTS
+        if size >= graphs.SMALLEST and rng.random() < _TANGLED_SHARE:
+            family = _TANGLED_FAMILIES[rng.integers(len(_TANGLED_FAMILIES))]
+            graph = graphs.as_data(family(size, rng), size)
+        else:
+            graph = self.sample(size, rng)
+        graph.k = max(min(int(rng.choice(_TRAINING_PARTS)), size // _LEAST_PART_SIZE), 2)
+        if size >= 2 * _LEAST_PART_SIZE and rng.random() < _UNEVEN_SHARE:
+            weight = rng.lognormal(0, rng.uniform(0.3, 1), size).clip(max=_LEAST_PART_SIZE / 3)
+            graph.node_weight = torch.from_numpy(weight)
         return graph
 
     def baselines(self, tries: int) -> dict[str, Any]:

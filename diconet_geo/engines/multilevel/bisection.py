@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from ...data.constraints import FREE
+from ...ops.cost_graph import CostGraph, PartBounds
 from ...ops.segments import Segments, positions_of
-from .graph import CostGraph, Parts
 from .levels import reseeded
 
-#: Returns sides `[N]` for two-way graphs, given the instance `[C]` that each comes from.
-Bisect = Callable[[CostGraph, Tensor], Tensor]
+#: Returns sides `[N]` for two-way graphs, given the instance `[C]` that each comes from, and
+#: this call's share of the calls that are left.
+Bisect = Callable[[CostGraph, Tensor, float], Tensor]
 #: Where parts differ in their node costs, a half's is this share of its least, the rest its mean.
 _OPTIMISM = 0.5
 
@@ -23,10 +24,13 @@ def bisected(graph: CostGraph, bisect: Bisect) -> Tensor:
     rows, cells = torch.arange(graph.size, device=graph.salt.device), graph.instances
     owner = torch.arange(cells.count, device=rows.device)
     first, span, labels = 0 * owner, graph.parts.segments.sizes, 0 * rows
-    while cells.count:
+    own = graph
+    for calls_left in range(max((int(span.max()) - 1).bit_length(), 1), 0, -1):
         left = span - span // 2
-        side = bisect(_halved(graph, rows, cells, owner, first, span), owner)
+        side = bisect(_halved(graph.parts, own, owner, first, span), owner, 1 / calls_left)
         labels[rows] = cells.spread(first) + side * cells.spread(left)
+        if calls_left == 1:
+            break
         child, order = (2 * cells.index + side).sort(stable=True)
         cells = Segments.of(child, 2 * cells.count)
         first = torch.stack([first, first + left], 1).view(-1)
@@ -39,24 +43,26 @@ def bisected(graph: CostGraph, bisect: Bisect) -> Tensor:
             first[going_on],
             span[going_on],
         )
+        if not cells.count:
+            break
+        own = graph.restricted(rows, cells, owner)
     return labels
 
 
 def _halved(
-    graph: CostGraph, rows: Tensor, cells: Segments, owner: Tensor, first: Tensor, span: Tensor
+    whole: PartBounds, own: CostGraph, owner: Tensor, first: Tensor, span: Tensor
 ) -> CostGraph:
-    """Return the cells as graphs with two parts: the first half of their labels, and the rest."""
-    left = span - span // 2
-    total = cells.sum(graph.weight[rows])
-    any_part = graph.parts.segments.ptr[owner]
-    low, high = graph.parts.low[any_part], graph.parts.high[any_part]
+    """Return the cells `own` with two parts each: the first half of their labels, and the rest."""
+    cells, left = own.instances, span - span // 2
+    total, any_part = cells.sum(own.weight), whole.segments.ptr[owner]
+    low, high = whole.low[any_part], whole.high[any_part]
     # The room around an even share is spread over the cuts that are still to come.
     even, cuts = total / span, span.double().log2().ceil().clamp(min=1)
     low, high = even - (even - low).clamp(min=0) / cuts, even + (high - even).clamp(min=0) / cuts
     halves = torch.stack([left, span - left], 1)
     low, high = (halves * low[:, None]).view(-1), (halves.clamp(min=1) * high[:, None]).view(-1)
-    parts = Parts(Segments(torch.full_like(span, 2), 2 * len(span)), low, high)
-    own = graph.restricted(rows, cells, parts, reseeded(graph.salt[owner], first + (span << 32)))
+    parts = PartBounds(Segments(torch.full_like(span, 2), 2 * len(span)), low, high)
+    own = reseeded(own, first + (span << 32))
 
     start, middle, end = (cells.spread(each) for each in (first, first + left, first + span))
     pinned, node_cost = own.pinned, own.node_cost
@@ -66,7 +72,7 @@ def _halved(
         node_cost = torch.stack(
             [_cost_of(node_cost, start, middle), _cost_of(node_cost, middle, end)], 1
         )
-    return replace(own, pinned=pinned, node_cost=node_cost)
+    return replace(own, parts=parts, pinned=pinned, node_cost=node_cost)
 
 
 def _cost_of(node_cost: Tensor, start: Tensor, end: Tensor) -> Tensor:

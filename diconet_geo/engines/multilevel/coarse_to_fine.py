@@ -1,6 +1,9 @@
 """The split that labels the coarsest level of a hierarchy, and revises the labels on each below."""
 
-from dataclasses import dataclass, replace
+import math
+import time
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -8,25 +11,38 @@ from torch import Tensor
 from ...core.levels import Level, hierarchy_of
 from ...core.options import Option
 from ...core.rule import GrowingRule
-from ...core.run import Run
+from ...core.run import Run, share_of
+from ...data.cells import Cells
 from ...data.hierarchy import Hierarchy
+from ...ops.cost_graph import CostGraph
+from ...ops.kernels.shared import TINY
 from ...ops.noise import hashed
-from ...ops.segments import positions_of
+from ...ops.renumber import renumbered
+from ...ops.segments import Segments
 from .bisection import bisected
-from .choices import Choices, Pairs, bounds_of
-from .graph import CostGraph
-from .levels import Coarsener, Levels, reseeded, rungs
-from .link_network import PROBES
+from .descent import Descent
+from .graphs import cost_graph
+from .levels import Coarsener, reseeded
 from .projection import projected
-from .reviser import Reviser, Spell
-from .sweeps import Band, schedule
+from .reviser import Reviser
 
 #: A start coarsens its graph to this many vertices; meeting bounds needs more of them.
 _COARSEST_BOUNDED, _COARSEST_FREE = 16, 6
 #: The level that is bisected has at least this many vertices for each part.
 _VERTICES_PER_PART = 64
-#: How far from the middle a fresh position starts.
-_FRESH_SPREAD = 0.3
+#: It is also at most this many times smaller than the input.
+_MOST_SHRINKING = 64
+#: In the work of a start, this many edges count as a vertex.
+_EDGES_PER_VERTEX = 12
+#: Of the time that is left, the share of the bisections, and then of the way down.
+_BISECTING_SHARE, _DESCENDING_SHARE = 0.3, 0.5
+#: A start takes about this many times as long as its coarsening.
+_START_OVER_COARSENING = 3
+#: In training, the final rounds are up to this many times fewer than `training_rounds`.
+_TRAINING_RANGE = 8
+
+#: Gives the levels behind an answer. They are only put together if a hierarchy is wanted.
+Levels = Callable[[], list[Level]]
 
 
 class CoarseToFine(GrowingRule):
@@ -47,7 +63,9 @@ class CoarseToFine(GrowingRule):
     final_rounds = Option(100, 0, 10**6)
     #: More parts go through their pairs again, in this many cycles.
     final_cycles = Option(1, 0, 10**4)
-    #: Each pass has `final_rounds` more than the last, up to this many times as many.
+    #: The rounds in such a cycle; 0 for `rounds`.
+    cycle_rounds = Option(0, 0, 10**6)
+    #: Pass n has n times the final rounds, up to this many times.
     longest_pass = Option(1, 1, 1024)
     #: The most rounds at a time in training.
     training_rounds = Option(24, 1, 10**6)
@@ -55,92 +73,151 @@ class CoarseToFine(GrowingRule):
     def network(self) -> Reviser:
         return Reviser(self.settings.width)
 
+    @torch.no_grad()
     def grow(self, run: Run, merge: Coarsener) -> Hierarchy:
-        labels, ladder = self._labelled(CostGraph.of(run.batch), run, merge, self.final_rounds)
-        return hierarchy_of(ladder, labels)
+        effort = 1.0
+        if run.training:  # runs of many lengths; the same for every run with this salt
+            longest = self.training_rounds / max(self.final_rounds, 1)
+            effort = longest / _TRAINING_RANGE ** float(hashed(run.batch.salt[0]).abs())
+        graph, number = renumbered(cost_graph(run.batch))
+        labels, found = self._labelled(graph, run, merge, effort, run.deadline)
+        levels = found()
+        if number is not None:
+            lowest, labels = levels[0], labels.index_select(0, number)
+            state = None if lowest.state is None else lowest.state[number]
+            levels[0] = Level(lowest.instances, lowest.parent[number], lowest.active, state)
+        return hierarchy_of(levels, labels)
 
+    def embed_elements(self, roots: Cells, run: Run, merge: Coarsener) -> Tensor:
+        return merge.embed(cost_graph(run.batch))
+
+    @torch.no_grad()
     def revisit(self, run: Run, merge: Coarsener, labels: Tensor, number: int) -> Tensor:
         """Return labels `[N]` that combine `labels` with a fresh answer, in pass `number`."""
-        graph = CostGraph.of(run.batch)
-        owner = torch.arange(graph.instances.count, device=labels.device)
-        rounds = self.final_rounds * min(number + 1, self.longest_pass)
-        fresh, _ = self._labelled(graph, run, merge, rounds)
+        (graph, moved_to), descent = renumbered(cost_graph(run.batch)), self._descent(run)
+        if moved_to is not None:
+            labels = torch.empty_like(labels).scatter_(0, moved_to, labels)
+        effort = min(number + 1, self.longest_pass)
+        fresh, _ = self._labelled(graph, run, merge, effort, share_of(run.deadline, 0.5))
         kept = torch.stack([_better(graph, fresh, labels), labels, fresh], 1)
-        graph = replace(graph, salt=reseeded(graph.salt, 1))
-        levels = merge.coarsen(graph, _coarsest(graph), run, owner, kept)
-        assert levels.kept is not None
-        descent, never = _Descent(self, run, owner), torch.zeros_like(owner, dtype=torch.bool)
-        top = descent.revise(levels.top, levels.kept[:, 0], ~never, never)
-        labels = self._finished(levels.finest, descent.descend(levels, top, never), descent, rounds)
-        return _better(graph, labels, kept[:, 0])
+        coarsening = merge.coarsen(reseeded(graph, 1), _coarsest(graph), run, descent.owner, kept)
+        assert coarsening.kept is not None
+        never, deadline = torch.zeros_like(graph.is_local), run.deadline
+        descent = descent.fitted(graph, coarsening.top.total_cost(coarsening.kept[:, 0]))
+        labels = descent.revise(coarsening.top, coarsening.kept[:, 0], ~never, never, deadline)
+        labels = descent.descend(coarsening, labels, never, share_of(deadline, _DESCENDING_SHARE))
+        labels = self._finished(coarsening.graphs[0], labels, descent, effort, deadline)
+        labels = _better(graph, labels, kept[:, 0])
+        return labels if moved_to is None else labels.index_select(0, moved_to)
+
+    def _descent(self, run: Run, owner: Tensor | None = None) -> Descent:
+        assert isinstance(run.network, Reviser)
+        if owner is None:
+            owner = torch.arange(run.batch.instances.count, device=run.batch.device)
+        rounds = min(self.rounds, self.training_rounds) if run.training else self.rounds
+        return Descent(run, owner, run.network.weights(), rounds or 1, self.band, self.slack)
 
     def _labelled(
-        self, graph: CostGraph, run: Run, merge: Coarsener, rounds: int
-    ) -> tuple[Tensor, list[Level]]:
-        owner = torch.arange(graph.instances.count, device=graph.salt.device)
-        count, descent = graph.parts.segments.sizes, _Descent(self, run, owner)
-        size = (_VERTICES_PER_PART * count).clamp(min=self.start_size)
-        levels = merge.coarsen(graph, size, run, owner)
-        is_coarse = levels.top.instances.sizes < graph.instances.sizes
-        ladders = []
+        self, graph: CostGraph, run: Run, merge: Coarsener, effort: float, deadline: float
+    ) -> tuple[Tensor, Levels]:
+        count, descent = graph.parts.segments.sizes, self._descent(run)
+        start_size = (graph.instances.sizes // _MOST_SHRINKING).clamp(min=self.start_size)
+        size = start_size.maximum(_VERTICES_PER_PART * count)
+        coarsening = merge.coarsen(graph, size, run, descent.owner)
+        top, until = coarsening.top, share_of(deadline, _BISECTING_SHARE)
+        is_coarse, upper_levels = top.instances.sizes < graph.instances.sizes, []
+        starts = torch.ones_like(count) if run.training else self._starts(top, start_size)
 
-        def bisect(cells: CostGraph, instance: Tensor) -> Tensor:
-            sides, ladder = self._best_start(cells, is_coarse[instance], instance, run, merge)
-            ladders.append(ladder)
+        def bisect(cells: CostGraph, owner: Tensor, share: float) -> Tensor:
+            timed = share_of(until, share)
+            own = _affordable(starts[owner], cells, owner, run, merge, timed)
+            sides, levels = self._best_start(cells, own, is_coarse[owner], owner, run, merge, timed)
+            upper_levels.append(levels)
             return sides
 
         # With one part, bisection may still use the second label.
-        labels = bisected(levels.top, bisect).minimum(levels.top.instances.spread(count - 1))
-        labels = descent.revise(levels.top, labels, count > 2, is_coarse)
-        labels = descent.descend(levels, labels, torch.zeros_like(is_coarse))
-        return self._finished(levels.finest, labels, descent, rounds), [
-            *rungs(levels)[:-1],
-            *ladders[0],
-        ]
+        labels = bisected(top, bisect).minimum(top.instances.spread(count - 1))
+        until = share_of(deadline, _DESCENDING_SHARE)
+        descent = descent.fitted(graph, top.total_cost(labels))
+        labels = descent.revise(top, labels, count > 2, is_coarse, until)
+        labels = descent.descend(coarsening, labels, torch.zeros_like(is_coarse), until)
+        labels = self._finished(coarsening.graphs[0], labels, descent, effort, deadline)
+        lower_levels = coarsening.levels
+        return labels, lambda: lower_levels + upper_levels[0]()
 
     def _best_start(
-        self, graph: CostGraph, is_coarse: Tensor, owner: Tensor, run: Run, merge: Coarsener
-    ) -> tuple[Tensor, list[Level]]:
+        self,
+        graph: CostGraph,
+        tries: Tensor,
+        is_coarse: Tensor,
+        owner: Tensor,
+        run: Run,
+        merge: Coarsener,
+        deadline: float,
+    ) -> tuple[Tensor, Levels]:
         """Return the sides `[N]` of two-way graphs, and the levels on which they were found."""
-        starts = 1 if run.training else self.starts
-        number = torch.arange(graph.instances.count * starts, device=owner.device)
-        source = number // starts
-        copies, _ = graph.copies(source, reseeded(graph.salt[source], number % starts))
-        levels = merge.coarsen(copies, _coarsest(copies), run, owner[source])
-        top, descent, is_coarse = levels.top, _Descent(self, run, owner[source]), is_coarse[source]
+        starts = Segments(tries)
+        source = starts.index
+        copies = graph if starts.total == starts.count else graph.copies(source)
+        copies = reseeded(copies, starts.ranges(0 * starts.sizes))
+        coarsening = merge.coarsen(copies, _coarsest(copies), run, owner[source])
+        top, descent = coarsening.top, self._descent(run, owner[source])
+        is_coarse, every = is_coarse[source], torch.ones_like(copies.is_local)
+
         sides = 0 * top.instances.index if top.pinned is None else top.pinned.clamp(min=0)
         is_top_coarse = is_coarse | (top.instances.sizes < copies.instances.sizes)
-        sides = descent.revise(
-            top,
-            sides,
-            torch.ones_like(is_coarse),
-            is_top_coarse,
-            spell=Spell(self.rounds or 1, fresh=True),
-        )
-        sides = descent.descend(levels, sides, is_coarse)
+        sides = descent.revise(top, sides, every, is_top_coarse, math.inf, fresh=True)
+        sides = descent.descend(coarsening, sides, is_coarse, deadline)
+        if starts.total == starts.count:
+            return sides, partial(coarsening.to_roots, source)
 
         allowed = 2 * copies.grain * (1 + self.slack * is_coarse)
-        excess = (copies.excess(sides) - allowed).clamp(min=0).view(-1, starts)
-        cost = copies.total_cost(sides).view(-1, starts)
-        best = cost.masked_fill(excess > excess.amin(1, keepdim=True), torch.inf).argmin(1)
-        best += number[::starts]
-        return sides[copies.instances.take(best)[0]], rungs(levels, best)
+        excess = (copies.excess(sides) - allowed).clamp(min=0)
+        is_nearest = excess == starts.spread(starts.min(excess))
+        best = starts.argmax(-copies.total_cost(sides).where(is_nearest, torch.inf))
+        return sides[copies.instances.take(best)[0]], partial(coarsening.to_roots, best)
+
+    def _starts(self, top: CostGraph, start_size: Tensor) -> Tensor:
+        """Return the starts `[B]` of each bisection: fewer if there are many, or they are large."""
+        size = top.instances.sizes.maximum(top.edge_groups.sizes // _EDGES_PER_VERTEX)
+        depth = top.parts.segments.sizes.double().log2().clamp(min=1)
+        share = (start_size / size.double()).clamp(max=1) / depth.sqrt()
+        return (self.starts * share).ceil().long()
 
     def _finished(
-        self, graph: CostGraph, labels: Tensor, descent: "_Descent", rounds: int
+        self, graph: CostGraph, labels: Tensor, descent: Descent, effort: float, deadline: float
     ) -> Tensor:
-        count = graph.parts.segments.sizes
-        is_coarse = torch.zeros_like(count, dtype=torch.bool)
+        """Return the labels within their bounds, after `effort` times the final rounds."""
+        count, never = graph.parts.segments.sizes, torch.zeros_like(graph.is_local)
         labels = projected(graph, labels)
-        if rounds:
-            labels = descent.revise(graph, labels, count == 2, is_coarse, 1, Spell(rounds))
-        for cycle in range(2, 2 + self.final_cycles):
-            labels = descent.revise(graph, labels, count > 2, is_coarse, cycle)
+        if rounds := math.ceil(effort * self.final_rounds):
+            until = share_of(deadline, 0.5) if bool((count > 2).any()) else deadline
+            labels = descent.revise(reseeded(graph, 1), labels, count == 2, never, until, rounds)
+        rounds = math.ceil(effort * self.cycle_rounds)
+        for cycle in range(self.final_cycles):
+            until = share_of(deadline, 1 / (self.final_cycles - cycle))
+            labels = descent.revise(
+                reseeded(graph, 2 + cycle), labels, count > 2, never, until, rounds
+            )
         return labels
 
 
+def _affordable(
+    starts: Tensor, graph: CostGraph, owner: Tensor, run: Run, merge: Coarsener, deadline: float
+) -> Tensor:
+    """Return as many of the `starts` `[B]` as there is time for, which a trial tells."""
+    if deadline == math.inf or int(starts.max()) == 1:
+        return starts
+    if (began := time.monotonic()) >= deadline:
+        return torch.ones_like(starts)
+    merge.coarsen(graph, _coarsest(graph), run, owner)
+    now = time.monotonic()
+    affordable = (deadline - now) / (_START_OVER_COARSENING * (now - began) + TINY)
+    return starts.clamp(max=int(min(max(affordable, 1), int(starts.max()))))
+
+
 def _coarsest(graph: CostGraph) -> Tensor:
-    return torch.where(graph.is_bounded, _COARSEST_BOUNDED, _COARSEST_FREE)
+    return torch.where(graph.parts.is_bounded, _COARSEST_BOUNDED, _COARSEST_FREE)
 
 
 def _better(graph: CostGraph, first: Tensor, second: Tensor) -> Tensor:
@@ -148,77 +225,3 @@ def _better(graph: CostGraph, first: Tensor, second: Tensor) -> Tensor:
     nearer = graph.excess(second) - graph.excess(first)
     is_cheaper = graph.total_cost(first) <= graph.total_cost(second)
     return first.where(graph.instances.spread((nearer > 0) | (is_cheaper & (nearer == 0))), second)
-
-
-@dataclass(frozen=True)
-class _Descent:
-    """Revises the levels of graphs that belong to the run's instances `owner` `[B]`."""
-
-    rule: CoarseToFine
-    run: Run
-    owner: Tensor
-
-    def descend(self, levels: Levels, labels: Tensor, ends_coarse: Tensor) -> Tensor:
-        """Return the finest level's labels; `ends_coarse` `[B]` if even that is not the input."""
-        for number, step in reversed(list(enumerate(levels.steps))):
-            labels = self.revise(
-                step.fine, step.hand_down(labels), step.active, ends_coarse | (number > 0)
-            )
-        return labels
-
-    def revise(
-        self,
-        graph: CostGraph,
-        labels: Tensor,
-        active: Tensor,
-        is_coarse: Tensor,
-        stage: int = 0,
-        spell: Spell | None = None,
-    ) -> Tensor:
-        """Return the labels after one cycle through the pairs of the `active` `[B]` instances."""
-        if not bool(active.any()):
-            return labels
-        spell = spell or Spell(self.rule.rounds or 1)
-        if self.run.training:
-            spell = replace(spell, rounds=min(spell.rounds, self.rule.training_rounds))
-        if stage:
-            graph = replace(graph, salt=reseeded(graph.salt, stage))
-        part = graph.part_of(labels)
-        offset, band = part - labels, Band(graph, part, self.rule.band, spell.fresh)
-        weights = graph.part_weights(labels) if bool(graph.is_bounded.any()) else None
-        slack = self.rule.slack * graph.grain * is_coarse
-        for sweep, pairs in enumerate(schedule(graph, part, active)):
-            rows, segments = band.rows(part, pairs)
-            if not len(rows):
-                continue
-            choices = Choices.of(graph, part, pairs, rows, segments)
-            if weights is not None:
-                bounds = bounds_of(choices, graph, weights, pairs, slack[pairs.instance])
-                choices = replace(choices, bounds=bounds)
-            spin = self._decide(graph, choices, pairs, sweep, spell)
-            new = torch.where(spin > 0, segments.spread(pairs.first), segments.spread(pairs.second))
-            changed = positions_of(spin != choices.spin)
-            moved, new = rows[changed], new[changed]
-            if weights is not None:
-                weights.index_add_(0, part[moved], -graph.weight[moved])
-                weights.index_add_(0, new, graph.weight[moved])
-            part[moved] = new
-            band.note_moves(moved)
-        return part - offset
-
-    def _decide(
-        self, graph: CostGraph, choices: Choices, pairs: Pairs, sweep: int, spell: Spell
-    ) -> Tensor:
-        """Return the network's spins `[M]` for the pairs where they are no worse."""
-        assert self.run.network is not None and graph.state is not None
-        segments, owner = choices.segments, self.owner[pairs.instance]
-        keys = graph.keys(PROBES + 1 + sweep, choices.rows)
-        start = _FRESH_SPREAD * hashed(~keys) if spell.fresh else choices.spin
-        # Among many parts a pair has few vertices, and two that repel would flip in step for ever.
-        is_few = ~graph.is_local & (graph.parts.segments.sizes > 2)
-        start = start * (1 - segments.spread(is_few[pairs.instance]) * hashed(~keys).abs())
-        state = graph.state.index_select(0, choices.rows)
-        self.run.split_scores.index_add_(0, owner, spell.rounds * segments.sizes)
-        y = self.run.network(choices, start, state, keys, spell)
-        spin = choices.rounded(y)
-        return spin if spell.fresh else choices.kept(spin)

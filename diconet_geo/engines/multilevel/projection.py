@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from ...data.constraints import FREE
+from ...ops.cost_graph import CostGraph
 from ...ops.segments import Segments, positions_of
-from .graph import CostGraph
 
 _MOST_ROUNDS = 256
 #: The last resort places one vertex per instance at a time, and so only this many.

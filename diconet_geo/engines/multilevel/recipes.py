@@ -16,15 +16,23 @@ ATTRACTING = Recipe(
     Settings(
         width=6,
         merge_width=4,
-        rounds=12,
+        rounds=16,
+        pooled=False,
         min_size=600,
-        max_size=1000,
-        batch_size=12,
-        rollouts=4,
-        steps=400,
-        lr=1e-3,
-        split_lr_factor=6,
-        options={"mutation": 0.04},
+        max_size=2000,
+        batch_size=6,
+        rollouts=12,
+        steps=500,
+        lr=3e-3,
+        split_lr_factor=2,
+        options={
+            "band": 2,
+            "final_rounds": 100,
+            "final_cycles": 2,
+            "cycle_rounds": 32,
+            "training_rounds": 300,
+            "mutation": 0.04,
+        },
     ),
     objective=Evolution,
     resplit=VCycle,
@@ -37,19 +45,21 @@ FRUSTRATED = Recipe(
         width=6,
         merge_width=4,
         rounds=10,
-        min_size=500,
+        pooled=False,
+        min_size=400,
         max_size=1000,
-        batch_size=8,
-        rollouts=8,
-        steps=800,
+        batch_size=6,
+        rollouts=16,
+        steps=1000,
         lr=5e-4,
-        split_lr_factor=12,
+        split_lr_factor=14,
         options={
             "starts": 1,
-            "final_rounds": 400,
+            "final_rounds": 600,
             "final_cycles": 4,
+            "cycle_rounds": 10,
             "longest_pass": 16,
-            "training_rounds": 150,
+            "training_rounds": 1000,
             "training_levels": 0,
         },
     ),
@@ -57,12 +67,13 @@ FRUSTRATED = Recipe(
     resplit=VCycle,
 )
 #: A user's task is tuned from shipped weights, gently, on samples of the usual sizes.
-_TUNING = {"min_size": 10, "max_size": 50, "batch_size": 16, "steps": 200, "lr": 5e-5}
+_TUNING = {"min_size": 10, "max_size": 50, "batch_size": 16, "rollouts": 8, "steps": 200}
+_TUNING_RATES = {"lr": 5e-5, "split_lr_factor": 10}
 
 
 def tuned(attracts: bool) -> Recipe:
     """Return the recipe for a user's own cost."""
     recipe, shipped = (ATTRACTING, "partition") if attracts else (FRUSTRATED, "max_cut")
     options = {n: value for n, value in recipe.settings.options.items() if n != "training_levels"}
-    settings = recipe.settings.updated(options=options, **_TUNING)
+    settings = recipe.settings.updated(options=options, **_TUNING, **_TUNING_RATES)
     return replace(recipe, settings=settings, starts_from=shipped)

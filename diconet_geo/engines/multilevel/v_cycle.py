@@ -15,6 +15,10 @@ class VCycle(Resplit):
     So every level can express both, and revising may take the better of each region.
     """
 
+    def shortest_pass(self, first_answer: float, last_pass: float) -> float:
+        """Rounds are left out to meet the deadline, but two coarsenings remain."""
+        return min(first_answer, last_pass or first_answer)
+
     def propose(self, answers: Sequence[np.ndarray], number: int) -> list[np.ndarray]:
         rule, merge = self.engine.rule, self.engine.merge
         if not (isinstance(rule, CoarseToFine) and isinstance(merge, Contract)):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .jit import Array, step
@@ -26,6 +27,22 @@ def now(typing: Any, clock: Any) -> Any:
         return builder.call(builder.inttoptr(values[0], function.as_pointer()), [])
 
     return types.float64(types.intp), lowering
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Ask the cache for `array[index]`, which need not exist."""
+
+    def lowering(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        flag = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for_reading, every_cache, of_data = flag(0), flag(3), flag(1)
+        builder.call(function, [address, for_reading, every_cache, of_data])
+
+    return types.void(array, types.intp), lowering
 
 
 @step

@@ -6,14 +6,14 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numba
 from numba.core import event
 
 #: A NumPy array inside a kernel, where NumPy's own annotations do not hold.
 Array = Any
-Function = TypeVar("Function", bound=Callable[..., Any])
+Result = TypeVar("Result")
 
 #: Sums may be reordered and fused. Infinities keep their meaning, as bounds use them.
 _FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}
@@ -21,7 +21,7 @@ _OPTIONS = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
 _NOTICE = "compiling kernels; later calls load them from a cache"
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Callable[..., Result]) -> Callable[..., Result]:
     """Compile a function that Python calls."""
     # Numba's cache notices a change only in the function's own file, so the name tells the rest.
     function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename))}"
@@ -31,13 +31,13 @@ def kernel(function: Function) -> Function:
         compiled.enable_caching()
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
         _Notice.text = "compiling kernels; set NUMBA_CACHE_DIR to a writable folder to keep them"
-    return cast(Function, compiled)
+    return compiled
 
 
-def step(function: Function) -> Function:
+def step(function: Callable[..., Result]) -> Callable[..., Result]:
     """Compile a function that only kernels call. It is cached as a part of them."""
     compile_it = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
-    return cast(Function, compile_it(function))
+    return compile_it(function)
 
 
 @cache

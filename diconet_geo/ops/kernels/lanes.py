@@ -4,6 +4,7 @@
 instructions of the machine at hand. Nothing checks an index: callers pad their arrays.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from .jit import step
 from .shared import NOISE_INCREMENT, NOISE_MULTIPLIER, NOISE_UNIT
 
 LANES = 16
@@ -20,6 +22,7 @@ LANES = 16
 ROW = 4
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_MANTISSA, _EXPONENT_BIAS = 23, 127
 _FLAGS = ("contract", "nsz", "arcp")
 
 
@@ -163,6 +166,30 @@ def total(typing: Any, vector: Any) -> Any:
         return builder.extract_element(sums, _INT(0))
 
     return types.float32(vector), lowering
+
+
+@intrinsic
+def _frexp(typing: Any, vector: Any) -> Any:
+    """Return the mantissas in [1, 2) and the exponents of positive numbers."""
+
+    def lowering(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        whole, real = ir.VectorType(_INT, LANES), ir.VectorType(_FLOAT, LANES)
+        bits, one = builder.bitcast(values[0], whole), whole([_EXPONENT_BIAS << _MANTISSA] * LANES)
+        exponent = builder.ashr(builder.sub(bits, one), whole([_MANTISSA] * LANES))
+        mantissa = builder.or_(builder.and_(bits, whole([2**_MANTISSA - 1] * LANES)), one)
+        parts = builder.bitcast(mantissa, real), builder.sitofp(exponent, real)
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(_LANES, 2)(vector), lowering
+
+
+@step
+def log(vector: Any) -> Any:
+    """Return the logarithms of positive numbers, within 2e-6, by the series of artanh."""
+    mantissa, exponent = _frexp(vector)
+    s = (mantissa - 1) / (mantissa + 1)
+    q = s * s
+    return math.log(2) * exponent + s * (2 + q * (2 / 3 + q * (2 / 5 + q * (2 / 7 + q * (2 / 9)))))
 
 
 @intrinsic

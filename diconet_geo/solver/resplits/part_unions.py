@@ -13,7 +13,7 @@ from ...data.cells import Cells
 from ...data.constraints import FREE, Constraints
 from ...data.elements import Elements
 from ..cutter import Cutter
-from ..passes import Standing
+from ..passes import Incumbent
 from ..resplit import Resplit
 from .unions import joined, rows_by_label
 
@@ -54,12 +54,12 @@ class PartUnions(Resplit):
             found = self._revised(self.engine.rule, parts, owners, sides)
         else:
             found = self.solve(parts, owners)
-        standings = [Standing(self.engine, *each) for each in zip(self.jobs, answers)]
+        incumbents = [Incumbent(self.engine, *each) for each in zip(self.jobs, answers)]
         for (job, union, part), labels in zip(tries, found):
-            trial = standings[job].answer.copy()
+            trial = incumbents[job].answer.copy()
             trial[part.input_rows] = union[labels]
-            standings[job].offer(trial)
-        return [standing.answer for standing in standings]
+            incumbents[job].offer(trial)
+        return [incumbent.answer for incumbent in incumbents]
 
     def _tries(self, job: int, labels: np.ndarray, size: int) -> list[tuple[np.ndarray, Elements]]:
         """Return the ascending labels of each try's union, and its elements."""

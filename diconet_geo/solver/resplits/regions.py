@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from ..cutter import Cutter
-from ..passes import Standing
+from ..passes import Incumbent
 from ..resplit import Resplit
 
 #: A large graph gets fewer tries in a pass: as many as have this many vertices in all.
@@ -64,12 +64,12 @@ class Regions(Resplit):
     def kept(self, job: int, chosen: np.ndarray, offers: list[Swaps]) -> np.ndarray:
         """Return the mask `chosen`, after those of the offered swaps that make it no worse."""
         cutter, rows = self.cutters[job], self.jobs[job].seen.input_rows
-        standing = Standing(self.engine, self.jobs[job], rows[chosen])
+        incumbent = Incumbent(self.engine, self.jobs[job], rows[chosen])
         for swaps in offers:
             for bundle in np.unique(swaps.swap % self.bundles):
                 trial = swapped(cutter, chosen, swaps.only(swaps.swap % self.bundles == bundle))
-                standing.offer(rows[trial])
-                chosen = trial if np.array_equal(standing.answer, rows[trial]) else chosen
+                incumbent.offer(rows[trial])
+                chosen = trial if np.array_equal(incumbent.answer, rows[trial]) else chosen
         return chosen
 
     def _regions(self, job: int, chosen: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..passes import Standing
+from ..passes import Incumbent
 from ..resplit import Resplit
 
 #: Parts in a pass over one instance. Each costs a call of the task's `cost`.
@@ -20,14 +20,14 @@ class Subsets(Resplit):
     def propose(self, answers: Sequence[np.ndarray], number: int) -> list[np.ndarray]:
         owners = [job for job in range(len(answers)) for _ in range(_TRIES)]
         parts = [self.cutters[job].part(self._drawn(job)) for job in owners]
-        standings = [Standing(self.engine, *each) for each in zip(self.jobs, answers)]
+        incumbents = [Incumbent(self.engine, *each) for each in zip(self.jobs, answers)]
         for job, part, selected in zip(owners, parts, self.solve(parts, owners, sampled=True)):
-            cutter, standing = self.cutters[job], standings[job]
-            chosen = cutter.mask(standing.answer)
+            cutter, incumbent = self.cutters[job], incumbents[job]
+            chosen = cutter.mask(incumbent.answer)
             chosen[part.input_rows] = False
             chosen[selected] = True
-            standing.offer(cutter.seen.input_rows[chosen])
-        return [standing.answer for standing in standings]
+            incumbent.offer(cutter.seen.input_rows[chosen])
+        return [incumbent.answer for incumbent in incumbents]
 
     def _drawn(self, job: int) -> np.ndarray:
         """Return the ascending positions of a part. Each order of magnitude is as likely."""

@@ -40,7 +40,10 @@ def declared_costs(task: Summed, instance: Data) -> Costs:
 def total(instance: Data, costs: Costs, labels: np.ndarray) -> float:
     """Return the cost of `labels`."""
     (u, v), (edge_cost, node_cost) = instance.edge_index.numpy(), costs
-    cut = edge_cost[labels[u] != labels[v]].sum() / 2
+    narrow = labels.astype(
+        np.min_scalar_type(np.ptp(labels) if len(labels) else 0)
+    )  # for the cache
+    cut = edge_cost[narrow.take(u) != narrow.take(v)].sum() / 2
     return float(
         cut if node_cost is None else cut + node_cost[np.arange(len(labels)), labels].sum()
     )

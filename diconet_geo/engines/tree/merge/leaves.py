@@ -5,7 +5,7 @@ from ....core.run import Run
 from ....data.constraints import FREE
 from ....data.hierarchy import Hierarchy
 from ....ops.segments import Segments, positions_of
-from ...multilevel.graph import CostGraph
+from ...multilevel.graphs import constraints_alone
 from ...multilevel.projection import projected
 
 
@@ -41,7 +41,7 @@ class Label(Merge):
         rules = [each.constraints for each in run.batch.members]
         if not any(each is not None and each.is_asked_for for each in rules):
             return answers
-        graph, labels = CostGraph.costless(run.batch), answers.values
+        graph, labels = constraints_alone(run.batch), answers.values
         if graph.pinned is not None:
             labels = labels.where(graph.pinned == FREE, graph.pinned)
         return Answers(projected(graph, labels), answers.segments)

@@ -1,0 +1,282 @@
+"""The kernel's side of `ops.rounds`: the network on `LANES` vertices at a time."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .basics import hashed, now
+from .ising import CHUNK, Ising
+from .jit import Array, step
+from .lanes import (
+    LANES,
+    ROW,
+    draw,
+    filled,
+    filled_row,
+    load,
+    load_columns,
+    load_row,
+    maximum,
+    minimum,
+    store,
+    store_columns,
+    total,
+    where_below,
+)
+from .shared import (
+    LEAST_SLOPE,
+    LONGEST_STEP,
+    LOOSEST,
+    MANY_ROUNDS,
+    MOVABLE,
+    NEWTON_STEPS,
+    NOISE_UNIT,
+    PROBES,
+    PUSH_KEPT,
+    SEEN,
+    STATIC,
+    STRONGEST_MEAN_FIELD,
+    TINY,
+    TRAITS,
+    USUAL_ROUNDS,
+    RoundWeights,
+    Schedule,
+)
+
+#: The fields of `work` `[blocks, fields, LANES]`. The hidden units' static inputs follow them.
+_X, _Y, _VELOCITY, _MEMORY, _PUSH, _SCALE, _OUTSIDE = range(7)
+_SHARE, _REACH, _FIELD_SHARE, _RELIEF, _DEGREE, _HIDDEN = range(7, 13)
+_SEEN, _STATIC = len(SEEN), len(STATIC)
+#: The clock is read after about this many vertices and chunks of edges.
+_WORK_PER_READING = 20_000
+
+
+@step
+def _aligned(size: int) -> Array:
+    """Return float32 zeros that start at a cache line."""
+    zeros = np.zeros(size + LANES, np.float32)
+    skipped = -np.int64(zeros.ctypes.data // 4) % LANES
+    return zeros[skipped : skipped + size]
+
+
+@step
+def _clipped(x: Any) -> Any:
+    return minimum(maximum(x, -1), 1)
+
+
+@step
+def _measure(problem: Ising, work: Array) -> tuple[float, float, bool]:
+    """Fill in what follows from the couplings and the weights.
+
+    Returns the total weight, the mean degree, and whether the mean field is damped.
+    """
+    first_edge, coupling, size = problem.first_edge, problem.coupling, len(problem.spin)
+    weights = degrees = couplings = repulsion = strength = 0.0
+    for row in range(size):
+        signed = magnitude = square = np.float32(0)
+        for chunk in range(first_edge[row], first_edge[row + 1], CHUNK):
+            for edge in range(CHUNK):
+                own = coupling[np.uint64(chunk + edge)]
+                signed, magnitude, square = signed + own, magnitude + abs(own), square + own * own
+        block, lane, field = row // LANES, row % LANES, problem.field[row]
+        scale = np.float32(1) / math.sqrt(square + field * field + np.float32(TINY))
+        work[block, _SCALE, lane], work[block, _OUTSIDE, lane] = scale, field * scale
+        work[block, _DEGREE, lane] = magnitude + abs(field)
+        work[block, _SHARE, lane], work[block, _FIELD_SHARE, lane] = problem.weight[row], magnitude
+        weights, degrees = weights + problem.weight[row], degrees + magnitude + abs(field)
+        couplings, repulsion = couplings + magnitude, repulsion - signed
+        strength += magnitude * magnitude * scale
+
+    weights, degree, couplings = weights + TINY, degrees / size + TINY, couplings + TINY
+    repulsion /= couplings
+    excess = 1 - STRONGEST_MEAN_FIELD / max(repulsion * strength / couplings, STRONGEST_MEAN_FIELD)
+    for block in range(len(work)):
+        share = load(work, (block, _SHARE, 0)) * (1 / weights)
+        looseness = maximum(load(work, (block, _DEGREE, 0)) * (1 / degree), LOOSEST)
+        magnitude_of = load(work, (block, _FIELD_SHARE, 0))
+        store(work, (block, _SHARE, 0), share)
+        store(work, (block, _REACH, 0), share * size / looseness)
+        store(work, (block, _FIELD_SHARE, 0), magnitude_of * (1 / couplings))
+        store(work, (block, _RELIEF, 0), magnitude_of * (excess * repulsion))
+    return weights, degree, excess > 0
+
+
+@step
+def _add_static(work: Array, static: Array, size: int, degree: float, schedule: Schedule) -> None:
+    length = min(schedule.rounds, MANY_ROUNDS)
+    duration, smallness = (length - USUAL_ROUNDS) / (length + USUAL_ROUNDS), min(4 / size**0.5, 1.0)
+    for block in range(len(work)):
+        own, weight = load(work, (block, _DEGREE, 0)), load(work, (block, _SHARE, 0)) * size
+        evenness = 2 / maximum(load(work, (block, _SCALE, 0)) * own, 1) - 1
+        weight, own = 2 * (weight - 1) / (weight + 1), 2 * (own - degree) / (own + degree)
+        for unit in range(len(static)):
+            alike = static[unit, 3] * schedule.fresh + static[unit, 4] * duration
+            alike += static[unit, 5] * smallness
+            x = static[unit, 0] * evenness + static[unit, 1] * weight + static[unit, 2] * own
+            store(work, (block, _HIDDEN + unit, 0), x + alike)
+
+
+@step
+def _add_embeddings(work: Array, static: Array, state: Array, rows: Array) -> None:
+    for row in range(len(rows)):
+        block, lane = row // LANES, row % LANES
+        work[block, _MEMORY, lane] = math.tanh(state[rows[row], 0])
+        for unit in range(len(static)):
+            for trait in range(TRAITS):
+                seen = state[rows[row], PROBES + trait]
+                work[block, _HIDDEN + unit, lane] += static[unit, _STATIC + trait] * seen
+
+
+@step
+def _row(layer: Array, unit: int, seen: Any) -> Any:
+    """Return one row of the flat first `layer` times what the vertices see."""
+    at = np.uint64(unit * _SEEN)
+    own = seen[0] * layer[at] + seen[1] * layer[at + np.uint64(1)] + layer[at + np.uint64(7)]
+    own += seen[2] * layer[at + np.uint64(2)] + seen[6] * layer[at + np.uint64(6)]
+    pulled = seen[3] * layer[at + np.uint64(3)] + seen[4] * layer[at + np.uint64(4)]
+    return own + (pulled + seen[5] * layer[at + np.uint64(5)])
+
+
+@step
+def _price(work: Array, price: float, low: float, high: float) -> float:
+    """Return the push per unit of reach that brings the weighted mean position within bounds."""
+    leverage = filled(0)
+    for block in range(len(work)):
+        y = load(work, (block, _Y, 0))
+        own = load(work, (block, _SHARE, 0)) * load(work, (block, _REACH, 0))
+        leverage += where_below(y * y, MOVABLE * MOVABLE, own, 0)
+    slope, price = total(leverage) + LEAST_SLOPE, price * PUSH_KEPT
+    for _ in range(NEWTON_STEPS):
+        means = filled(0)
+        for block in range(len(work)):
+            pushed = load(work, (block, _Y, 0)) + price * load(work, (block, _REACH, 0))
+            means += load(work, (block, _SHARE, 0)) * _clipped(pushed)
+        mean = np.float64(total(means))
+        if low <= mean <= high:
+            break
+        price -= min(max((mean - min(max(mean, low), high)) / slope, -LONGEST_STEP), LONGEST_STEP)
+    return price
+
+
+@step
+def positions(
+    problem: Ising,
+    network: RoundWeights,
+    schedule: Schedule,
+    start: Array,
+    keys: Array,
+    state: Array,
+    rows: Array,
+    low: float,
+    high: float,
+    clock: int,
+) -> tuple[Array, int]:
+    """Return the positions after the rounds, before they are clipped, and the rounds made."""
+    size, width, readout = len(start), len(network.static), network.readout
+    blocks, fields = (size + LANES - 1) // LANES, _HIDDEN + width
+    work = _aligned(blocks * fields * LANES).reshape(blocks, fields, LANES)
+    shown, pulls = _aligned(blocks * LANES * ROW), _aligned(blocks * LANES * ROW)
+    weights, degree, is_damped = _measure(problem, work)
+    _add_static(work, network.static, size, degree, schedule)
+    if len(state):
+        _add_embeddings(work, network.static, state, rows)
+    is_bounded = high < math.inf
+    low, high = (
+        min(max(2 * low / weights - 1, -1.0), 1.0),
+        min(max(2 * high / weights - 1, -1.0), 1.0),
+    )
+
+    # A chunk adds to the pull of its owner, and `carried` is 0 at an owner's first chunk.
+    neighbour, coupling, chunks = (
+        problem.neighbour,
+        problem.coupling,
+        len(problem.coupling) // CHUNK,
+    )
+    owner, carried = np.empty(chunks, np.uint32), np.ones(chunks, np.float32)
+    noise = np.zeros(blocks * LANES, np.int32)
+    for row in range(size):
+        for chunk in range(problem.first_edge[row] // CHUNK, problem.first_edge[row + 1] // CHUNK):
+            owner[chunk] = row * ROW
+        carried[problem.first_edge[row] // CHUNK] = 0
+        work[row // LANES, _X, row % LANES] = start[row]
+        noise[row] = hashed(keys[row]) / NOISE_UNIT
+
+    early, drift = network.early.ravel(), network.drift.ravel()
+    layer, price = np.empty_like(early), 0.0
+    turn, rounds, progress = 0, schedule.rounds, 0.0
+    is_timed, reading = schedule.deadline < math.inf, 1 + _WORK_PER_READING // (size + chunks)
+    began = now(clock) if is_timed else 0.0
+    while turn < rounds:
+        progress += (1 - progress) / (rounds - turn)
+        for at in range(len(layer)):
+            layer[at] = early[at] + np.float32(progress) * drift[at]
+
+        means = filled(0), filled(0), filled(0)
+        for block in range(blocks):
+            x, memory = load(work, (block, _X, 0)), load(work, (block, _MEMORY, 0))
+            sign = where_below(x, 0, -1, 1)
+            store_columns(shown, block * LANES * ROW, (x, sign, memory, memory))
+            if is_damped:
+                share = load(work, (block, _FIELD_SHARE, 0))
+                means = means[0] + share * x, means[1] + share * sign, means[2] + share * memory
+        mean_x, mean_sign, mean_memory = total(means[0]), total(means[1]), total(means[2])
+
+        pull = filled_row(0)
+        for chunk in range(chunks):
+            edge = chunk * CHUNK
+            added = coupling[edge] * load_row(shown, neighbour[edge] * ROW)
+            for other in range(1, CHUNK):
+                added += coupling[edge + other] * load_row(shown, neighbour[edge + other] * ROW)
+            pull = pull * carried[chunk] + added
+            store(pulls, owner[chunk], pull)
+
+        for block in range(blocks):
+            of_x, of_signs, of_memory, _ = load_columns(pulls, block * LANES * ROW)
+            if is_damped:
+                relief = load(work, (block, _RELIEF, 0))
+                of_x, of_signs = of_x + relief * mean_x, of_signs + relief * mean_sign
+                of_memory += relief * mean_memory
+            x, scale = load(work, (block, _X, 0)), load(work, (block, _SCALE, 0))
+            sign, outside = where_below(x, 0, -1, 1), load(work, (block, _OUTSIDE, 0))
+            seen = (
+                sign * x,
+                sign * load(work, (block, _VELOCITY, 0)),
+                sign * load(work, (block, _MEMORY, 0)),
+                sign * (outside + of_x * scale),
+                sign * (outside + of_signs * scale),
+                sign * of_memory * scale,
+                sign * load(work, (block, _PUSH, 0)),
+            )
+            move, memory = _row(layer, width, seen), _row(layer, width + 1, seen)
+            shake = _row(layer, width + 2, seen)
+            for unit in range(width):
+                hidden = _row(layer, unit, seen) + load(work, (block, _HIDDEN + unit, 0))
+                hidden = maximum(hidden, 0)
+                move, memory = move + readout[0, unit] * hidden, memory + readout[1, unit] * hidden
+                shake += readout[2, unit] * hidden
+            store(work, (block, _Y, 0), x + move * sign + shake * draw(noise, block * LANES))
+            store(work, (block, _MEMORY, 0), _clipped(memory) * sign)
+
+        if is_bounded:
+            price = _price(work, price, low, high)
+        for block in range(blocks):
+            y = load(work, (block, _Y, 0))
+            if is_bounded:
+                push = price * load(work, (block, _REACH, 0))
+                y += push
+                store(work, (block, _PUSH, 0), push)
+                store(work, (block, _Y, 0), y)
+            store(work, (block, _VELOCITY, 0), _clipped(y) - load(work, (block, _X, 0)))
+            store(work, (block, _X, 0), _clipped(y))
+
+        turn += 1
+        if is_timed and turn % reading == 0 and turn < rounds:
+            time = now(clock)
+            affordable = (schedule.deadline - time) * turn / (time - began + TINY)
+            rounds = turn + int(min(max(affordable, 1.0), schedule.rounds - turn))
+
+    found = np.empty(size, np.float32)
+    for row in range(size):
+        found[row] = work[row // LANES, _Y, row % LANES]
+    return found, turn
