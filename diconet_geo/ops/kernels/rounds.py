@@ -72,9 +72,10 @@ def _measure(problem: Ising, work: Array) -> tuple[float, float, bool]:
     Returns the total weight, the mean degree, and whether the mean field is damped.
     """
     first_edge, coupling, size = problem.first_edge, problem.coupling, len(problem.spin)
+    zero: Any = np.float32(0)
     weights = degrees = couplings = repulsion = strength = 0.0
     for row in range(size):
-        signed = magnitude = square = np.float32(0)
+        signed = magnitude = square = zero
         for chunk in range(first_edge[row], first_edge[row + 1], CHUNK):
             for edge in range(CHUNK):
                 own = coupling[np.uint64(chunk + edge)]
