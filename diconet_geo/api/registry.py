@@ -3,7 +3,8 @@
 import hashlib
 import importlib.util
 import sys
-from importlib.metadata import entry_points
+from functools import cache
+from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,14 @@ from ..task import Task
 GROUP = "diconet_geo.tasks"
 
 
+@cache
+def _registered() -> EntryPoints:
+    """Finding these reads a file of every installed package, which takes longer than a solve."""
+    return entry_points(group=GROUP)
+
+
 def task_names() -> list[str]:
-    return sorted(entry_points(group=GROUP).names)
+    return sorted(_registered().names)
 
 
 def get_task(task: str | Task | type[Task]) -> Task:
@@ -21,7 +28,7 @@ def get_task(task: str | Task | type[Task]) -> Task:
     found: Any = task
     if isinstance(task, str):
         if task in task_names():
-            found = entry_points(group=GROUP)[task].load()
+            found = _registered()[task].load()
         elif ".py:" in task:
             found = _from_file(*task.rsplit(":", 1))
         else:
