@@ -141,7 +141,9 @@ class Task:
             name = self.parts if isinstance(self.parts, str) else "parts"
             whole_number(name, instance[name] if isinstance(self.parts, str) else self.parts, 1)
             if "imbalance" in self.optional_arguments:
-                self.constraints(instance).require_possible()
+                constraints = self.constraints(instance)
+                constraints.require_possible()
+                constraints.warn_if_loose(instance.get("imbalance"))
 
     def elements(self, instance: Data) -> Elements:
         """Return what the networks see of an instance."""

@@ -13,7 +13,7 @@ class Solve(BaseTransform):
     """Solves a `Data` or a `Batch`, and stores the answer on it, with its `cost` and `valid`.
 
     The answer has one entry per row, so it collates like `x`: the row's label or, for a task
-    that lists rows, its place in the list and -1 if it is not listed.
+    that lists rows, its place in the list and -1 if it is not listed. `ToDense`'s padding gets -1.
 
     Args:
         attr_name: where the answer goes; by default `labels` or `position`.
@@ -32,9 +32,10 @@ class Solve(BaseTransform):
             solutions = [self.model.solve(data, **self.arguments)]
         tensors = (value for _, value in data.items() if isinstance(value, torch.Tensor))
         device = next((tensor.device for tensor in tensors), "cpu")
-        data[self.attr_name] = torch.cat([torch.from_numpy(s.by_row()) for s in solutions]).to(
-            device
-        )
+        answer = torch.cat([torch.from_numpy(s.by_row()) for s in solutions]).to(device)
+        if "adj" in data and "mask" in data and len(answer) == data.mask.sum() < len(data.mask):
+            answer = answer.new_full(data.mask.shape, -1).masked_scatter(data.mask, answer)
+        data[self.attr_name] = answer
         data.cost = torch.tensor([s.cost for s in solutions], dtype=torch.float64, device=device)
         data.valid = torch.tensor([s.valid for s in solutions], device=device)
         return data

@@ -1,6 +1,7 @@
 """Inputs in memory are understood or refused."""
 
 import threading
+from itertools import product
 
 import networkx as nx
 import numpy as np
@@ -14,12 +15,14 @@ from sklearn.cluster import KMeans
 from sklearn.utils.estimator_checks import check_estimator
 from torch.utils.data import SubsetRandomSampler
 from torch_geometric import EdgeIndex
-from torch_geometric.data import Batch, Data
+from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.loader import DataLoader
-from torch_geometric.utils import from_networkx
+from torch_geometric.utils import from_networkx, get_laplacian
 
 from diconet_geo import DiCoNet, Task
+from diconet_geo.data.graphs import as_graph
 from diconet_geo.tasks.clustering import DiCoNetClustering
+from diconet_geo.transforms import Solve
 
 K4 = from_networkx(nx.complete_graph(4))
 
@@ -183,3 +186,69 @@ def test_the_estimator_weighs_scores_and_transforms_as_kmeans_does():
     np.testing.assert_allclose(
         *(np.sort(each.transform(points)) for each in (ours, theirs)), atol=1e-6
     )
+
+
+def path_of(**attributes):
+    """A path of 4, whose edges are not listed in order."""
+    ends = torch.tensor([[0, 1, 2, 1, 2, 3], [1, 2, 3, 0, 1, 2]])
+    return Data(edge_index=ends, x=torch.ones(4, 1), **attributes)
+
+
+WEIGHTS = torch.tensor([5.0, 2, 7, 5, 2, 7])
+
+
+@pytest.mark.parametrize(
+    ("name", "transform"),
+    [
+        ("edge_weight", T.ToSparseTensor()),
+        ("edge_attr", T.ToSparseTensor()),
+        ("weight", T.ToSparseTensor(layout=torch.sparse_coo)),
+        ("edge_attr", T.ToDense()),
+        ("edge_attr", T.ToDense(6)),
+    ],
+)
+def test_weights_survive_a_transform(name, transform):
+    graph = quietly(transform, path_of(**{name: WEIGHTS}))
+    assert seen(graph).edge_weight.tolist() == [5, 5, 2, 2, 7, 7]
+    assert shipped("max_cut").solve(graph).cost == 14
+
+
+@pytest.mark.parametrize("name", ["edge_weight", "weight"])
+def test_weights_that_to_dense_left_behind_are_asked_about(name):
+    graph = T.ToDense()(path_of(**{name: WEIGHTS}))
+    with pytest.raises(ValueError, match=f"before ToDense, set edge_attr = {name}"):
+        shipped("max_cut").solve(graph)
+    assert shipped("coloring").solve(graph).cost == 2
+
+
+def test_padding_is_no_part_of_a_graph():
+    graph = T.ToDense(8)(path_of())
+    assert shipped("partition").solve(graph).cost == 1
+    pair = Batch.from_data_list([graph, graph])
+    assert [each.cost for each in shipped("independent_set").solve_batch(pair)] == [2, 2]
+    for each, rows in ((graph, 8), (pair, 16)):
+        labels = Solve(shipped("coloring"))(each).labels
+        assert len(labels) == rows and torch.equal(labels >= 0, each.mask)
+
+
+def test_heterogeneous_graphs_are_refused_with_the_remedy():
+    graph = HeteroData(a={"x": torch.ones(2, 1)})
+    graph["a", "to", "a"].edge_index = torch.tensor([[0], [1]])
+    model, batch = shipped("coloring"), Batch.from_data_list([graph, graph])
+    for solve, given in product((model.solve, model.solve_batch), (graph, batch)):
+        with pytest.raises(TypeError, match="to_homogeneous"):
+            solve(given)
+    assert model.solve(graph.to_homogeneous()).cost == 2
+
+
+def test_a_laplacian_or_a_skew_matrix_is_its_pattern():
+    path = nx.path_graph(6)
+    laplacian, upper = nx.laplacian_matrix(path), scipy.sparse.triu(nx.adjacency_matrix(path))
+    ends, weights = get_laplacian(from_networkx(path).edge_index, normalization="sym")
+    forms = [laplacian, nx.from_scipy_sparse_array(laplacian), 3 * (upper - upper.T)]
+    for graph in [*forms, Data(edge_index=ends, edge_weight=weights)]:
+        with pytest.warns(UserWarning, match="(Laplacian|skew).*taken to weigh 1"):
+            assert shipped("partition").solve(graph).cost == 1
+    mixed = scipy.sparse.csr_array([[1, -2, 3], [-2, 1, 0], [3, 0, 1]])
+    with pytest.warns(UserWarning, match="self-loops"), pytest.warns(match="pass its pattern"):
+        assert as_graph(mixed).edge_weight.tolist() == [-2, 3, -2, 3]

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, RandomSampler, default_collate
-from torch_geometric.data import Batch, Data
+from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.data.separate import separate
 from torch_geometric.loader.dataloader import Collater
 
@@ -22,11 +22,21 @@ BOOKKEEPING = {"batch", "ptr", "num_nodes"}
 _EXACT_IN_FLOAT32 = 2**24
 
 
+def refuse_heterogeneous(value: Any) -> None:
+    """Raise `TypeError` for a `HeteroData`, or a `Batch` of them."""
+    if isinstance(value, HeteroData):
+        raise TypeError(
+            "an instance must have one type of vertex, found a HeteroData; "
+            "call to_homogeneous() on each, before making a Batch"
+        )
+
+
 def unbatched(batch: Batch, arguments: Sequence[str] = ()) -> list[Data]:
     """Return the instances of `batch` as its tensors now stand.
 
     `Batch.to_data_list` goes by the slices noted at collation, and so misses later changes.
     """
+    refuse_heterogeneous(batch)
     batch = copy.copy(batch).cpu()  # one transfer, not one per instance
     for name in arguments:
         _warn_of_rounding(name, getattr(batch, name, None))

@@ -1,6 +1,7 @@
 """The hard constraints of a partition: bounds on the parts' weights, and pinned elements."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
@@ -70,6 +71,17 @@ class Constraints:
             raise ValueError(
                 f"the pins leave too few elements to give each part {self.low:g}; "
                 "pass an imbalance, or pin fewer"
+            )
+
+    def warn_if_loose(self, imbalance: float | None) -> None:
+        """Warn of an `imbalance` that was probably meant as a percentage, or as a factor."""
+        total = self.weight.sum()
+        holds_all = math.ceil(total / self.parts) < total <= self.high
+        if imbalance is not None and self.parts > 1 and (imbalance >= 1 or holds_all):
+            warnings.warn(
+                f"with imbalance={imbalance:g} one part may hold {min(self.high, total):g} of the "
+                f"total weight {total:g}; imbalance is a share, so 3% is 0.03",
+                stacklevel=2,
             )
 
     def violation(self, labels: np.ndarray) -> str | None:

@@ -1,7 +1,8 @@
 """The edges and attributes of networkx graphs, PyG `Data` and SciPy matrices, as given."""
 
+import copy
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from numbers import Number
 from typing import Any
@@ -14,10 +15,17 @@ from torch import Tensor
 from torch_geometric import EdgeIndex
 from torch_geometric.data import Data
 
+from ..arrays import as_matrix
+
 #: Where PyG's transforms put the edges.
 EDGE_HOLDERS = ("edge_index", "adj_t", "adj")
+_WEIGHT_NAMES = ("edge_weight", "edge_attr", "weight")
 #: What a `Data` with no edges may hold besides numbers, text and vectors.
 _NOT_EDGES = {"x", "y", "nodes"}
+_MAY_BE_EQUATIONS = (
+    "the matrix has a diagonal and negative entries, which are taken for edge weights; if it is a "
+    "system of equations, pass its pattern, `matrix != 0`"
+)
 
 
 @dataclass
@@ -53,6 +61,63 @@ def node_count(value: Any) -> int:
         return max(size or 0 for size in sizes)
     ends = torch.as_tensor([] if value.edge_index is None else value.edge_index)
     return int(ends.max()) + 1 if ends.numel() else 0
+
+
+def unpadded(data: Data) -> Data:
+    """Return `data` without the vertices that `ToDense` added, which its `mask` shows."""
+    mask, adj = data.get("mask"), data.get("adj")
+    if not (isinstance(mask, Tensor) and isinstance(adj, Tensor) and mask.dtype == torch.bool):
+        return data
+    n = int(mask.sum())
+    if adj.layout != torch.strided or adj.shape[:2] != 2 * mask.shape:
+        return data
+    if mask[n:].any() or adj[n:].any() or adj[:, n:].any():  # the mask is about something else
+        return data
+    data = copy.copy(data)
+    for name in ("x", "pos", "y", "mask"):
+        if isinstance(rows := data.get(name), Tensor) and rows.shape[:1] == mask.shape:
+            data[name] = rows[:n]
+    data.adj, data.num_nodes = adj[:n, :n], n
+    return data
+
+
+def source_of(value: Any, n: int, attributes: bool) -> Source:
+    """Return the parts of a graph of any kind, which has `n` vertices."""
+    if isinstance(value, nx.Graph):
+        found = from_networkx(value, attributes)
+    else:
+        found = from_data(value, n, attributes) if isinstance(value, Data) else from_matrix(value)
+    return _without_coefficients(found, n) if attributes else found
+
+
+def _without_coefficients(found: Source, n: int) -> Source:
+    """Return only the pattern of a Laplacian or a skew matrix, whose entries weigh no edges."""
+    name = "edge_attr" if found.edge_weight is None else "edge_weight"
+    if getattr(found, name) is None or not found.ends.size:
+        return found
+    values = as_matrix(getattr(found, name), name)
+    found = replace(found, **{name: values})
+    if values.shape != (found.ends.shape[1], 1) or values.min() >= 0:
+        return found
+    (u, v), values = found.ends, values[:, 0].astype(np.float64)
+    is_loop = u == v
+    has_diagonal = is_loop.any() and np.isin(found.ends, u[is_loop & (values > 0)]).all()
+    if has_diagonal and (values[~is_loop] <= 0).all():
+        kind = "a Laplacian (negate it to weigh the edges by its entries)"
+    elif _is_skew(scipy.sparse.coo_array((values, (u, v)), (n, n))):
+        kind = "skew-symmetric"
+    else:
+        if has_diagonal:
+            warnings.warn(_MAY_BE_EQUATIONS, stacklevel=4)
+        return found
+    warnings.warn(f"the weights are {kind}, so every edge is taken to weigh 1", stacklevel=4)
+    pattern = np.unique(np.sort(found.ends[:, ~is_loop], 0), axis=1)
+    return replace(found, ends=pattern, edge_weight=None, edge_attr=None)
+
+
+def _is_skew(matrix: Any) -> bool:
+    may_be = matrix.data.min() == -matrix.data.max()
+    return bool(may_be and (matrix - matrix.T).nnz and not (matrix + matrix.T).nnz)
 
 
 def from_networkx(graph: nx.Graph, attributes: bool) -> Source:
@@ -95,12 +160,14 @@ def from_matrix(matrix: Any) -> Source:
     return Source(np.stack([rows, entries.indices], dtype=np.int64), edge_weight=entries.data)
 
 
-def from_data(data: Data, n: int) -> Source:
-    held = [_held_edges(name, data[name]) for name in EDGE_HOLDERS if name in data]
-    found = next((each for each in held if each.ends.size), None)
+def from_data(data: Data, n: int, attributes: bool) -> Source:
+    held = [(name, _held_edges(name, data[name])) for name in EDGE_HOLDERS if name in data]
+    holder, found = next((each for each in held if each[1].ends.size), (None, None))
     if found is None:
         _refuse_hidden_edges(data, declared=bool(held))
         found = Source(np.zeros((2, 0), np.int64))
+    elif attributes and holder in ("adj", "adj_t"):
+        _yield_to_weights(data, holder, found, n)
     ends = found.ends
     if ends.size and not 0 <= ends.min() <= ends.max() < n:
         raise ValueError(
@@ -112,6 +179,31 @@ def from_data(data: Data, n: int) -> Source:
     if "weight" in data:
         _place_weight(data.weight, found, n)
     return found
+
+
+def _yield_to_weights(data: Data, holder: str, found: Source, n: int) -> None:
+    """Drop a matrix's ones for the weights that a transform left beside it, or else ask.
+
+    `ToSparseTensor` sorts those as the entries of `adj_t` are. `ToDense` forgets their order.
+    """
+    count = found.ends.shape[1]
+    shapes = {name: np.shape(data[name]) for name in _WEIGHT_NAMES if name in data}
+    if shapes.get("weight") == (n,) and (count != n or len(shapes) > 1):
+        del shapes["weight"]  # the vertices'
+    left = [name for name, shape in shapes.items() if len(shape) == 1 or shape[1:] == (1,)]
+    if not left:
+        return
+    entries = found.edge_attr if found.edge_weight is None else found.edge_weight
+    entries, weights = (as_matrix(each, left[0]).ravel() for each in (entries, data[left[0]]))
+    if holder == "adj_t" and len(weights) == count and (entries == 1).all():
+        found.edge_weight = None
+    elif holder == "adj" and not np.array_equal(np.sort(weights), np.sort(entries)):
+        raise ValueError(
+            f"this Data has {left[0]} beside adj, and nothing says which edges those weigh; "
+            f"before ToDense, set edge_attr = {left[0]} and delete {left[0]}"
+        )
+    elif (entries == 1).all() and (weights != 1).any():
+        raise ValueError(f"{left[0]} must have a row per entry of adj_t, which has {count}")
 
 
 def _held_edges(name: str, held: Any) -> Source:

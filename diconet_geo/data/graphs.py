@@ -14,7 +14,7 @@ from torch_geometric.data import Data
 
 from ..arrays import as_matrix
 from ..limits import Limits
-from .graph_sources import Source, from_data, from_matrix, from_networkx, is_graph, node_count
+from .graph_sources import Source, is_graph, node_count, source_of
 
 #: The two directions of an edge agree if their weights differ by less than this share.
 _ROUNDING = 1e-6
@@ -35,10 +35,7 @@ def as_graph(value: Any, attributes: bool = True, limits: Limits | None = None) 
         )
     limits, n = limits or Limits(), node_count(value)
     limits.enforce("elements", n)
-    if isinstance(value, nx.Graph):
-        source = from_networkx(value, attributes)
-    else:
-        source = from_data(value, n) if isinstance(value, Data) else from_matrix(value)
+    source = source_of(value, n, attributes)
     edges = _SortedEdges.of(source.ends, n) or _SimpleEdges(source.ends, n)
     limits.enforce("edges", edges.index.shape[1] // 2)
 

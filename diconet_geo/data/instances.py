@@ -11,8 +11,9 @@ from torch_geometric.data import Batch, Data
 
 from ..arrays import as_matrix
 from ..limits import Limits
-from .batches import loaded, unbatched
-from .graph_sources import EDGE_HOLDERS, is_graph
+from . import globe
+from .batches import loaded, refuse_heterogeneous, unbatched
+from .graph_sources import EDGE_HOLDERS, is_graph, unpadded
 from .graphs import as_graph
 from .schema import Schema, argument_names
 
@@ -21,10 +22,12 @@ _CONVERTED = {"x", "pos", "edge_attr", "edge_weight", "weight", "num_nodes", "no
 
 def as_instance(task: Schema, value: Any, arguments: Mapping[str, Any], limits: Limits) -> Data:
     """Return a checked CPU copy of one input, with its per-instance arguments as attributes."""
+    refuse_heterogeneous(value)
     if isinstance(value, Batch):
         if value.num_graphs > 1:
             raise TypeError(f"expected one instance, found a Batch of {value.num_graphs}")
         (value,) = unbatched(value, _not_given(task, arguments))
+    value = unpadded(value) if isinstance(value, Data) else value
     data = as_graph(value, task.attributes, limits) if task.graph else _as_set(task, value, limits)
     if isinstance(value, Data):
         for name, attribute in value.items():
@@ -50,6 +53,8 @@ def _as_set(task: Schema, value: Any, limits: Limits) -> Data:
     pos = torch.from_numpy(as_matrix(points, task.noun, task.width))
     limits.enforce("elements", len(pos))
     data = Data(x=pos, pos=pos)
+    if "metric" in argument_names(task) and hasattr(points, "columns"):
+        data.globe = globe.named(points.columns)
     if features is not None and features is not points:
         if task.has_features:
             data.x = torch.from_numpy(as_matrix(features, "x"))
@@ -81,6 +86,7 @@ def _not_given(task: Schema, arguments: Mapping[str, Any]) -> list[str]:
 
 def as_sequence(inputs: Any, name: str = "instances", arguments: Sequence[str] = ()) -> Any:
     """Return something to index and measure: a list, or a dataset left to load lazily."""
+    refuse_heterogeneous(inputs)
     if isinstance(inputs, Batch):
         return unbatched(inputs, arguments)
     if isinstance(inputs, DataLoader):

@@ -88,8 +88,8 @@ class DiCoNetClustering(
         return -float(squares @ _weights(sample_weight, len(points)))
 
     def _seed(self) -> int:
-        if self.random_state is None or isinstance(self.random_state, Integral):
-            return int(self.random_state or 0)
+        if isinstance(self.random_state, Integral):
+            return int(self.random_state)
         return int(check_random_state(self.random_state).randint(np.iinfo(np.int32).max))
 
     def _checked(self, X: Any) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A task whose cost is the weight of the cut edges."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,6 +24,15 @@ class CutTask(Task):
     @property
     def optional_arguments(self) -> Mapping[str, Any]:
         return {"k": 2, "imbalance": self.imbalance, "pinned": None}
+
+    def validate(self, instance: Data) -> None:
+        super().validate(instance)
+        if instance.num_edges and instance.edge_weight.max() <= 0 > instance.edge_weight.min():
+            warnings.warn(
+                "every edge weight is negative, as in a Laplacian. To cut its pattern, write "
+                "`pattern` for `real` in a .mtx file's first line, or pass `matrix != 0`",
+                stacklevel=2,
+            )
 
     def edge_costs(self, instance: Data) -> Tensor:
         return instance.edge_weight
