@@ -13,6 +13,7 @@ from torch_geometric.data import Data
 from .api.registry import get_task
 from .data.graphs import as_graph
 from .data.schema import argument_names
+from .io.pins import Pins
 from .io.records import ReadOptions, Record
 from .io.source import STANDARD_INPUT
 from .limits import LimitError, Limits
@@ -116,6 +117,8 @@ def _finished(task: Task, record: Record, options: ReadOptions) -> Record:
         for name, value in record.instance.items():
             if name not in instance and name not in ("edge_weight", "edge_attr", "node_weight"):
                 instance[name] = value
+    if isinstance(pins := options.arguments.get("pinned"), Pins):
+        pins.require_among(instance.get("nodes", range(instance.num_nodes)))
     instance.notes = "; ".join(record.notes)
     for name, value in options.arguments.items():
         instance[name] = value

@@ -1,10 +1,11 @@
 """Choosing a table's columns: as the user asks, by their names, or as the only numeric ones."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise, product
 
 from .numbers import WHOLE
+from .records import Record
 
 Header = Sequence[str] | None
 
@@ -140,3 +141,14 @@ def guess(
     if doubtful := [column for column in usable if column in counting and len(usable) > 1]:
         notes.append(f"column {listed(doubtful, header)} counts the rows like an id, but is used")
     return usable, ids, notes
+
+
+def refuse_conditions(record: Record, conditions: Collection[str]) -> None:
+    """Raise an error if an unused column is named as one of the task's unsupported `conditions`."""
+    header = record.header or []
+    unused = [column for column, name in enumerate(header) if name not in record.columns]
+    if found := [column for column in unused if plain(header[column]) in conditions]:
+        raise ValueError(
+            f"column {listed(found, header)} would change the problem, and is not supported; "
+            f'to solve without it, pass --columns "{",".join(record.columns)}"'
+        )

@@ -16,6 +16,7 @@ ENDS = [("source", "target"), ("from", "to"), ("src", "dst"), ("src", "dest"), (
 ENDS += [(s + a, s + b) for s in ("node", "vertex", "id") for a, b in ("12", "ab", "uv", "ij")]
 ENDS += [("u", "v")]
 GROUPS = [("group", "member"), ("student", "exam"), ("student", "course")]
+_WEIGHTS = {"w", "weights", "cost", "value", "length", "distance", "capacity", "count", "strength"}
 #: A header such as `exam1 exam2`.
 _PAIRED = re.compile(r"(\w{3,}?)[_-]?(?:1 \1[_-]?2|a \1[_-]?b)", re.I)
 #: A title may have several cells too, so a header is looked for this far down.
@@ -56,6 +57,15 @@ def check_first_row(table: Table, layout: TableLayout, ends: np.ndarray, names: 
     if len(layout.body) > 2 and (table.delimiter != BLANKS or is_paired):
         raise ValueError(doubt)
     warn(f"{doubt} (it is read as an edge)")
+
+
+def warn_of_weights(layout: TableLayout) -> None:
+    """Warn of an unused column of numbers that is named like a weight."""
+    for column, name in enumerate(layout.header or []):
+        is_spare = column not in layout.numeric and any(map(is_number, layout.cells(column)))
+        if is_spare and _WEIGHTS & {*naming.words(name)}:
+            doubt = f"column {naming.describe(column, layout.header)} is left out, so edges weigh 1"
+            return warn(f"{doubt}; --columns takes the two ends, and then any weight")
 
 
 def paired_columns(row: Sequence[str], pairs: Sequence[tuple[str, str]]) -> list[int]:

@@ -12,8 +12,16 @@ import pandas as pd
 
 from . import columns as naming
 from . import numbers
+from .counts import refuse_counted
 from .delimited import BLANKS, Delimited
-from .edge_layout import ENDS, GROUPS, check_first_row, find_edge_layout, paired_columns
+from .edge_layout import (
+    ENDS,
+    GROUPS,
+    check_first_row,
+    find_edge_layout,
+    paired_columns,
+    warn_of_weights,
+)
 from .formats import require_table_suffix
 from .groups import shared_groups
 from .layout import TableLayout
@@ -26,6 +34,8 @@ _ATTRIBUTES = re.compile(rb"([^\w\n])\{(?:'.*)?\}[ \t\r]*$", re.M)
 _WEIGHT = re.compile(rb"[{ ]'weight': (?:np\.\w+\()?'?([^,')}]+)")
 #: Names such as `007` and `+7`, which would not survive being read as integers.
 _PADDED = re.compile(rb"0(?<![\d.]0)(?<![eE][-+]0)\d"), re.compile(rb"\+"), re.compile(rb"-0(?!\.)")
+#: KONECT numbers each side of such a graph from 1.
+_BIPARTITE = re.compile(r"\s*%+[ \t]*bip\b")
 _NOT_PLAIN = (
     "this is not plainly an edge list: name its --format (such as adjlist or metis), its "
     "--columns, or its --delimiter if names hold blanks"
@@ -59,9 +69,11 @@ def edge_table(source: Source) -> Table:
     return table
 
 
-def parse_edge_list(table: Table, source: Source) -> Record:
+def parse_edge_list(table: Table, source: Source, attributes: bool) -> Record:
     """Return the graph of rows `u, v[, weight]`. A row with one name is a vertex on its own."""
     options = source.options
+    if not (options.format or options.columns) and options.header is None:
+        refuse_counted(table)
     layout, edges = _sized(table, source) or _read(table, options)
     source.limits.enforce("elements", len(edges.names))
     if not (layout.header or options.header or options.columns or options.format == "edgelist"):
@@ -75,7 +87,13 @@ def parse_edge_list(table: Table, source: Source) -> Record:
         record = shared_groups(edges.ends[0], member, names, source.limits)
         unused = ["the third column is left out"] * (edges.weights is not None)
         return replace(record, notes=[*notes, *record.notes, *unused], dialect=table.dialect)
-    _warn_of_names(layout.header or [], edges)
+    if _BIPARTITE.match(source.opening):
+        edges = _sides_apart(edges)
+        notes.append("a bipartite graph, whose two sides are named 'left 1' and 'right 1'")
+    else:
+        _warn_of_names(layout.header or [], edges)
+    if attributes and edges.weights is None and not options.columns:
+        warn_of_weights(layout)
     notes += [f"rows with one name, kept as vertices: {edges.alone}"] if edges.alone else []
     return graph_record(edges.ends, edges.names, edges.weights, notes=notes, dialect=table.dialect)
 
@@ -117,6 +135,7 @@ def _checked_frame(
     decimal = options.decimal or numbers.decimal_mark(marks, table.delimiter)
     is_guessed = not layout.header and options.columns is None
     most, faults, kept = len(chosen) if is_guessed else layout.width, {}, []
+    is_weighted = any(cell_at(row, column).strip() for _, row in rows for column in chosen[2:])
     for line, row in rows:
         u, v, *extra = (_name(cell_at(row, column)) for column in chosen)
         weight = numbers.parse(row[chosen[2]], decimal) if extra and extra[0] else 1
@@ -127,6 +146,8 @@ def _checked_frame(
             faults[line] = f", column {naming.describe(chosen[0], layout.header)}: {found}"
         elif weight is None:
             faults[line] = f", column {chosen[2] + 1}: expected a weight, found {extra[0][:40]!r}"
+        elif is_weighted and v and not extra[0] and (len(row) > chosen[2] or not is_guessed):
+            faults[line] = f", column {chosen[2] + 1}: expected a weight, but the cell is empty"
         else:
             kept.append((u, v, weight)[: len(chosen)])
     is_doubtful = 2 * len(faults) > len(rows) or any("cells" in each for each in faults.values())
@@ -161,6 +182,13 @@ def _numbered(frame: pd.DataFrame) -> _Edges | None:
     return _Edges(ends, list(map(str, found[order].tolist())), weight, len(pairs) - ends.shape[1])
 
 
+def _sides_apart(edges: _Edges) -> _Edges:
+    """Return the edges as between two sets of vertices, which may use the same names."""
+    (left, u), (right, v) = (np.unique(side, return_inverse=True) for side in edges.ends)
+    names = [f"left {edges.names[i]}" for i in left] + [f"right {edges.names[i]}" for i in right]
+    return _Edges(np.stack([u, v + len(left)]), names, edges.weights, 0)
+
+
 def _sized(table: Table, source: Source) -> tuple[TableLayout, _Edges] | None:
     """Return the edges under a first line `n m` or `n n m`, which numbers the vertices."""
     options, rows = source.options, [row[: filled(row)] for _, row in table.head]
@@ -192,6 +220,13 @@ def _sized(table: Table, source: Source) -> tuple[TableLayout, _Edges] | None:
         raise ValueError(
             f"{line} may be the numbers of vertices and edges, or an edge; "
             "say which with --header or --no-header"
+            + ", or with --format metis if line i lists the neighbours of vertex i"
+            * (m <= n)
+        )
+    if is_gset and not options.format and (edges.ends[0] == edges.ends[1]).any():
+        raise ValueError(
+            "it has rows `i i q`, and such a diagonal marks a QUBO, not a Gset graph; QUBOs are "
+            "not read. If those rows are self-loops, --format edgelist leaves them out"
         )
     options.limits.enforce("elements", n)
     return layout, _Edges((vertices - low)[edges.ends], numbered(n, low), edges.weights, 0)
@@ -211,6 +246,15 @@ def _check_is_edge_list(layout: TableLayout, edges: _Edges, source: Source) -> N
     widths = {len(row) for _, row in layout.body}
     if any(len(row) == 1 for _, row in layout.body[:1]) or widths >= {2, 3}:
         require_table_suffix(source, "its rows are not all alike")
+    if edges.weights is not None and (edges.ends[0] == edges.ends[1]).any():
+        require_table_suffix(source, "it has a diagonal, like the entries of a matrix or a QUBO")
+    top = [row[0] for _, row in layout.body[:1] if len(row) == 1]
+    counts = (len(edges.names) - edges.alone, edges.ends.shape[1])
+    if top and top[0] in map(str, counts) and 0 not in edges.ends:
+        raise ValueError(
+            f"line {layout.body[0][0]}: {top[0]!r} may count the vertices or the edges, or be a "
+            "vertex with no edge; delete it if it is a count, or else pass --format edgelist"
+        )
     are_vertices = 3 in widths and {*layout.cells(2)} <= {"", *edges.names}
     if are_vertices and all(len(set(row)) == 3 for _, row in layout.body):
         require_table_suffix(source, "its rows may be weighted edges or triangles")

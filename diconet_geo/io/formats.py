@@ -21,6 +21,7 @@ _XML = r"\s*+(?:<[?!][^>]*+>\s*+)*+"
 _MARKUP = r"(?i)\s*<(\?xml|!doctype|html|table)"
 _JSON = r'\s*(\{\s*"|\[\s*([\[{"]|[-+.\de]+\s*,))'
 _DOT = r"(strict )?(di)?graph\b[^{\n]*\s*\{(?![}'])"
+_SCOTCH = r"\s*0\s*\n\d+[ \t]+\d+\s*\n[01][ \t]+[01]{3}\s"
 _TSPLIB_SECTION = r"(?:NODE_COORD|EDGE_WEIGHT|EDGE_DATA|TOUR)_SECTION\b"
 _OTHER_PROBLEM = r"p (?:w?cnf|sp|max|min|asn|mat|tw|tdp?|ds|hs|cep|ocr) +\d+ +\d+"
 
@@ -46,6 +47,8 @@ FORMATS = (
     Format("an edge list", "edgelist"),
     Format("an adjacency matrix", "adjacency"),
     Format("delimited text", "csv"),
+    Format("a QUBO", None, ".qubo", _ANY_LINES + r"(?:p[ \t]+qubo\b|# *vartype *=)"),
+    Format("a Scotch graph (`gcv -is -oc` makes a METIS file of it)", None, ".grf", _SCOTCH),
     Format("a DIMACS file of another problem", None, ".cnf", _ANY_LINES + _OTHER_PROBLEM),
     Format("Graphviz DOT", None, ".dot .gv", _REMARKS + _DOT),
     Format("XML or HTML", None, ".xml .html .htm .kml .gpx", _MARKUP),
@@ -54,7 +57,7 @@ FORMATS = (
     Format("a GDF graph", None, ".gdf", r"\s*nodedef>"),
     Format("a VNA graph", None, ".vna", r"(?i)\s*\*(node|tie) data"),
     Format("an ARFF data set", None, ".arff", _REMARKS + "(?i:@relation)"),
-    Format("a PLY or OFF mesh", None, ".ply .off", r"ply\n+format |OFF\n+\d+ \d+ \d+"),
+    Format("a 3D mesh", None, ".ply .off .obj .stl", r"ply\n+format |OFF\n+\d+ \d+ \d+"),
     Format("a list of solved tours (x y ... output tour)", None, "", r"[-+.\de ]+ output \d"),
     Format("Trivial Graph Format", None, ".tgf"),
     Format("an LGL graph", None, ".lgl"),
@@ -74,6 +77,8 @@ FORMATS = (
 
 #: Text with these suffixes is a table or an edge list, however it is laid out.
 _TABLE_SUFFIXES = ".csv .tsv .tab .psv .txt .text .dat .data .edges .edgelist .el .wel .ncol"
+#: The start of these may look like another format's.
+_MISLEADING = ".b .tar .xlsb .g6 .graph6"
 _NAMED = {each.name: each for each in FORMATS if each.name}
 _ALIASES = {"tsv": "csv", "jsonl": "json", "geojson": "json"}
 
@@ -85,7 +90,7 @@ def format_of(source: Source) -> Format:
             raise ValueError(f"there is no format {asked!r}, only: {', '.join(sorted(_NAMED))}")
         return _NAMED[asked]
     found = [each for each in FORMATS if source.suffix in each.suffixes.split()]
-    if source.suffix not in (".b", ".tar", ".xlsb"):  # their text is another format's
+    if source.suffix not in _MISLEADING.split():
         found[:0] = [f for f in FORMATS if f.signature and re.match(f.signature, source.opening)]
     if found and found[0].name is None:
         raise ValueError(f"it is {found[0].title}; that format is not read (see --format)")

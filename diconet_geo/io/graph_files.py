@@ -54,7 +54,7 @@ def _parse(source: Source, attributes: bool) -> Record:
         table = table_files.READERS[name](source)
     else:
         raise ValueError(f"it is {title}, and a graph is needed")
-    return parse_adjacency(table, source.options) or parse_edge_list(table, source)
+    return parse_adjacency(table, source.options) or parse_edge_list(table, source, attributes)
 
 
 def _guessed(source: Source) -> Record | None:

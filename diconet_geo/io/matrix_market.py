@@ -12,7 +12,7 @@ from .source import Source
 def read_matrix_market(source: Source) -> Record:
     """A matrix with a diagonal is a system of equations, whose entries do not weigh edges."""
     raw = source.text.lstrip().encode()
-    rows, columns, entries, _, field, _ = mminfo(io.BytesIO(raw))
+    rows, columns, entries, _, field, symmetry = mminfo(io.BytesIO(raw))
     if rows != columns:
         raise ValueError(f"a graph's matrix must be square, found {rows} by {columns}")
     source.limits.enforce("elements", rows)
@@ -20,8 +20,9 @@ def read_matrix_market(source: Source) -> Record:
     matrix = coo_array(mmread(io.BytesIO(raw)))
     is_edge = matrix.row != matrix.col
     ends, weights, notes = [matrix.row[is_edge], matrix.col[is_edge]], None, []
-    if field == "complex" or (field != "pattern" and matrix.diagonal().any()):
-        kind = "is complex" if field == "complex" else "has a diagonal"
+    unlike_graph = {field, symmetry} & {"complex", "skew-symmetric"}
+    if field != "pattern" and (unlike_graph or matrix.diagonal().any()):
+        kind = f"is {min(unlike_graph)}" if unlike_graph else "has a diagonal"
         notes = [f"the matrix {kind}, so it is read as a pattern: its entries are not edge weights"]
     elif field != "pattern":
         weights, notes = matrix.data[is_edge], ["the entries are edge weights"]

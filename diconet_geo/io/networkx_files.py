@@ -1,11 +1,15 @@
-"""The graph formats that networkx reads. What it would pass over is mended first, or refused."""
+"""The graph formats that networkx reads. What it would pass over is mended first, or refused.
+
+Every graph is read as directed and with parallel edges, so that no listing of an edge is lost or
+doubled: `as_graph` alone decides how they add up.
+"""
 
 import io
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, product
 from typing import Any
 from xml.etree import ElementTree
 
@@ -19,10 +23,11 @@ from .source import Source
 
 _GRAPHML = "{http://graphml.graphdrawing.org/xmlns}"
 #: The attributes that a task can get.
-_USED = {"vertex": {"weight", "x", "label", "id"}, "edge": {"weight", "edge_attr", "id"}}
+_USED = {"vertex": {"weight", "x", "label", "id"}, "edge": {"weight", "edge_attr", "id", "key"}}
 _WRITTEN_BY_NETWORKX = re.compile(r"#.*\n# GMT .*\n#.*\n")
 #: networkx cuts a line at its comment mark wherever it stands, so it is given one that no text has.
 _NO_MARK = "\0"
+_TWO_MODES = re.compile(r"\s*\d+\s+(\d+)")
 _WORD = re.compile(r'"[^"]*"|\S+')
 _MALFORMED = (nx.NetworkXException, SyntaxError, LookupError, TypeError, ValueError)
 
@@ -72,8 +77,10 @@ def _graphml(source: Source) -> nx.Graph:
             graph.extend(each for each in inner if not each.tag.endswith(("}data", "}desc")))
             node.remove(inner)
             node.attrib.pop("yfiles.foldertype", None)
+    graph.set("edgedefault", "directed")
     for edge in graph.iter(f"{_GRAPHML}edge"):
-        edge.attrib.pop("directed", None)  # networkx refuses a mix, and no task tells them apart
+        edge.attrib.pop("directed", None)
+        edge.attrib.pop("id", None)  # of two edges with one id, networkx keeps one
     for key in root.findall(f"{_GRAPHML}key[{_GRAPHML}default]"):
         default = ElementTree.Element(f"{_GRAPHML}data", key=key.attrib["id"])
         default.text = key.findtext(f"{_GRAPHML}default")
@@ -84,7 +91,12 @@ def _graphml(source: Source) -> nx.Graph:
 
 
 def _gexf(source: Source) -> nx.Graph:
-    return nx.read_gexf(io.BytesIO(_xml(source).encode()))
+    root = ElementTree.fromstring(_xml(source))
+    for graph in root.findall("{*}graph"):
+        graph.set("defaultedgetype", "directed")
+    for edge in root.findall(".//{*}edge"):
+        edge.attrib.pop("type", None)
+    return nx.read_gexf(io.BytesIO(ElementTree.tostring(root)))
 
 
 def _by_label(graph: nx.Graph, labels: dict[Any, str]) -> nx.Graph:
@@ -93,7 +105,9 @@ def _by_label(graph: nx.Graph, labels: dict[Any, str]) -> nx.Graph:
 
 
 def _gml(source: Source) -> nx.Graph:
-    graph = nx.parse_gml(source.text.encode("ascii", "xmlcharrefreplace").decode(), label=None)
+    text = source.text.encode("ascii", "xmlcharrefreplace").decode()
+    text = re.sub(r"(?m)^[^#\n]*?\bgraph\s*\[", r"\g<0> directed 1 multigraph 1 ", text, count=1)
+    graph = nx.parse_gml(text, label=None)
     labels = {node: str(label) for node, label in graph.nodes(data="label") if label is not None}
     return _by_label(graph, labels)
 
@@ -103,27 +117,27 @@ def _pajek(source: Source) -> nx.Graph:
     lines = [line.strip() for line in source.text.split("\n")]
     text = "\n".join(line for line in lines if line and not line.startswith("%"))
     vertices: dict[str, list[str]] = {}
-    edges, sizes = list[list[str]](), []
+    edges, sizes, first_mode = list[list[str]](), [], 0
     for kind, rest, body in re.findall(r"(?m)^\*(\w+)(.*)((?:\n[^*].*)*)", text):
         rows = [[word.strip('"') for word in _WORD.findall(x)] for x in body.split("\n")[1:]]
         match kind.lower():
             case "vertices":
                 sizes.append(int(rest.split()[0]))
+                first_mode = int(two_modes[1]) if (two_modes := _TWO_MODES.match(rest)) else 0
                 vertices = {row[0]: row[1:] for row in rows}
             case "edges" | "arcs":
                 edges += [row[:3] for row in rows]
             case "edgeslist" | "arcslist":
                 edges += [[row[0], other] for row in rows for other in row[1:]]
             case "matrix":
-                for i, row in enumerate(rows, 1):
-                    edges += [[str(i), str(j), x] for j, x in enumerate(row, 1) if float(x)]
+                edges += _pajek_matrix([*chain(*rows)], sizes[0], first_mode)
             case other if other != "network":
                 raise ValueError(f"a section *{kind} is not read")
     if len(sizes) != 1:
         raise ValueError(f"it must have one section *Vertices, found {len(sizes)}")
     source.limits.enforce("elements", sizes[0])
     ids = numbered(sizes[0], 0 if "0" in vertices else 1)
-    graph: nx.Graph = nx.MultiGraph()
+    graph: nx.Graph = nx.MultiDiGraph()
     graph.add_nodes_from(ids)
     graph.add_edges_from((u, v, {"weight": float(w[0])} if w else {}) for u, v, *w in edges)
     if len(graph) != len(ids) or vertices.keys() - set(ids):
@@ -131,6 +145,15 @@ def _pajek(source: Source) -> nx.Graph:
     for each, row in vertices.items():  # a label, x, y and a shape, and then pairs
         graph.nodes[each].update(zip(row[4::2], row[5::2]))
     return _by_label(graph, {each: row[0] for each, row in vertices.items() if row})
+
+
+def _pajek_matrix(cells: list[str], n: int, first_mode: int) -> list[list[str]]:
+    """With two modes, the rows are the first mode's vertices, and the columns the others."""
+    rows, columns = first_mode or n, n - first_mode
+    if len(cells) != rows * columns:
+        raise ValueError(f"its *Matrix must be {rows} by {columns}, found {len(cells)} entries")
+    pairs = product(numbered(rows), numbered(columns, first_mode + 1))
+    return [[u, v, weight] for (u, v), weight in zip(pairs, cells) if float(weight)]
 
 
 def _leda(source: Source) -> nx.Graph:
@@ -163,7 +186,7 @@ def _adjacency_list(source: Source) -> nx.Graph:
         text = re.sub(r"(?m)^[ \t]*(#|%[ %]).*|[ \t]#([ \t].*)?$", "", text)
     lines = [line.strip() for line in text.split("\n") if line.strip()]
     if attributes := re.search(r"(?m)(.)\{(?:'.*)?\}$", text):
-        return nx.parse_multiline_adjlist(iter(lines), _NO_MARK, attributes[1])
+        return nx.parse_multiline_adjlist(iter(lines), _NO_MARK, attributes[1], nx.MultiDiGraph)
     marks = options.delimiter or [mark for mark in "\t;,| " if mark in text] or " "
     splits = [[re.findall(f"[^{re.escape(mark)}]+", line) for line in lines] for mark in marks]
     splits = [[[x.strip() for x in row if x.strip()] for row in rows if row] for rows in splits]
@@ -177,27 +200,38 @@ def _adjacency_list(source: Source) -> nx.Graph:
         wide = [sum(len(row) > 1 for row in rows) for rows in splits]
         splits = [rows for rows, count in zip(splits, wide) if 2 * count > max(wide)] or splits
     rows = [[row[0] if header else row[0].removesuffix(":"), *row[1:]] for row in splits[0] if row]
-    return nx.parse_adjlist(["\n".join(row) for row in rows], _NO_MARK, "\n")
+    return nx.parse_adjlist(["\n".join(row) for row in rows], _NO_MARK, "\n", nx.MultiDiGraph)
 
 
 def json_graph(document: Any) -> Callable[[], nx.Graph] | None:
     """Return the reader for a JSON document that is one of networkx's forms of a graph."""
     keys = document.keys() if isinstance(document, dict) else set()
     if "nodes" in keys and (named := keys & {"edges", "links"}):
-        edges = document[min(named)]
-        whole = {"multigraph": False} | document | {"edges": edges, "links": edges}
-        return lambda: _node_link(whole)
+        return lambda: _node_link(document["nodes"], document[min(named)])
     if {"nodes", "adjacency"} <= keys:
-        return lambda: nx.adjacency_graph(document)
+        return lambda: _node_link(document["nodes"], _adjacent(document))
     if "elements" in keys and isinstance(document["elements"], dict):
-        return lambda: nx.cytoscape_graph({"data": []} | document)
+        return lambda: _cytoscape(**document["elements"])
     return None
 
 
-def _node_link(document: dict[str, Any]) -> nx.Graph:
+def _adjacent(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for node, edges in zip(document["nodes"], document["adjacency"], strict=True):
+        yield from (edge | {"source": node["id"], "target": edge["id"]} for edge in edges)
+
+
+def _cytoscape(nodes: list[Any], edges: list[Any], **_: Any) -> nx.Graph:
+    """networkx writes a vertex's own name as its `value`, and as text in its `id`."""
+    vertices, links = ([each["data"] for each in items] for items in (nodes, edges))
+    names = "value" if all(str(x.get("value")) == x.get("id") for x in vertices) else "id"
+    return _node_link([each | {"id": each[names]} for each in vertices], links)
+
+
+def _node_link(nodes: list[Any], links: Iterable[Any]) -> nx.Graph:
+    document = {"nodes": nodes, "edges": links, "links": links}
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of the edges' key
-        graph = nx.node_link_graph(document)
-    if len(graph) != len(document["nodes"]):
+        graph = nx.node_link_graph(document, directed=True, key=_NO_MARK)
+    if len(graph) != len(nodes):
         raise ValueError("the nodes must have different ids, which the edges name")
     return graph
 

@@ -68,15 +68,16 @@ class Solved:
             found["nodes"] = list(solution.instance.nodes)
         return found | ({"interrupted": True} if solution.interrupted else {})
 
-    def table(self) -> tuple[list[str], Sequence[Sequence[Any]]]:
-        """Return the input's header and rows; the header is as wide as the widest row."""
-        instance, header, rows = self.solution.instance, self.record.header, self.record.rows
-        if "nodes" in instance:
-            header, rows = ["node"], [[name] for name in instance.nodes]
-        rows = instance.x.tolist() if rows is None else rows
-        width = max(map(len, rows), default=0)
-        header = list(header or (f"column{i + 1}" for i in range(width)))
-        return header + [""] * (width - len(header)), rows
+
+def table_of(record: Record) -> tuple[list[tuple[str, int]], Sequence[Sequence[Any]]]:
+    """Return the input's columns, as `distinct` gives them, and its rows; none is wider."""
+    instance, header, rows = record.instance, record.header, record.rows
+    if "nodes" in instance:
+        header, rows = ["node"], [[name] for name in instance.nodes]
+    rows = instance.x.tolist() if rows is None else rows
+    width = max(map(len, rows), default=0)
+    header = list(header or (f"column{i + 1}" for i in range(width)))
+    return distinct(header + [""] * (width - len(header))), rows
 
 
 def answer_column(kind: str, ordered: bool) -> str:
@@ -129,8 +130,8 @@ def _to_csv(results: Sequence[Solved], suffix: str, several: bool) -> bytes:
     if suffix == ".tsv" or (dialect.delimiter == "\t" and results[0].file.suffix.lower() != suffix):
         mark = dialect.preamble.partition("sep=")[0]
         dialect = replace(dialect, delimiter="\t" if suffix == ".tsv" else ",", preamble=mark)
-    tables = [each.table() for each in results]
-    columns = list(dict.fromkeys(key for header, _ in tables for key in _distinct(header)))
+    tables = [table_of(replace(each.record, instance=each.solution.instance)) for each in results]
+    columns = list(dict.fromkeys(key for keys, _ in tables for key in keys))
     names = [name for name, _ in columns]
     kind = "indices" if results[0].solution.labels is None else "labels"
     own = answer_column(kind, results[0].ordered)
@@ -138,8 +139,8 @@ def _to_csv(results: Sequence[Solved], suffix: str, several: bool) -> bytes:
         own = OWN_PREFIX + own
 
     lines: list[list[Any]] = [[*SOURCE_COLUMNS * several, *names, own]]
-    for result, (header, rows) in zip(results, tables):
-        source, keys = [result.file, result.number] * several, _distinct(header)
+    for result, (keys, rows) in zip(results, tables):
+        source = [result.file, result.number] * several
         for row, answer in zip(rows, result.by_row()):
             lines.append([*source, *map(dict(zip(keys, row)).get, columns), answer])
     # `csv` quotes only the line breaks that it ends rows with, so the ends are changed afterwards.
@@ -148,7 +149,7 @@ def _to_csv(results: Sequence[Solved], suffix: str, several: bool) -> bytes:
     return (dialect.preamble + text).encode(dialect.encoding, "backslashreplace")
 
 
-def _distinct(header: Sequence[str]) -> list[tuple[str, int]]:
+def distinct(header: Sequence[str]) -> list[tuple[str, int]]:
     """Return each name with the count of its uses so far."""
     uses, keys = Counter[str](), []
     for name in header:

@@ -13,6 +13,7 @@ import torch
 from torch_geometric.data import Data
 
 from ..arrays import as_matrix
+from ..data import globe
 from ..data.schema import Schema, argument_names
 from . import columns as naming
 from . import numbers
@@ -20,8 +21,12 @@ from .delimited import BLANKS, Delimited
 from .layout import TableLayout, find_layout
 from .records import ReadOptions, Record, warn
 from .source import Source
-from .table import Table, cell_at, filled, report_bad_rows
+from .table import HEAD, MATRIX, Table, cell_at, filled, report_bad_rows
 from .table_files import read_table
+
+_HEIGHTS = ("z", "zcoord", "posz", "pointz")
+#: What a matrix of distances has on its diagonal.
+_NO_DISTANCE = re.compile(r"\s*(0*[.,]?0*(e[-+]0+)?|[-x]|inf|nan?|9{4,})\s*", re.I)
 
 
 class _Rows(Sequence[list[str]]):
@@ -58,6 +63,8 @@ def _parse(task: Schema, source: Source, options: ReadOptions) -> Record:
     layout = find_layout(table, options.header, known)
     if not layout.body:
         raise ValueError("it has a header but no rows")
+    _check_conditions(task, table, options)
+    _check_not_distances(task, layout, options)
     chosen, notes, asides = _columns(task, table, layout, options)
     values, kept = _clean_values(table, layout, chosen, options), None
     if values is None:
@@ -66,15 +73,46 @@ def _parse(task: Schema, source: Source, options: ReadOptions) -> Record:
 
     instance, header = Data(x=torch.from_numpy(values)), layout.header
     names = [header[column] for column in chosen] if header else []
-    if "metric" in argument_names(task) and "metric" not in options.arguments:
-        if table.metric:
+    if "metric" in argument_names(task):
+        is_as_written = chosen == list(table.coordinates)
+        instance.globe = (is_as_written and globe.OF_TSPLIB.get(table.metric)) or globe.named(names)
+        if "metric" not in options.arguments and table.metric:
             instance.metric = table.metric
             notes.append(f"metric {table.metric}")
-        elif {"lat", "latitude"} & {word for name in names for word in naming.words(name)}:
+        elif "metric" not in options.arguments and "globe" in instance:
             notes.append("these look like degrees: --metric haversine measures them on the globe")
     notes += [*layout.notes, *table.report(chosen), *source.notes]
     rows = _Rows(table, layout.body[0][0])
     return Record(instance, header, rows, kept, notes, table.dialect, table.ids, names, asides)
+
+
+def _check_conditions(task: Schema, table: Table, options: ReadOptions) -> None:
+    """What changes a tour is refused. To a task that measures no ways, the file is only points."""
+    if table.conditions and "metric" in argument_names(task) and options.columns is None:
+        raise ValueError(
+            f"{task.name} does not support {', '.join(table.conditions)}; to solve for the points "
+            "alone, pass --columns x,y"
+        )
+    if table.conditions:
+        warn(f"left out: {', '.join(table.conditions)}")
+
+
+def _check_not_distances(task: Schema, layout: TableLayout, options: ReadOptions) -> None:
+    """A square table with nothing on its diagonal is no list of points."""
+    header, rows = layout.header or [], len(layout.body)
+    side = [cell.strip() for cell in layout.cells(0)]
+    is_labelled = side == [name.strip() for name in header[1 : rows + 1]]
+    columns = range(1, layout.width) if is_labelled else layout.numeric
+    is_square = len(columns) == rows > 2 or (len(columns) >= HEAD and rows > 2)
+    diagonal = (cell_at(row, column) for (_, row), column in zip(layout.body, columns))
+    are_numbered_points = side == ["0", "1", "2"] and not is_labelled
+    if are_numbered_points or not (is_square and all(map(_NO_DISTANCE.fullmatch, diagonal))):
+        return
+    is_chosen = options.columns is not None or naming.by_names(task.column_names, layout.header)
+    if task.width == 2 and (is_labelled or not is_chosen):
+        raise ValueError(f"it is {MATRIX}")
+    if task.width is None and not is_chosen:
+        warn("it looks like a matrix of distances, but each row is taken for a point's coordinates")
 
 
 def _columns(
@@ -99,6 +137,12 @@ def _columns(
     others = [column for column in unused if column < end or table.delimiter is None]
     notes = [f"columns {naming.listed(chosen, header)}", *(guesses or [])]
     left_out = [f"left out: {naming.listed(others, header)}"] if others else []
+    heights = [column for column in others if header and naming.plain(header[column]) in _HEIGHTS]
+    if heights and task.width == 2 and options.columns is None and not table.coordinates:
+        warn(
+            f"column {naming.listed(heights, header)} is left out, so the points lie in a plane; "
+            f"--columns {chosen[0] + 1},{chosen[1] + 1} asks for that"
+        )
     if guesses is None:
         return chosen, notes, left_out
     if task.width is None and (worded := [c for c in layout.worded if c in others]):

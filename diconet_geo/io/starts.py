@@ -1,17 +1,18 @@
 """The file of `--start`: answers in any format that `--output` writes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from . import output
 from .json_tables import load_json
-from .numbers import WHOLE
+from .numbers import WHOLE, parse
 from .output import OWN_PREFIX, SOURCE_COLUMNS, as_text
 from .records import ReadOptions, Record
 from .source import Source, read_text
+from .table import cell_at
 from .table_files import named_rows
 
 #: The file and the number of an instance.
@@ -20,11 +21,15 @@ Key = tuple[str, int]
 
 @dataclass(frozen=True)
 class _Saved:
-    """An answer as a list of rows, or else as a value for each row; `nodes` names those rows."""
+    """An answer as a list of rows, or else as a value for each row; `nodes` names those rows.
+
+    `columns` holds the cells that a table has beside the answer, by `output.distinct` names.
+    """
 
     indices: Sequence[int] | None = None
     by_row: Sequence[int | None] = ()
     nodes: Sequence[str] | None = None
+    columns: Mapping[tuple[str, int], Sequence[str]] | None = None
 
 
 class Starts:
@@ -109,7 +114,41 @@ def _rows_of(saved: _Saved, record: Record) -> Sequence[int]:
             raise ValueError(f"it does not name {names[min(absent)]!r}")
     if saved.indices is None and len(saved.by_row) != record.row_count:
         raise ValueError(f"it has {len(saved.by_row)} rows, not {record.row_count}")
+    if saved.columns and record.rows is not None and "nodes" not in record.instance:
+        return _matched(saved.columns, record)
     return rows
+
+
+def _matched(saved: Mapping[tuple[str, int], Sequence[str]], record: Record) -> Sequence[int]:
+    """Return the input's row for each saved one, by their cells: the table may have been sorted."""
+    names, rows = output.table_of(record)
+    shared = [(saved.get((as_text(name).strip(), use)), c) for c, (name, use) in enumerate(names)]
+    pairs = [
+        (list(map(_plain, cells)), [_plain(as_text(cell_at(row, column))) for row in rows])
+        for cells, column in shared
+        if cells is not None
+    ]
+    if all(old == new for old, new in pairs):
+        return range(len(rows))
+    # A column that was edited since, such as moved coordinates, says nothing.
+    unedited = [(old, new) for old, new in pairs if sorted(old) == sorted(new)]
+    old_rows, new_rows = ([*zip(*(pair[side] for pair in unedited))] for side in (0, 1))
+    is_telling = len(unedited) == len(pairs) or len(set(new_rows)) == len(rows)
+    if not is_telling or sorted(old_rows) != sorted(new_rows):
+        raise ValueError(
+            "its rows are not those of the input; to match them by their places instead, keep "
+            "only the answer's column"
+        )
+    places: dict[tuple[str, ...], list[int]] = {}
+    for place, row in reversed(list(enumerate(new_rows))):
+        places.setdefault(row, []).append(place)
+    return [places[row].pop() for row in old_rows]
+
+
+def _plain(cell: str) -> str:
+    """Return a cell in a form that saving it from a spreadsheet does not change."""
+    number = parse(cell.replace(",", "."), ".")
+    return cell.strip().lstrip("'") if number is None else f"{number + 0.0:.12g}"
 
 
 def _whole(cell: Any) -> int | None:
@@ -140,6 +179,8 @@ def _from_table(path: Path, column: str) -> dict[Key, _Saved]:
     if not own:
         raise ValueError(f"it has no column {column!r}, as --output writes it")
     source = len(SOURCE_COLUMNS) * (header[: len(SOURCE_COLUMNS)] == SOURCE_COLUMNS)
+    names = output.distinct([name.strip() for name in header])
+    others = [column for column in range(len(header)) if column != own[-1]]
     groups: dict[Key, list[list[str]]] = {}
     for row in rows:
         key = (row[0], _whole(row[1]) or 0) if source else ("", 0)
@@ -148,6 +189,7 @@ def _from_table(path: Path, column: str) -> dict[Key, _Saved]:
         key: _Saved(
             by_row=[_whole(row[own[-1]]) for row in group],
             nodes=[row[source].strip() for row in group] if header[source] == "node" else None,
+            columns={names[c]: [row[c] for row in group] for c in others},
         )
         for key, group in groups.items()
     }

@@ -18,6 +18,10 @@ HEAD = 200
 _WIDE_HEAD = 12
 #: Stands in a workbook's cell for a formula that was never computed.
 UNCOMPUTED = "=(formula with no saved value)"
+MATRIX = (
+    "a matrix of distances, and coordinates are needed; give those, or use a solver that takes "
+    "matrices, such as OR-Tools or LKH"
+)
 
 
 class Table:
@@ -27,6 +31,7 @@ class Table:
         header: the columns' names; `False` if there are none, `None` if they may be in a row.
         coordinates: the columns that the format itself gives as points.
         metric, ids: a TSPLIB file's own.
+        conditions: its keywords that ask more of a tour than to be short.
     """
 
     delimiter: str | None = None
@@ -34,6 +39,7 @@ class Table:
     coordinates: Sequence[int] = ()
     metric: str | None = None
     ids: Sequence[int] | None = None
+    conditions: Sequence[str] = ()
 
     def __init__(self, cells: pd.DataFrame, header: Any = None, unit: str = "row") -> None:
         self._cells = cells.set_axis(range(cells.shape[1]), axis=1)

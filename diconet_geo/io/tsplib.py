@@ -6,10 +6,15 @@ import pandas as pd
 
 from .records import warn
 from .source import Source
-from .table import Table
+from .table import MATRIX, Table
 
 _KEYWORD = re.compile(r"^[ \t]*([A-Z][A-Z_]+)\b[ \t]*:?(.*)$", re.M)
 _POINTS = "NODE_COORD_SECTION"
+_KNOWN = re.compile(r"NAME|COMMENT|TYPE|DIMENSION|EOF|TOUR_SECTION|(NODE_COORD|DISPLAY|EDGE)_\w+")
+#: Keywords that make it another problem than the shortest tour through the points.
+_CONDITION = re.compile(
+    r"(?!NODE_COORD|DISPLAY_DATA|TOUR)\w+_SECTION|CAPACITY|VEHICLES|SALESMEN|DISTANCE|GTSP_SETS"
+)
 
 
 def read_tsplib(source: Source) -> Table:
@@ -18,8 +23,8 @@ def read_tsplib(source: Source) -> Table:
     marks = list(_KEYWORD.finditer(text))
     fields = {mark[1]: mark[2].strip() for mark in marks}
     if _POINTS not in fields:
-        holds = "a matrix of distances" if "EDGE_WEIGHT_SECTION" in fields else "no points"
-        raise ValueError(f"this TSPLIB file holds {holds}, and no {_POINTS}")
+        holds = MATRIX if "EDGE_WEIGHT_SECTION" in fields else f"no points, in a {_POINTS}"
+        raise ValueError(f"this TSPLIB file holds {holds}")
     place = [mark[1] for mark in marks].index(_POINTS)
     start, end = marks[place].end(), marks[place + 1].start() if marks[place + 1 :] else None
     lines = enumerate(text[start:end].split("\n"), text.count("\n", 0, start) + 1)
@@ -30,10 +35,15 @@ def read_tsplib(source: Source) -> Table:
     for number, row in rows.items():
         if len(row) != len(header) or not row[0].isdecimal():
             raise ValueError(f"line {number}: expected {' '.join(header)}, found {row[:8]}")
-    if others := [name for name in fields if name.endswith("_SECTION") and name != _POINTS]:
-        warn(f"left out: {', '.join(others)}")
     table = Table(pd.DataFrame(list(rows.values()), list(rows), dtype=object), header, "line")
     table.coordinates, table.metric = range(1, len(header)), fields.get("EDGE_WEIGHT_TYPE")
+    conditions = [name for name in fields if _CONDITION.fullmatch(name)]
+    if (kind := fields.get("TYPE") or "TSP").split()[0].upper() not in ("TSP", "STSP"):
+        conditions.insert(0, f"TYPE {kind}")
+    named = {mark[1] for mark in marks if ":" in mark[0] or mark[1].endswith("_SECTION")}
+    if unknown := [name for name in named - {*conditions} if not _KNOWN.fullmatch(name)]:
+        warn(f"unknown keywords, left out: {', '.join(sorted(unknown))}")
+    table.conditions = conditions
     table.ids = [int(row[0]) for row in rows.values()]
     if len(set(table.ids)) < len(rows):
         table.ids = None

@@ -11,7 +11,7 @@ from torch_geometric.data import Data
 from diconet_geo.arrays import as_matrix
 from diconet_geo.data.schema import Schema
 from diconet_geo.io import ReadOptions, Record, parse_number, read_rows
-from diconet_geo.io.columns import words
+from diconet_geo.io.columns import refuse_conditions, words
 from diconet_geo.io.formats import format_of
 from diconet_geo.io.source import Source
 
@@ -22,6 +22,8 @@ _SIZES = re.compile(r"\s*+(?:#.*\s*)*+[\d.]+\s+[\d.]")
 #: Words of headers that say which column is which, but too loosely to choose it.
 _GAINS = {"return", "returns", "gain", "revenue", "income", "reward", "score", "npv", "worth"}
 _OUTLAYS = {"cost", "costs", "budget", "spend", "investment", "time", "hours", "days", "effort"}
+#: Columns of a knapsack with several copies of an item, or with a second limit.
+_CONDITIONS = {"quantity", "qty", "copies", "count", "stock", "volume", "mass", "weight2"}
 
 
 def read_items(task: Schema, path: Path, options: ReadOptions) -> list[Record]:
@@ -36,6 +38,7 @@ def read_items(task: Schema, path: Path, options: ReadOptions) -> list[Record]:
     record = read_rows(task, path, options)
     if record.columns and options.columns is None:
         _check_roles(task, *record.columns)
+        refuse_conditions(record, _CONDITIONS)
     return [record]
 
 

@@ -35,8 +35,22 @@ def _geo(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _geo_radians(points: Tensor) -> Tensor:
-    """TSPLIB writes (latitude, longitude), each as degrees with the minutes after the point."""
-    return _TSPLIB_PI * (points.trunc() + 5 * points.frac() / 3) / 180
+    return _TSPLIB_PI * decimal_degrees(points) / 180
+
+
+def decimal_degrees(points: Tensor) -> Tensor:
+    """TSPLIB's GEO writes degrees with the minutes after the point."""
+    return points.trunc() + 5 * points.frac() / 3
+
+
+def _geom(a: Tensor, b: Tensor) -> Tensor:
+    """Return Concorde's whole metres between (latitude, longitude) in decimal degrees."""
+    (lat_a, lon_a), (lat_b, lon_b) = a.deg2rad().unbind(-1), b.deg2rad().unbind(-1)
+    east, north, both = lon_a - lon_b, lat_a - lat_b, lat_a + lat_b
+    far, near = (east / 2).sin().square(), (east / 2).cos().square()
+    sine = torch.hypot(lat_b.cos() * east.sin(), both.sin() * far - north.sin() * near)
+    angle = torch.atan2(sine, north.cos() * near - both.cos() * far)
+    return (1000 * _TSPLIB_RADIUS * angle + 1).floor()
 
 
 def _length(a: Tensor, b: Tensor, divisor: int = 1) -> Tensor:
@@ -57,8 +71,12 @@ METRICS: dict[str, Metric] = {
     "MAN_2D": lambda a, b: _rounded((a - b).abs().sum(-1)),
     "MAX_2D": lambda a, b: _rounded((a - b).abs().amax(-1)),
     "GEO": _geo,
+    "GEOM": _geom,
 }
-SPHERICAL = ("haversine", "GEO")
+LATITUDE_FIRST = ("GEO", "GEOM")
+SPHERICAL = ("haversine", *LATITUDE_FIRST)
+#: The metrics that round lengths in the points' own unit.
+ROUNDING = ("EUC_2D", "CEIL_2D", "ATT", "MAN_2D", "MAX_2D")
 
 
 def flattened(points: Tensor, metric: str) -> Tensor:
@@ -69,7 +87,8 @@ def flattened(points: Tensor, metric: str) -> Tensor:
     """
     if metric not in SPHERICAL:
         return points
-    lon, lat = (points.deg2rad() if metric == "haversine" else _geo_radians(points).flip(1)).T
+    radians = _geo_radians(points) if metric == "GEO" else points.deg2rad()
+    lon, lat = (radians.flip(1) if metric in LATITUDE_FIRST else radians).T
     unit = torch.stack([lat.cos() * lon.cos(), lat.cos() * lon.sin(), lat.sin()], 1)
     pole = _emptiest_direction(unit)
     across = torch.linalg.svd(pole.unsqueeze(0)).Vh[1:]

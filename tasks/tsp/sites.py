@@ -10,17 +10,27 @@ from torch_geometric.data import Data
 
 from diconet_geo import Elements
 from diconet_geo.arrays import first_rows, shifted
+from diconet_geo.data import globe
 from diconet_geo.engines.tours.ends import ends_of
 
-from .metrics import SPHERICAL, flattened
+from .metrics import LATITUDE_FIRST, SPHERICAL, decimal_degrees, flattened
 
 
 def coordinates(instance: Data) -> Tensor:
-    """Return float64 `[n, 2]`, whose differences are the input's even for 64-bit integers."""
+    """Return float64 `[n, 2]`, whose differences are the input's even for 64-bit integers.
+
+    Places on the globe come as the metric takes them, whatever form their source gave them.
+    """
     points = instance.x.numpy()
     if points.dtype.kind != "f" and instance.metric not in SPHERICAL:
         points = shifted(points)
-    return torch.from_numpy(points.astype(np.float64, copy=False))
+    found = torch.from_numpy(points.astype(np.float64, copy=False))
+    if "globe" not in instance or instance.metric not in SPHERICAL:
+        return found
+    if instance.globe == globe.MINUTES and instance.metric != "GEO":
+        found = decimal_degrees(found)
+    is_latitude_first = instance.globe != globe.LON_LAT
+    return found if is_latitude_first == (instance.metric in LATITUDE_FIRST) else found.flip(1)
 
 
 def sites(instance: Data) -> Elements:

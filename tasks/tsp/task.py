@@ -2,6 +2,7 @@
 
 import functools
 import math
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,12 +17,14 @@ from diconet_geo.base.seeding import Stream
 from diconet_geo.engines.tours.ends import ends_of
 from diconet_geo.engines.tours.rejoin import Rejoin
 from diconet_geo.engines.tours.tour_links import TourLinks
+from diconet_geo.io import ReadOptions, Record
+from diconet_geo.io.columns import refuse_conditions
 from diconet_geo.limits import whole_number
 from diconet_geo.tasks.convex_hull import ConvexHull
 
 from . import baselines, generators, labels
 from .local_search import improved
-from .metrics import METRICS, SPHERICAL
+from .metrics import LATITUDE_FIRST, METRICS, ROUNDING, SPHERICAL
 from .ruler import Ruler
 from .sites import coordinates, sites
 
@@ -32,6 +35,9 @@ if TYPE_CHECKING:
 #: instances of each size, each time turned and erased in another way.
 EXAMPLES_PER_SIZE = 32
 _KEPT_EXAMPLES = 1 << 14
+#: Columns of routing problems with loads or time windows.
+_CONDITIONS = {"demand", "demands", "readytime", "duedate", "duetime", "earliest", "latest"}
+_CONDITIONS |= {"timewindow", "twstart", "twend", "windowstart", "windowend", "deadline"}
 
 
 class TSP(Task):
@@ -79,11 +85,19 @@ class TSP(Task):
         if "ends" in instance:
             _check_ends(instance.ends, size)
         points = coordinates(instance)
-        if metric == "haversine":
-            _check_degrees(points.numpy())
+        if metric in ("haversine", "GEOM"):
+            _check_degrees(points.numpy(), metric)
+        if metric in ROUNDING:
+            _warn_of_rounding(points.numpy(), metric)
         corners = METRICS[metric](points.amin(0), points.amax(0))
         if not math.isfinite(float(corners.numpy()) * size):
             raise ValueError("the points are too far apart to add up a tour's length; scale them")
+
+    def read(self, path: Path, options: ReadOptions) -> list[Record]:
+        records = super().read(path, options)
+        if options.columns is None:
+            refuse_conditions(records[0], _CONDITIONS)
+        return records
 
     def elements(self, instance: Data) -> Elements:
         return sites(instance)
@@ -120,8 +134,9 @@ class TSP(Task):
 
     def plot(self, solution: Solution, ax: "Axes") -> None:
         instance, answer = solution.instance, solution.answer
-        points = instance.x.numpy()[answer if "ends" in instance else np.append(answer, answer[0])]
-        x, y = points.T[::-1] if instance.metric == "GEO" else points.T
+        places = coordinates(instance) if instance.metric in SPHERICAL else instance.x
+        points = places.numpy()[answer if "ends" in instance else np.append(answer, answer[0])]
+        x, y = points.T[::-1] if instance.metric in LATITUDE_FIRST else points.T
         thinness = max(len(answer) / 300, 1) ** 0.3
         ax.plot(x, y, "o-", markersize=3 / thinness**2, linewidth=1 / thinness)
         names = ("longitude", "latitude") if instance.metric in SPHERICAL else ("x", "y")
@@ -146,10 +161,21 @@ def _check_ends(ends: Any, size: int) -> None:
         )
 
 
-def _check_degrees(points: np.ndarray) -> None:
-    for name, degrees, most in zip(("longitude", "latitude"), points.T, (360, 90)):
+def _check_degrees(points: np.ndarray, metric: str) -> None:
+    axes = [("longitude", 360), ("latitude", 90)][:: -1 if metric in LATITUDE_FIRST else 1]
+    for (name, most), degrees in zip(axes, points.T):
         if (outside := np.flatnonzero(np.abs(degrees) > most)).size:
             raise ValueError(
-                f"haversine takes (longitude, latitude) in degrees, "
+                f"{metric} takes ({axes[0][0]}, {axes[1][0]}) in degrees, "
                 f"found the {name} {degrees[outside[0]]:g} in row {outside[0]}"
             )
+
+
+def _warn_of_rounding(points: np.ndarray, metric: str) -> None:
+    usual_leg = np.hypot(*np.ptp(points, 0)) / math.sqrt(len(points))
+    if 0 < usual_leg < 1 and (points % 1).any():
+        warnings.warn(
+            f"most legs are shorter than 1, and {metric} rounds them to 0 or 1; "
+            '--metric euclidean, or metric="euclidean", measures them exactly',
+            stacklevel=2,
+        )
