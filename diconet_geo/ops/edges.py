@@ -1,27 +1,13 @@
 """The edges inside the cells of one level, as a sparse symmetric matrix."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from .dispatch import arrays, runs_kernels
-from .reductions import gathered_sum
+from .reductions import sparse_product
 from .segments import Segments, positions_of
-
-
-class _SymmetricProduct(torch.autograd.Function):
-    """A @ x for a symmetric A, so the gradient is the same product and no edge row is stored."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, edges: "Edges", weight: Tensor | None) -> Tensor:
-        ctx.edges, ctx.weight = edges, weight
-        return edges.sum(x.detach(), weight)
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
-        return ctx.edges.sum(grads[0], ctx.weight), None, None
 
 
 @dataclass(frozen=True)
@@ -48,10 +34,8 @@ class Edges:
 
     def sum(self, x: Tensor, weight: Tensor | None = None) -> Tensor:
         """Return the sum of `x` `[M, F]` over each element's neighbours: `[M, F]`."""
-        if x.requires_grad:
-            return _SymmetricProduct.apply(x, self, weight)
-        weight = None if weight is None else weight.contiguous()
-        return gathered_sum(x, self.target, self.by_source.ptr, weight)
+        matrix = self.target, self.by_source.ptr, None if weight is None else weight.contiguous()
+        return sparse_product(matrix, matrix, x)
 
     def mean(self, x: Tensor, weight: Tensor | None = None) -> Tensor:
         """Return `sum` over the degree; zero for an element with no neighbour."""

@@ -1,5 +1,7 @@
 """Reductions over sorted segments. The only module that knows about torch-scatter."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -14,6 +16,8 @@ SHORT = 16
 PIECE = 256
 #: Up to this many pieces in all, cutting costs more launches than it saves.
 _FEW_PIECES = 16
+#: A sparse matrix, as the `rows`, `ptr` and any `weight` of `gathered_sum`.
+SparseRows = tuple[Tensor, Tensor] | tuple[Tensor, Tensor, Tensor | None]
 
 
 def is_cut(x: Tensor) -> bool:
@@ -40,6 +44,25 @@ def gathered_sum(x: Tensor, rows: Tensor, ptr: Tensor, weight: Tensor | None = N
     """Return the sums `[C, F]` of `x[rows] * weight` in each range of `ptr`, with no gradient."""
     # The operator behind `functional.embedding_bag`, whose checks cost more than a small sum.
     return torch.embedding_bag(x.contiguous(), rows, ptr, False, 0, False, weight, True)[0]
+
+
+def sparse_product(matrix: SparseRows, transposed: SparseRows, x: Tensor) -> Tensor:
+    """Return `matrix @ x`, with a gradient for `x` alone."""
+    return _Product.apply(x, matrix, transposed) if x.requires_grad else gathered_sum(x, *matrix)
+
+
+class _Product(torch.autograd.Function):
+    """The gradient is a product too, which is faster than torch's and stores no gathered rows."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, matrix: SparseRows, transposed: SparseRows) -> Tensor:
+        ctx.matrices = transposed, matrix
+        return gathered_sum(x.detach(), *matrix)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
+        transposed, matrix = ctx.matrices
+        return sparse_product(transposed, matrix, grads[0]), None, None
 
 
 def segment_sum(x: Tensor, ptr: Tensor, index: Tensor) -> Tensor:

@@ -3,9 +3,12 @@
 from functools import cached_property
 
 import numpy as np
+import torch
 from scipy.sparse import csr_array
 
 from ..data.elements import Elements
+from ..ops.edges import Edges
+from ..ops.segments import Segments
 
 
 class Cutter:
@@ -41,20 +44,18 @@ class Cutter:
 
     def edges_among(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the edges `[2, E]` between `positions`, renumbered, and their old numbers."""
-        own = np.arange(len(positions))
-        place = np.full(len(self.seen), -1)
-        place[positions] = own
-        degree, edges = self._leaving(positions)
-        target = place[self.adjacency.indices[edges]]
-        inside = np.flatnonzero(target >= 0)
-        return np.stack([own.repeat(degree)[inside], target[inside]]), edges[inside]
+        inner = self._edges.among(torch.from_numpy(positions.astype(np.int64)))
+        assert inner.attr is not None
+        return inner.index.numpy(), inner.attr.numpy()
 
     def neighbors(self, positions: np.ndarray) -> np.ndarray:
         """Return the neighbours of `positions`, with repeats."""
-        return self.adjacency.indices[self._leaving(positions)[1]]
+        return self.adjacency[positions].indices
 
-    def _leaving(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the degree of each of `positions`, and the numbers of their edges."""
-        first, end = self.adjacency.indptr[positions], self.adjacency.indptr[positions + 1]
-        degree = end - first
-        return degree, np.arange(degree.sum()) + (end - degree.cumsum()).repeat(degree)
+    @cached_property
+    def _edges(self) -> Edges:
+        """Each edge has its own number for an attribute."""
+        assert self.seen.edge_index is not None
+        source, target = torch.from_numpy(np.ascontiguousarray(self.seen.edge_index, np.int64))
+        numbers = torch.arange(len(target), device="cpu")
+        return Edges(Segments.of(source, len(self.seen)), target, numbers)

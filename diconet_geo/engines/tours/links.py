@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
 from ...ops.neighbours import nearest
+from ...ops.reductions import sparse_product
 from ...ops.segments import Segments, positions_of
 from .fragments import Fragments
 
@@ -46,11 +45,11 @@ class Links:
 
     def from_ends(self, x: Tensor) -> Tensor:
         """Return `[L, H]`: the first half of `x` `[M, 2H]` at `a`, plus its second half at `b`."""
-        return _Sums.apply(x.view(2 * len(x), -1), self._by_link, self._by_side)
+        return sparse_product(self._by_link, self._by_side, x.view(2 * len(x), -1))
 
     def to_ends(self, x: Tensor) -> Tensor:
         """Return `[M, 2H]`: the sums of `x` `[L, H]` to the right of each end, and to its left."""
-        return _Sums.apply(x, self._by_side, self._by_link).view(len(self.scale), -1)
+        return sparse_product(self._by_side, self._by_link, x).view(len(self.scale), -1)
 
     @cached_property
     def _by_link(self) -> tuple[Tensor, Tensor]:
@@ -62,24 +61,3 @@ class Links:
         sides = self._by_link[0]
         bounds = Segments(sides.bincount(minlength=2 * len(self.scale)), len(sides)).ptr
         return sides.argsort(stable=True).int() >> 1, bounds.int()
-
-
-class _Sums(torch.autograd.Function):
-    """A product with a sparse matrix of ones, given by its rows and by those of its transpose.
-
-    `embedding_bag` does this several times faster than a gather and a scatter, but not backwards.
-    """
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, bags: tuple[Tensor, Tensor], transposed: Any) -> Tensor:
-        ctx.transposed = transposed
-        return _bag_sums(x, *bags)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return _bag_sums(gradient, *ctx.transposed), None, None
-
-
-def _bag_sums(x: Tensor, rows: Tensor, bounds: Tensor) -> Tensor:
-    x = x.detach().contiguous()
-    return embedding_bag(rows, x, bounds, mode="sum", include_last_offset=True)
