@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from diconet_geo.cli.console import doing, say
+
 #: The thesis numbers its tables; the poster's three are hull-paper, clustering and knapsack.
 _ALIASES = {"4.1": "sorting", "4.2": "hull-paper"}
 _FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -35,6 +37,7 @@ def reproduce(
     passes, own-passes, partition, max-cut, tsp, own-costs or own-tasks; by default all. Run it
     again to go on after an interruption: models and tables already in --out are kept.
     """
+    doing("loading")
     from diconet_geo.cli.common import pick_device
 
     from .lab import Lab
@@ -48,7 +51,7 @@ def reproduce(
     lab = Lab(out, pretrained, minutes, instances, data, pick_device(device))
     out.mkdir(parents=True, exist_ok=True)
     for section in sections:
-        click.echo(f"{section} ...", err=True)
+        say(f"{section} ...", err=True)
         measure(lab, section)
         page = write_page(out)
     click.echo(page)

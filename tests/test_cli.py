@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -144,3 +145,12 @@ def test_what_a_baseline_prints_natively_stays_out_of_the_results(capfd, monkeyp
     main(["eval", "sorting", "--sizes", "1", "--instances", "1", "--json"])
     out, err = capfd.readouterr()
     assert "noisy" in out and "chatter" not in out and "chatter" in err
+
+
+def test_a_terminal_is_told_what_happens_and_a_pipe_is_not(cli, file, monkeypatch):
+    command = ("solve", "convex_hull", file(SQUARE))
+    assert "..." not in cli(*command)[2]
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    _, out, err = cli(*command)
+    assert re.findall(r"(\w+)[\w. ]*\.\.\.", err) == ["loading", "reading", "solving"]
+    assert "valid" in out and not err.split("\r")[-2].strip()

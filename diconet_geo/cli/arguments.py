@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from .console import Status, complain, say
+from .console import Notes, Status, complain, doing, say
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -85,6 +85,7 @@ def diconet() -> None:
 @_common
 def solve(**arguments: Any) -> None:
     """Solve the instances in files or folders; - is standard input."""
+    doing("loading")
     from . import solving
 
     if status := solving.solve(**arguments):
@@ -104,6 +105,7 @@ def solve(**arguments: Any) -> None:
 @_common
 def train(**arguments: Any) -> None:
     """Train a model from scratch, or fine-tune --model."""
+    doing("loading")
     from . import commands
 
     commands.train(**arguments)
@@ -119,6 +121,7 @@ def train(**arguments: Any) -> None:
 @_common
 def evaluate(**arguments: Any) -> None:
     """Compare a model with untrained ones and with classical methods."""
+    doing("loading")
     from . import commands
 
     commands.evaluate(**arguments)
@@ -127,11 +130,12 @@ def evaluate(**arguments: Any) -> None:
 @diconet.command()
 def tasks() -> None:
     """List the registered tasks and their recipes."""
+    doing("loading")
     from ..api.registry import get_task, task_names
 
     for task in map(get_task, task_names()):
         summary = (type(task).__doc__ or "").strip().split("\n")[0]
-        click.echo(f"{task.name}\n    {summary}\n    recipes: {', '.join(task.recipes())}")
+        say(f"{task.name}\n    {summary}\n    recipes: {', '.join(task.recipes())}")
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -142,7 +146,7 @@ def main(argv: list[str] | None = None) -> None:
     """Run the command line; bad input ends in one message and status 2."""
     for entry in entry_points(group="diconet_geo.commands"):
         diconet.add_command(entry.load(), entry.name)
-    logger, handler = logging.getLogger("diconet_geo"), logging.StreamHandler()
+    logger, handler = logging.getLogger("diconet_geo"), Notes()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     argv = sys.argv[1:] if argv is None else argv
@@ -151,6 +155,7 @@ def main(argv: list[str] | None = None) -> None:
             warnings.showwarning = _show_warning
             diconet.main(argv, "diconet", standalone_mode=False, obj=argv)
     except click.ClickException as error:
+        doing()
         error.show()
         sys.exit(int(Status.BAD_INPUT))
     except click.Abort:
@@ -159,4 +164,5 @@ def main(argv: list[str] | None = None) -> None:
     except (ValueError, TypeError, OSError, MemoryError) as error:
         sys.exit(int(complain(error)))
     finally:
+        doing()
         logger.removeHandler(handler)

@@ -15,7 +15,7 @@ from ..model import DiCoNet
 from ..training import ranks
 from ..training.checkpoint import Checkpoint
 from .common import Common, assignments, typed
-from .console import say
+from .console import doing, say
 
 
 def train(
@@ -42,9 +42,11 @@ def train(
         model = common.trained(**changes)
     else:
         model = DiCoNet(common.task, common.recipe, seed=common.seed or 0, **changes)
+    instances, held_out = common.read(data), common.read(validation)
+    doing("training")
     history = model.to(device).fit(
-        common.read(data),
-        validation=common.read(validation),
+        instances,
+        validation=held_out,
         steps=steps,
         minutes=minutes,
         lr=lr,
@@ -64,9 +66,11 @@ def evaluate(
     common = Common(task, options)
     model = common.trained()
     timing = common.timing(model, options["passes"], options["seconds"])
+    instances = common.read(data)
+    doing("solving with the model and its controls")
     with _native_output_to_stderr():
         report = model.evaluate(
-            common.read(data),
+            instances,
             sizes=None if sizes is None else [typed(size) for size in sizes.split(",")],
             seed=common.seed or 0,
             limits=common.limits,

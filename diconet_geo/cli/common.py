@@ -18,6 +18,7 @@ from ..limits import Limits
 from ..model import DiCoNet
 from ..reading import records
 from ..task import Task
+from .console import doing
 
 #: Per-instance arguments that have a flag of their own.
 ARGUMENT_FLAGS = ("k", "capacity", "imbalance", "pinned", "metric", "ends")
@@ -60,6 +61,7 @@ class Common:
     def read(self, path: Path | None) -> list[Any] | None:
         if path is None:
             return None
+        doing(f"reading {path.name}")
         return [record.instance for _, _, record in records(self.task, [path], self.reading)]
 
     def timing(self, model: DiCoNet, passes: int | None, seconds: float | None) -> dict[str, Any]:

@@ -1,10 +1,15 @@
 """Printing, and the exit statuses."""
 
+import logging
 import os
+import shutil
 import sys
 from enum import IntEnum
 
 import click
+
+#: No longer than the notice of compiling, which is written over it.
+_DOING_WIDTH = 50
 
 
 class Status(IntEnum):
@@ -16,8 +21,24 @@ class Status(IntEnum):
     INTERRUPTED = 130
 
 
+def doing(what: str = "") -> None:
+    """On a terminal, show what the command is doing until something else is printed."""
+    if sys.stderr is not None and sys.stderr.isatty():
+        width = min(_DOING_WIDTH, shutil.get_terminal_size().columns - 1)
+        text = " ".join(what.split())[: width - 3] + "..." * bool(what)
+        print(f"\r{text:<{width}}\r", end="", file=sys.stderr, flush=True)
+
+
+class Notes(logging.Handler):
+    """Prints the library's log."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage(), err=True)
+
+
 def say(text: str, err: bool = False) -> bool:
     """Print a line, and return whether it was taken: a closed pipe is no error."""
+    doing()
     try:
         click.echo(text, err=err)
     except BrokenPipeError:

@@ -16,7 +16,7 @@ from ..io.records import Record
 from ..io.starts import Starts
 from ..reading import file_records, files_in
 from .common import Common
-from .console import Status, complain, say
+from .console import Status, complain, doing, say
 
 #: Instances drawn by --plot, at most.
 PLOTTED = 16
@@ -62,6 +62,7 @@ def solve(
         if output and run.results:
             run.write(output, several=len(instances) > 1 or len(files) > 1)
     if plot and run.results:
+        doing(f"drawing {plot.name}")
         write_atomically(plot, _picture(run.results[:PLOTTED], plot.suffix[1:].lower()))
     return run.status
 
@@ -88,6 +89,7 @@ class _Run:
         """Return the instances of the files that can be read, and report the others."""
         instances = []
         for file in files:
+            doing(f"reading {file.name}")
             try:
                 found = file_records(self.common.task, file, self.common.reading)
                 instances += [(file, number, record) for number, record in enumerate(found)]
@@ -103,6 +105,7 @@ class _Run:
                 effort = effort | {"start": start}
             elif self.starts:
                 warnings.warn(f"{name}: {self.starts.path} holds no start for it", stacklevel=2)
+            doing(f"solving {file.name}")
             began = time.perf_counter()
             solution = self.model.solve(record.instance, **effort)
         except _BAD_INPUT as error:
@@ -118,6 +121,7 @@ class _Run:
         return say(json.dumps(result.to_json()) if self.as_json else _summary(name, result))
 
     def write(self, output: Path, several: bool) -> None:
+        doing(f"writing {output.name}")
         try:
             write_atomically(output, formats.render(output, self.results, several))
         except OSError as error:
