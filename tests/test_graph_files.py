@@ -117,7 +117,7 @@ def test_a_format_can_be_named(file):
         read("coloring", path, format="dot")
 
 
-@pytest.mark.parametrize("last", ["07", "+7", "7.0", "x", " 8 "])
+@pytest.mark.parametrize("last", ["07", "+7", "-07", "-0", "7.0", "x", " 8 "])
 def test_a_name_far_down_stays_text(last, file):
     (graph,) = quietly(read, "coloring", file("1,7\n" * 300 + f"1,{last}\n"))
     assert graph.nodes == ["1", "7", last.strip()]

@@ -67,7 +67,7 @@ class _SimpleEdges:
     """The sorted symmetric `index` `[2, E]` of the edges listed in `ends`."""
 
     def __init__(self, ends: np.ndarray, n: int) -> None:
-        self.listed, self._ends, self._n = ends.shape[1], ends, n
+        self.listed, self._ends, self._bits = ends.shape[1], ends, int(n).bit_length()
         self._is_kept = ends[0] != ends[1]
         if not self._is_kept.all():
             loops = len(np.unique(ends[0, ~self._is_kept]))
@@ -78,13 +78,14 @@ class _SimpleEdges:
         np.not_equal(key[1:], key[:-1], out=self._is_first[1:])
         key = key if self._is_first.all() else key[self._is_first]
         self.index = np.empty((2, len(key)), np.int64)
-        np.divmod(key, max(n, 1), out=(self.index[0], self.index[1]))
+        np.right_shift(key, self._bits, out=self.index[0])
+        np.bitwise_and(key, (1 << self._bits) - 1, out=self.index[1])
 
     def _keys(self) -> np.ndarray:
         """Entry 2 i is edge i as it is listed, and entry 2 i + 1 its reverse."""
         u, v = self._ends if self._is_kept.all() else self._ends[:, self._is_kept]
         key = np.stack([u, v], 1)
-        key *= self._n
+        key <<= self._bits
         key[:, 0] += v
         key[:, 1] += u
         return key.ravel()
@@ -102,9 +103,13 @@ class _SimpleEdges:
         """Return each edge's weight `[E]`, given that of each listing; 1 by default."""
         if self._is_first.all():
             return np.ones(len(self._is_first)) if weights is None else self.first(weights)
-        listings = 1.0 if weights is None else weights[self._is_kept][self._order // 2]
+        if weights is None:  # only the directions need sorting, which is much faster
+            directed = 2 * self._keys()
+            directed[1::2] += 1
+            listings, is_reversed = 1.0, np.sort(directed) % 2 == 1
+        else:
+            listings, is_reversed = weights[self._is_kept][self._order // 2], self._order % 2 == 1
         first = np.flatnonzero(self._is_first)
-        is_reversed = (self._order & 1).astype(bool)
         forward = np.add.reduceat(listings * ~is_reversed, first)
         backward = np.add.reduceat(listings * is_reversed, first)
         return _both_directions(forward, backward)

@@ -22,7 +22,8 @@ BLANKS = " "
 #: The delimiter of a file with one column.
 _NONE = "\x1f"
 _COMMENT = re.compile(r"\s*(#+|%+|//|```)")
-_MARKS = (b"#", b"%", b"//", b"```")
+#: How comments start. One byte is much faster to look for than several.
+_MARKS = (b"#", b"%", b"/", b"`")
 # A row may start with a hash too: a name such as #12, or a spreadsheet's error value.
 _HASHED_VALUE = re.compile(r"\s*#(\d|N/A|[A-Z/0]+[!?])")
 #: What ends a row of numbers, or of names; `Room #1` and `Room # 1` are names.
@@ -87,7 +88,7 @@ class Delimited(Table):
     def frame(self, first: int, width: int, **parsing: Any) -> pd.DataFrame | None:
         data, stream = self.data, io.BytesIO(self.data)
         start = sum(map(len, islice(stream, first - 1)))
-        marked = self._has_comments and any(data.find(m, start) >= 0 for m in _MARKS)
+        marked = self._has_comments and any(data.find(mark, start) >= 0 for mark in _MARKS)
         if marked and re.compile(rb"[ \t\n]#|\n[ \t]*(%|//|```)").search(data, max(start - 1, 0)):
             return None
         if any(len(row) > width for line, row in self.head if line >= first):

@@ -32,8 +32,9 @@ from .table import UNCOMPUTED, Table, cell_at, filled, report_bad_rows
 #: networkx's `write_edgelist` ends each line with the edge's attributes.
 _ATTRIBUTES = re.compile(rb"([^\w\n])\{(?:'.*)?\}[ \t\r]*$", re.M)
 _WEIGHT = re.compile(rb"[{ ]'weight': (?:np\.\w+\()?'?([^,')}]+)")
-#: Names such as `007` and `+7`, which would not survive being read as integers.
-_PADDED = re.compile(rb"0(?<![\d.]0)(?<![eE][-+]0)\d"), re.compile(rb"\+"), re.compile(rb"-0(?!\.)")
+_MINUS_ZERO = re.compile(rb"-0(?<![eE]-0)(?!\.)")
+#: Bytes looked through at a time, which stay in the cache.
+_BLOCK = 1 << 17
 #: KONECT numbers each side of such a graph from 1.
 _BIPARTITE = re.compile(r"\s*%+[ \t]*bip\b")
 _NOT_PLAIN = (
@@ -121,9 +122,23 @@ def _clean_frame(
         return None
     are_texts = all(pd.api.types.is_string_dtype(frame[end]) for end in (u, v))
     are_integers = all(frame[end].dtype.kind == "i" for end in (u, v))
-    if are_texts or (are_integers and not any(each.search(table.data) for each in _PADDED)):
+    if are_texts or (are_integers and not _has_padding(table.data)):
         return frame
     return parse(dtype={u: str, v: str})
+
+
+def _has_padding(data: bytes) -> bool:
+    """Return whether there are names such as `007` and `+7`, which integers would not keep."""
+    if b"+" in data or (b"-" in data and _MINUS_ZERO.search(data)):
+        return True
+    for start in range(0, len(data), _BLOCK):  # a regular expression takes five times as long
+        before_block = data[start - 1 : start] or b"\n"
+        text = np.frombuffer(before_block + data[start : start + _BLOCK + 1], np.uint8)
+        is_digit = text - ord("0") < 10
+        leads = ~is_digit[:-2] & (text[1:-1] == ord("0")) & is_digit[2:]
+        if text[:-2][leads].tobytes().strip(b".-"):  # `1.05` and `1e-05` are weights
+            return True
+    return False
 
 
 def _checked_frame(
@@ -164,11 +179,7 @@ def _name(cell: str) -> str:
 def _numbered(frame: pd.DataFrame) -> _Edges | None:
     """Return the edges in the columns `u, v[, weight]`, or `None` if a row lacks its first name."""
     u, v, *weights = (column for _, column in frame.items())
-    pairs, found = pd.factorize(pd.concat([u, v]))
-    if found.dtype.kind != "i" and not (bare := found.astype(str).str.strip()).equals(found):
-        merged, found = pd.factorize(bare)
-        pairs = merged[pairs]
-    pairs = np.ascontiguousarray(pairs.reshape(2, -1).T, np.int32)
+    pairs, found = _coded(u, v)
     no_name = -1 if found.dtype.kind == "i" else next(iter(np.flatnonzero(found == "")), -1)
     if (pairs[:, 0] == no_name).any():
         return None
@@ -180,6 +191,19 @@ def _numbered(frame: pd.DataFrame) -> _Edges | None:
     ends = number[pairs if is_edge.all() else pairs[is_edge]].T
     weight = weights[0].to_numpy(np.float64)[is_edge] if weights else None
     return _Edges(ends, list(map(str, found[order].tolist())), weight, len(pairs) - ends.shape[1])
+
+
+def _coded(u: pd.Series, v: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """Return a code `[E, 2]` for each name, and the name for each code; some may be unused."""
+    if u.dtype.kind == "i" and min(u.min(), v.min()) >= 0:
+        count = int(max(u.max(), v.max())) + 1
+        if count <= 2 * len(u):  # small numbers are their own codes, which saves hashing them
+            return np.stack([u, v], 1, dtype=np.int32, casting="same_kind"), pd.RangeIndex(count)
+    codes, found = pd.factorize(pd.concat([u, v], ignore_index=True))
+    if found.dtype.kind != "i" and not (bare := found.astype(str).str.strip()).equals(found):
+        merged, found = pd.factorize(bare)
+        codes = merged[codes]
+    return np.ascontiguousarray(codes.reshape(2, -1).T, np.int32), found
 
 
 def _sides_apart(edges: _Edges) -> _Edges:

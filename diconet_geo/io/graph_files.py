@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from . import metis, networkx_files, table_files
@@ -18,6 +19,7 @@ from .source import Source
 from .table import HEAD, Table
 
 _DIMACS_LINE = re.compile(r"^(e\s+\d+\s+\d+|[cp]\s)", re.M)
+_DATA_LINE = re.compile(r"^[ \t]*[^%#\s].*", re.M)
 _READERS = {
     "dimacs": read_dimacs,
     "dimacs-binary": read_binary_dimacs,
@@ -61,7 +63,7 @@ def _guessed(source: Source) -> Record | None:
     """Return the graph of a DIMACS or METIS file; edge lists are given their suffixes too."""
     if source.suffix in (".col", ".clq") and _DIMACS_LINE.search(source.opening):
         return read_dimacs(source)
-    rows = [line.split() for line in re.findall(r"(?m)^[ \t]*[^%#\s].*", source.opening)[:HEAD]]
+    rows = [line[0].split() for line in islice(_DATA_LINE.finditer(source.opening), HEAD)]
     is_named, is_ragged = source.suffix == ".graph", len(set(map(len, rows))) > 1
     may_be = is_ragged and source.options.header is None and not source.options.columns
     header = metis.HEADER.fullmatch(" ".join(rows[0])) if rows else None
