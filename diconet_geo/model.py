@@ -56,7 +56,7 @@ class DiCoNet(nn.Module):
     ) -> None:
         super().__init__()
         self.task = get_task(task)
-        recipes = self.task.recipes()
+        recipes = pretrained.recipes_of(self.task)
         name = next(iter(recipes)) if recipe is None else recipe
         if name not in recipes:
             raise ValueError(f"unknown recipe {name!r}; {self.task.name} has {', '.join(recipes)}")
@@ -324,7 +324,7 @@ class DiCoNet(nn.Module):
             self.task.name,
             self.recipe,
         ):
-            recipe, device = self.task.recipes()[config["recipe"]], self.device
+            recipe, device = pretrained.recipes_of(self.task)[config["recipe"]], self.device
             saved = recipe.configured(**config["settings"])
             config = config | {"settings": asdict(saved)}
             if (config["recipe"], saved) != (self.recipe, self.settings):

@@ -24,6 +24,8 @@ class Recipe:
         passes: how many follow the first answer, unless the caller says.
         starts_from: the task whose shipped weights a new model gets, if they fit it.
         note: what `fit` says of the way it trains.
+        supersedes: today's name for the recipe that had this one's name in format 2, and that
+            recipe. It serves such saved models, and a user's own `split=`.
     """
 
     rule: type[Rule]
@@ -36,6 +38,7 @@ class Recipe:
     passes: int = 0
     starts_from: str | None = None
     note: str | None = None
+    supersedes: "tuple[str, Recipe] | None" = None
 
     @property
     def learning(self) -> type[Objective]:

@@ -1,39 +1,33 @@
 """Controls: each task's own recursion and passes, with a hand-set rule in place of the network."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from diconet_geo import DiCoNet, Recipe, Task, nn
-from diconet_geo.tasks.coloring import Coloring
-from diconet_geo.tasks.coloring.rule import ColorClass
-from diconet_geo.tasks.coloring.structure import clique_masses
+from diconet_geo import DiCoNet, Recipe, nn
+from diconet_geo.ops.kernels.shared_sets import MOVE_FEATURES, PEEL_COUNTED, PEEL_FIXED
 from diconet_geo.tasks.independent_set import IndependentSet
 from diconet_geo.tasks.independent_set.rule import HeavySet
 
 #: The factors set how often sampling departs from a rule. They were chosen on generated instances.
-_LARGEST_FIRST_GAIN, _LEAST_DEGREE_GAIN = 2.0, 10.0
+_LEAST_DEGREE_GAIN = 10.0
 _SURE = 20.0
 
-
-class _LargestFirst(ColorClass):
-    """RLF: first the vertex of highest degree, then the one with most excluded neighbours."""
-
-    def fixed_features(self, cells: nn.Cells, run: nn.Run) -> Tensor:
-        """Only what chooses among the tries."""
-        assert cells.edges is not None
-        return clique_masses(cells.edges, cells.segments)
-
-    def inputs(self, cells: nn.Cells, run: nn.Run) -> Tensor:
-        return self.fixed_features(cells, run)
-
-    def scores(self, growing: nn.Growing, run: nn.Run) -> Tensor:
-        rivals, segments = growing.edges.degree.float(), growing.candidates.segments
-        if growing.step == 0:
-            return _LARGEST_FIRST_GAIN * rivals
-        ties = rivals / segments.spread(segments.max(rivals) + 1)
-        return _LARGEST_FIRST_GAIN * (growing.degree - rivals - ties)
+#: Each hidden unit's weights by feature, its bias, and its weight in each output.
+Units = list[tuple[dict[str, float], float, tuple[float, ...]]]
+#: First the vertex of highest degree, then one with many excluded neighbours and few rivals.
+_RLF: Units = [
+    ({"degree over the greatest": 1}, 0, (0, 8)),
+    ({"excluded": 1}, 0, (40, 0)),
+    ({"rivals": 1}, 0, (-5, 0)),
+]
+#: The least loss, with random ties, but not back into a set for a while: longer if many are out.
+_TABU: Units = [
+    ({"weight lost": 1, "noise": -1}, 8, (-1,)),
+    ({"lately left this set": 1, "few are out": -0.3, "noise": 0.5}, -1.3, (-50,)),
+]
 
 
 class _LeastDegree(HeavySet):
@@ -47,11 +41,6 @@ class _LeastDegree(HeavySet):
             * segments.spread(segments.min(rivals))
             * (growing.fixed[:, 0] / rivals).log()
         )
-
-
-class _Coloring(Coloring):
-    def recipes(self) -> dict[str, Recipe]:
-        return {"default": replace(super().recipes()["default"], rule=_LargestFirst)}
 
 
 class _IndependentSet(IndependentSet):
@@ -89,11 +78,28 @@ class _Density(_Column):
     column = 2
 
 
+@torch.no_grad()
+def _write(model: DiCoNet, part: str, features: Sequence[str], units: Units) -> None:
+    """Set all weights of one of the model's perceptrons."""
+    weights = dict(model.engine.get_submodule(f"split.{part}").named_parameters())
+    for each in weights.values():
+        each.zero_()
+    for unit, (inputs, bias, outputs) in enumerate(units):
+        for name, weight in inputs.items():
+            weights["hidden.weight"][unit, features.index(name)] = weight
+        weights["hidden.bias"][unit] = bias
+        weights["heads.weight"][:, unit] = torch.tensor(outputs)
+
+
 def hand_set(task: str) -> DiCoNet:
     """Return the control for a built-in task."""
     if task == "clustering":
         return DiCoNet(task, split=_NearerMean, merge=WardFeature)
     if task == "knapsack":
         return DiCoNet(task, split=_Density)
-    own: dict[str, Task] = {"coloring": _Coloring(), "independent_set": _IndependentSet()}
-    return DiCoNet(own[task])
+    if task == "independent_set":
+        return DiCoNet(_IndependentSet())
+    model = DiCoNet(task)
+    _write(model, "grow", (*PEEL_FIXED, *PEEL_COUNTED), _RLF)
+    _write(model, "exchange", MOVE_FEATURES, _TABU)
+    return model

@@ -48,7 +48,7 @@ def twins(monkeypatch):
 
 
 def test_host_synchronisations_do_not_grow_with_the_batch(task, twins):
-    model, solving, training = shipped(task), [], []
+    model, solving, training = DiCoNet.from_pretrained(task, rollouts=2), [], []
     instance = model.task.example(300 if task == "convex_hull" else 40)
     if model.task.has("target"):  # making a label is the CPU's work, and no part of a step
         instance.y = torch.as_tensor(model.task.target(instance))

@@ -29,7 +29,7 @@ def test_quicksort_is_learnt_from_a_reward():
 @pytest.mark.parametrize(
     ("task", "settings", "steps", "gain"),
     [
-        ("coloring", {"min_size": 25, "max_size": 30, "batch_size": 6}, 35, 0.05),
+        ("coloring", {"max_size": 80, "batch_size": 4, "tries": 1, "training_walks": 0}, 20, 0.05),
         ("independent_set", {"min_size": 25, "max_size": 30, "batch_size": 6}, 20, 0.05),
         ("knapsack", {"max_size": 30, "batch_size": 8}, 30, 0.05),
         ("clustering", {"max_size": 80, "batch_size": 4}, 25, 0.3),

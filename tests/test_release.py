@@ -4,6 +4,7 @@ import inspect
 import json
 import pkgutil
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import networkx as nx
@@ -14,7 +15,7 @@ from conftest import quietly
 from released_tasks import OWN, Districts, as_input
 from safetensors.torch import load_file
 
-from diconet_geo import DiCoNet
+from diconet_geo import DiCoNet, nn
 
 FIXTURES = Path(__file__).parent / "fixtures"
 RELEASED = json.loads((FIXTURES / "released.json").read_text())
@@ -22,6 +23,8 @@ ANSWERS = json.loads((FIXTURES / "format1" / "answers.json").read_text())
 FORMAT_2 = json.loads((FIXTURES / "format2" / "answers.json").read_text())
 #: Rounding in a compiled kernel may change these answers, so they are held to their cost.
 BY_COST = ("partition", "max_cut", "coloring", "independent_set")
+#: Today's names for the recipes that were called "default" in format 2.
+SUPERSEDED = {"shipped/coloring.default": "gnn"}
 #: A merge takes this argument by either name, which its signature does not show.
 RENAMED = {"forest": "hierarchy"}
 
@@ -92,7 +95,8 @@ def test_models_of_format_2_open_whole(name):
     case, folder = FORMAT_2[name], FIXTURES / "format2" / name
     model = DiCoNet.from_pretrained(folder, *OWN.get(name.removeprefix("own/"), ()))
     config, weights = json.loads((folder / "config.json").read_text()), model.engine.state_dict()
-    assert model.runs == config["training"] and model.recipe == config["recipe"]
+    assert model.runs == config["training"]
+    assert model.recipe == SUPERSEDED.get(name, config["recipe"])
     assert config["settings"].get("options", {}).items() <= model.settings.options.items()
     for key, saved in load_file(folder / "model.safetensors").items():
         assert torch.equal(weights[key], saved), key
@@ -102,6 +106,23 @@ def test_models_of_format_2_open_whole(name):
         assert model.task.sense * (solution.cost - case["cost"]) <= 0.05 * case["cost"]
     else:
         assert solution.answer.tolist() == case["answer"]
+
+
+@pytest.mark.parametrize("name", SUPERSEDED)
+def test_a_superseded_model_keeps_its_answer_under_a_users_recipe_and_saved_again(name, tmp_path):
+    case, folder = FORMAT_2[name], FIXTURES / "format2" / name
+    task = type(DiCoNet.from_pretrained(folder).task)
+
+    class Own(task):
+        def recipes(self):
+            return {"default": replace(super().recipes()["default"], note="mine")}
+
+    DiCoNet.from_pretrained(folder, Own).save_pretrained(tmp_path)
+    solution = DiCoNet.from_pretrained(tmp_path, Own).solve(
+        as_input(case["input"]), **case["arguments"]
+    )
+    assert solution.answer.tolist() == case["answer"]
+    assert DiCoNet(Own, split=lambda channels: nn.SplitNetwork(channels, 4, 1, 0)).recipe == "gnn"
 
 
 @pytest.mark.parametrize("saved_as", ["format1", "format2"])

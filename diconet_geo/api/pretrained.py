@@ -53,14 +53,36 @@ def task_for(config: dict[str, Any], folder: Path, given: dict[str, Any]) -> Tas
 
 def migrated(config: dict[str, Any], task: Task) -> dict[str, Any]:
     """Return a config of any released format as one of the current format."""
+    recipes, name = recipes_of(task), config["recipe"]
     if config["format_version"] == 1:
-        config = config | {"recipe": heir(task.recipes(), config["recipe"])}
-    return config | {"format_version": FORMAT_VERSION}
+        name = _since_format_1(recipes, name)
+    if config["format_version"] <= 2:
+        name = _since_format_2(recipes, name)
+    return config | {"recipe": name, "format_version": FORMAT_VERSION}
+
+
+def recipes_of(task: Task) -> dict[str, Recipe]:
+    """Return the task's recipes, and any that they supersede: a subclass may not list those."""
+    recipes = task.recipes()
+    older = dict(each.supersedes for each in recipes.values() if each.supersedes)
+    return recipes | {name: each for name, each in older.items() if name not in recipes}
 
 
 def heir(recipes: dict[str, Recipe], name: str) -> str:
-    """Return today's name of the recipe that was called `name` in format 1."""
+    """Return today's name of the latest other recipe that was called `name`; else `name`."""
+    now = _since_format_2(recipes, name)
+    return _since_format_1(recipes, name) if now == name else now
+
+
+def _since_format_1(recipes: dict[str, Recipe], name: str) -> str:
     return next((now for now, recipe in recipes.items() if recipe.formerly == name), name)
+
+
+def _since_format_2(recipes: dict[str, Recipe], name: str) -> str:
+    """A recipe into which a user put a rule that takes `split=` has the shape it always had."""
+    recipe = recipes.get(name)
+    is_new = recipe is not None and recipe.rule.owns_network
+    return recipe.supersedes[0] if recipe and is_new and recipe.supersedes else name
 
 
 def lend_weights(task: str, engine: nn.Module) -> bool:

@@ -7,7 +7,8 @@ from typing import Any
 from ..settings import Settings
 
 #: Format 2 added the settings' `options`, and gave the name `default` to new recipes.
-FORMAT_VERSION = 2
+#: Format 3 gave that name to new recipes again: those with `Recipe.supersedes`.
+FORMAT_VERSION = 3
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 _FIELDS: dict[str, Any] = {"task": str, "recipe": str, "settings": dict, "training": list}
 

@@ -9,6 +9,11 @@ def uniform(n: int, rng: np.random.Generator) -> np.ndarray:
     return rng.random((n, n)) < rng.uniform(0.05, 0.8)
 
 
+def any_density(n: int, rng: np.random.Generator) -> np.ndarray:
+    """As `uniform`, but as often of a density near 0.1 as of one near 0.5."""
+    return rng.random((n, n)) < np.exp(rng.uniform(*np.log([0.05, 0.9])))
+
+
 def planted(n: int, rng: np.random.Generator) -> np.ndarray:
     """A hidden colouring, with even or uneven degrees."""
     color = rng.integers(rng.integers(3, 4 + n // 8), size=n)
@@ -98,6 +103,7 @@ def _shuffled(adjacency: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 _DENSE = (uniform, uniform, planted, planted, geometric, power_law, power_law, cliques, cliques)
 _ALL = (*_DENSE, uniform, timetable, timetable, timetable, sparse, tree, tree, grid)
+_TANGLED = (*_DENSE, *[any_density] * 4, *[timetable] * 5, sparse)
 
 
 def graph_from(adjacency: np.ndarray) -> Data:
@@ -112,6 +118,11 @@ def dense_family(n: int, rng: np.random.Generator) -> Data:
 
 def any_family(n: int, rng: np.random.Generator) -> Data:
     return graph_from(_ALL[rng.integers(len(_ALL))](n, rng))
+
+
+def tangled_family(n: int, rng: np.random.Generator) -> Data:
+    """Any family but trees and grids, which teach nothing to a set that grows at its rim."""
+    return graph_from(_TANGLED[rng.integers(len(_TANGLED))](n, rng))
 
 
 def random_graph(n: int, p: float, rng: np.random.Generator) -> Data:

@@ -23,7 +23,7 @@ _FEWEST_COLORS, _MOST_VERTICES = 3, 600
 _SMALL_COLORS, _SMALL_VERTICES = 16, 150
 
 
-class _Way(IntEnum):
+class Way(IntEnum):
     """How a pass colours again: one large union with `regrown`, or small unions afresh."""
 
     BY_EDGES = 0
@@ -48,43 +48,43 @@ class ColorUnions(Resplit):
 
     def propose(self, answers: Sequence[np.ndarray], number: int) -> list[np.ndarray]:
         offers: list[list[Relabelling]] = [[] for _ in answers]
-        for way in _Way:
+        for way in Way:
             jobs = np.flatnonzero(self.ways == way).tolist()
-            tries = [(job, part) for job in jobs for part in self._unions(job, answers[job], way)]
+            tries = [(job, part) for job in jobs for part in self.unions(job, answers[job], way)]
             owners, parts = [job for job, _ in tries], [part for _, part in tries]
             olds = [answers[job][part.input_rows] for job, part in tries]
             for (job, part), old, new in zip(tries, olds, self._colored(way, parts, owners, olds)):
                 degrees = np.diff(self.cutters[job].adjacency.indptr)[part.input_rows]
-                if (gain := _gain(old, new, degrees + 1)) >= (0, 0):
+                if (gain := gain_of(old, new, degrees + 1)) >= (0, 0):
                     offers[job].append(Relabelling(gain, part.input_rows, new))
         is_stuck = [all(offer.gain == (0, 0) for offer in own) for own in offers]
-        self.ways = (self.ways + is_stuck) % len(_Way)
+        self.ways = (self.ways + is_stuck) % len(Way)
         return [_renumbered(relabelled(colors, own)) for colors, own in zip(answers, offers)]
 
-    def _unions(self, job: int, colors: np.ndarray, way: _Way) -> list[Elements]:
+    def unions(self, job: int, colors: np.ndarray, way: Way) -> list[Elements]:
         """Return random unions, which favour small colours."""
         cutter, rng, members = self.cutters[job], self.rngs[job], rows_by_label(colors)
         sizes, unions = np.bincount(colors), []
         if len(sizes) < _FEWEST_COLORS and (len(sizes) == 1 or cutter.adjacency.nnz):
             return []  # no colouring has fewer
-        for _ in range(_affordable(cutter.seen) if way is _Way.AFRESH else 1):
+        for _ in range(_affordable(cutter.seen) if way is Way.AFRESH else 1):
             order = (rng.random(len(sizes)) * sizes).argsort()
-            most = _SMALL_VERTICES if way is _Way.AFRESH else _MOST_VERTICES
+            most = _SMALL_VERTICES if way is Way.AFRESH else _MOST_VERTICES
             count = int(np.searchsorted(sizes[order].cumsum(), most, "right"))
-            if way is _Way.AFRESH:
+            if way is Way.AFRESH:
                 count = min(count, int(rng.integers(_FEWEST_COLORS, _SMALL_COLORS + 1)))
             union = order[: max(count, _FEWEST_COLORS)]
             unions.append(cutter.part(np.sort(np.concatenate([members[each] for each in union]))))
         return unions
 
     def _colored(
-        self, way: _Way, parts: list[Elements], owners: list[int], olds: list[np.ndarray]
+        self, way: Way, parts: list[Elements], owners: list[int], olds: list[np.ndarray]
     ) -> list[np.ndarray]:
         rule = self.engine.rule
-        if way is _Way.AFRESH or not parts or not isinstance(rule, nn.MaximalSet):
+        if way is Way.AFRESH or not parts or not isinstance(rule, nn.MaximalSet):
             return self.solve(parts, owners, sampled=True)
         run, tries = self.begin(parts, owners, sampled=True), min(map(_affordable, parts))
-        new = regrown(rule, run, run.batch.joined(olds), tries, way is _Way.BY_CLIQUES)
+        new = regrown(rule, run, run.batch.joined(olds), tries, way is Way.BY_CLIQUES)
         self.count(run, owners)
         return np.split(new.numpy(force=True), np.cumsum(list(map(len, parts)))[:-1])
 
@@ -95,7 +95,7 @@ def _affordable(graph: Elements) -> int:
     return min(max(_PASS_SIZE // (len(graph) + graph.edge_index.shape[1]), 1), _TRIES)
 
 
-def _gain(old: np.ndarray, new: np.ndarray, weights: np.ndarray) -> tuple[int, float]:
+def gain_of(old: np.ndarray, new: np.ndarray, weights: np.ndarray) -> tuple[int, float]:
     """Return the colours saved, and the growth in the sum of the colours' squared weights."""
     before, after = np.bincount(old, weights), np.bincount(new, weights)
     return int(np.count_nonzero(before)) - len(after), float(after @ after - before @ before)

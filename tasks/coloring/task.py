@@ -10,14 +10,26 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data
 
 from diconet_geo import Recipe, Settings, Task, nn
+from diconet_geo.engines.tree.exchanging import TwoEvolutions
 
 from ..totals import totals
 from . import baselines, generators
+from .exchanges import ColorExchanges
+from .peel import Peel
 from .resplit import ColorUnions
 from .rule import ColorClass
 
 #: In training, a last colour of e times as many vertices costs this much of a colour more.
 _LAST_COLOR = 0.12
+_PEELING = Settings(
+    min_size=80,
+    max_size=220,
+    batch_size=12,
+    rollouts=16,
+    steps=300,
+    lr=2.5e-2,
+    options={"mutation": 0.04},
+)
 
 
 class Coloring(Task):
@@ -39,10 +51,18 @@ class Coloring(Task):
             entropy=0.004,
             temperature=0.5,
         )
+        gnn = Recipe(ColorClass, nn.Label, settings.updated(steps=1300), resplit=ColorUnions)
         return {
             "default": Recipe(
-                ColorClass, nn.Label, settings.updated(steps=1300), resplit=ColorUnions
+                Peel,
+                nn.Label,
+                _PEELING,
+                sample=generators.tangled_family,
+                objective=TwoEvolutions,
+                resplit=ColorExchanges,
+                supersedes=("gnn", gnn),
             ),
+            "gnn": gnn,
             "dense": Recipe(
                 nn.MaximalSet,
                 nn.Label,

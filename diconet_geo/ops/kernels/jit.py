@@ -40,6 +40,12 @@ def step(function: Callable[..., Result]) -> Callable[..., Result]:
     return compile_it(function)
 
 
+def inlined(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Compile a step of an inner loop. It counts no references, so it cannot make an array."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
+    return numba.njit(_nrt=False, forceinline=True, **options)(function)
+
+
 @cache
 def _digest(path: Path) -> str:
     """Return a digest of a kernel's file, and of the files beside it that it imports."""

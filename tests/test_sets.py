@@ -1,0 +1,73 @@
+"""The kernels on independent sets make their twins' choices, and both give what they promise."""
+
+import networkx as nx
+import pytest
+import torch
+from conftest import shipped
+
+from diconet_geo import DiCoNet
+from diconet_geo.data.graphs import as_graph
+from diconet_geo.ops.exchange import exchange
+from diconet_geo.ops.kernels.shared_sets import BY_CLIQUE, BY_EDGES, OUT
+from diconet_geo.ops.peel import peel
+
+
+def packed(model, *graphs):
+    seen = [model.task.elements(as_graph(graph)) for graph in graphs]
+    return model.engine.begin(seen, 2**40 * torch.arange(len(seen))).batch
+
+
+def both_ways(monkeypatch, operation):
+    monkeypatch.setenv("DICONET_KERNELS", "1")
+    compiled = operation()
+    monkeypatch.setenv("DICONET_KERNELS", "0")
+    return compiled, operation()
+
+
+def clashes(batch, labels):
+    source, target = labels[batch.edges.index]
+    return int(((source == target) & (source != OUT)).sum())
+
+
+@pytest.mark.parametrize(("width", "measure"), [(16, BY_EDGES), (20, BY_CLIQUE)])
+def test_peeling_afresh_and_from_old_colours(monkeypatch, width, measure):
+    model = DiCoNet("coloring", width=width)
+    dense, sparse = nx.gnp_random_graph(70, 0.6, 1), nx.gnp_random_graph(300, 0.015, 2)
+    batch = packed(model, dense, sparse, nx.empty_graph(1), nx.complete_graph(40))
+    weights, tries, old = model.engine.split.grow(), torch.tensor([3, 2, 1, 2]), None
+    for _ in range(2):
+        kernel, twin = both_ways(
+            monkeypatch,
+            lambda old=old: peel(
+                batch.edges, batch.instances, weights, tries, measure, batch.salt, old
+            )[0],
+        )
+        assert torch.equal(kernel, twin) and not clashes(batch, kernel)
+        old = kernel
+
+
+def test_the_twin_gives_a_large_grid_two_colours(monkeypatch):
+    monkeypatch.setenv("DICONET_KERNELS", "0")
+    assert shipped("coloring").solve(nx.grid_2d_graph(30, 30)).cost == 2
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_exchanging(monkeypatch, is_weighted):
+    model = DiCoNet("coloring", width=20)
+    graphs = [nx.gnp_random_graph(n, p, n) for n, p in ((20, 0.6), (50, 0.2), (9, 0.5), (5, 0))]
+    batch = packed(model, *graphs, nx.complete_graph(6))
+    generator = torch.Generator().manual_seed(0)
+    weight = (
+        8 * torch.rand(batch.instances.total, generator=generator) ** 4 if is_weighted else None
+    )
+    start, sets = torch.full_like(batch.instances.index, OUT), torch.tensor([3, 1, 0, 2, 2])
+    weights = model.engine.split.exchange()
+    kernel, twin = both_ways(
+        monkeypatch,
+        lambda: exchange(
+            batch.edges, batch.instances, weights, start, sets, 40, batch.salt, weight
+        ),
+    )
+    torch.testing.assert_close(kernel, twin, atol=1e-4, rtol=1e-4)
+    assert not clashes(batch, kernel.last) and not clashes(batch, kernel.best)
+    assert batch.instances.sum(kernel.best != OUT)[2:4].tolist() == [0, 5]
