@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
 from diconet_geo import LimitError, read
 
@@ -21,6 +22,8 @@ DENSITY = 5
 
 
 def rows(bench: Bench) -> Iterator[list[str]]:
+    with suppress(pd.errors.OptionError):  # from 3.1 on, pandas reads on all cores
+        pd.set_option("mode.max_threads", torch.get_num_threads())
     n, rng = bench.size(ROWS), np.random.default_rng(0)
     first = rng.integers(n // DENSITY, size=n)
     second = (first + rng.integers(1, n // DENSITY, size=n)) % (n // DENSITY)

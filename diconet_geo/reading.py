@@ -100,7 +100,7 @@ def file_records(task: Task, file: Path, options: ReadOptions) -> list[Record]:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             found = [_finished(task, each, options) for each in task.read(file, options)]
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:  # the latter for a count past 64 bits
         kind = LimitError if isinstance(error, LimitError) else ValueError
         raise kind(f"{file}: {error}") from None
     for warning in caught:

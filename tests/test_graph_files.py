@@ -158,6 +158,7 @@ def test_part_files_follow_the_vertices_numbers(name, cli, file, tmp_path):
 def test_pins(cli, file):
     path = file("node,label\n007,1\nfree,\nb,0\n")
     assert read_pins(path) == {"007": 1, "b": 0}
+    assert read_pins(file("Depots\n\nPart;Vertex\n1;007\n", "titled.csv")) == {"007": 1}
     assert "no argument 'pinned'" in cli("solve", "coloring", path, "--pinned", path)[2]
     with pytest.raises(ValueError, match="line 2: 'a' is pinned to both 0 and 1"):
         read_pins(file("a,0\na,1\n"))

@@ -118,6 +118,7 @@ TOUR = (FAULTS / "unit_square.tsp").read_text()
         ("max_cut", (FAULTS / "cycle_isolated.graph").read_text(), "--format metis"),
         ("max_cut", "a,b,0.01\nb,c,\nc,d,0.02\n", "line 2, column 3.*empty"),
         ("max_cut", "u,v,weight\na,b,2\nb,c\nc,d,3\n", "line 3, column 3.*empty"),
+        ("max_cut", "0,1,1,0\n1,0,n/a,0\n1,1,0,1\n0,0,1,0\n", "entry 2, 3 of the matrix"),
         ("max_cut", "*Vertices 3 1\n*Matrix\n1 1 0\n", "must be 1 by 2"),
     ],
     ids=lambda value: value[:12],
@@ -212,7 +213,7 @@ def test_pins_are_found_by_their_header(pins, run):
 @pytest.mark.parametrize(
     ("start", "indices"),
     [
-        ("position,y,x,name\n0,0.0,0,A\n1,0,4.00,C\n2,3,4,B\n3,3,0,D\n", [0, 2, 1, 3]),
+        ("Stops\n\nPosition,Y,X,Name\n0,0.0,0,A\n1,0,4.00,C\n2,3,4,B\n3,3,0,D\n", [0, 2, 1, 3]),
         ("name,x,y,position\nD,0,3,3\nC,5,0,1\nB,4,3,2\nA,0,0,0\n", [0, 2, 1, 3]),
         ("position\n0\n2\n1\n3\n", [0, 2, 1, 3]),
         ("name,x,y,position\nE,1,1,0\nC,4,0,1\nB,4,3,2\nD,0,3,3\n", None),

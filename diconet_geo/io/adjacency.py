@@ -28,6 +28,10 @@ def parse_adjacency(table: Table, options: ReadOptions) -> Record | None:
         decimal = options.decimal or numbers.decimal_mark(marks, table.delimiter)
         parsed = [[numbers.parse(x or "0", decimal) for x in row[: len(cells)]] for row in cells]
         matrix = np.array(parsed, np.float64)
+    if matrix is not None and width > _EDGE_WIDTH and 0 < np.isnan(matrix).sum() < len(matrix):
+        row, column = np.argwhere(np.isnan(matrix))[0]
+        found = cells[row][column][:40]
+        raise ValueError(f"entry {row + 1}, {column + 1} of the matrix is no number: {found!r}")
     if matrix is None or np.isnan(matrix).any():
         if is_asked:
             raise ValueError("an adjacency matrix must be a square of numbers, perhaps labelled")

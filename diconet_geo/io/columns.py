@@ -37,7 +37,7 @@ def requested(columns: str | Sequence[str | int] | None) -> list[str | int]:
 
 
 def describe(column: int, header: Header) -> str:
-    named = header is not None and header[column].strip()
+    named = header and header[column].strip()
     return f"{column + 1} ({named})" if named else str(column + 1)
 
 

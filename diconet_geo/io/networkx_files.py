@@ -27,7 +27,8 @@ _USED = {"vertex": {"weight", "x", "label", "id"}, "edge": {"weight", "edge_attr
 _WRITTEN_BY_NETWORKX = re.compile(r"#.*\n# GMT .*\n#.*\n")
 #: networkx cuts a line at its comment mark wherever it stands, so it is given one that no text has.
 _NO_MARK = "\0"
-_TWO_MODES = re.compile(r"\s*\d+\s+(\d+)")
+#: Pajek's number of vertices, and of those in the first of two modes.
+_COUNTS = re.compile(r"\s*(\d+)(?:\s+(\d+))?")
 _WORD = re.compile(r'"[^"]*"|\S+')
 _MALFORMED = (nx.NetworkXException, SyntaxError, LookupError, TypeError, ValueError)
 
@@ -122,15 +123,18 @@ def _pajek(source: Source) -> nx.Graph:
         rows = [[word.strip('"') for word in _WORD.findall(x)] for x in body.split("\n")[1:]]
         match kind.lower():
             case "vertices":
-                sizes.append(int(rest.split()[0]))
-                first_mode = int(two_modes[1]) if (two_modes := _TWO_MODES.match(rest)) else 0
+                if not (counts := _COUNTS.match(rest)):
+                    raise ValueError("*Vertices must be followed by their number")
+                sizes, first_mode = [*sizes, int(counts[1])], int(counts[2] or 0)
                 vertices = {row[0]: row[1:] for row in rows}
             case "edges" | "arcs":
+                if short := [row for row in rows if len(row) < 2]:
+                    raise ValueError(f"an edge needs two vertices, found only {short[0]}")
                 edges += [row[:3] for row in rows]
             case "edgeslist" | "arcslist":
                 edges += [[row[0], other] for row in rows for other in row[1:]]
             case "matrix":
-                edges += _pajek_matrix([*chain(*rows)], sizes[0], first_mode)
+                edges += _pajek_matrix([*chain(*rows)], sum(sizes), first_mode)
             case other if other != "network":
                 raise ValueError(f"a section *{kind} is not read")
     if len(sizes) != 1:
@@ -150,7 +154,7 @@ def _pajek(source: Source) -> nx.Graph:
 def _pajek_matrix(cells: list[str], n: int, first_mode: int) -> list[list[str]]:
     """With two modes, the rows are the first mode's vertices, and the columns the others."""
     rows, columns = first_mode or n, n - first_mode
-    if len(cells) != rows * columns:
+    if len(cells) != rows * columns or (n and not cells):
         raise ValueError(f"its *Matrix must be {rows} by {columns}, found {len(cells)} entries")
     pairs = product(numbered(rows), numbered(columns, first_mode + 1))
     return [[u, v, weight] for (u, v), weight in zip(pairs, cells) if float(weight)]

@@ -7,7 +7,7 @@ from typing import Any
 from .columns import plain
 from .numbers import WHOLE
 from .records import ReadOptions
-from .table import cell_at, filled
+from .table import HEAD, cell_at, filled
 from .table_files import named_rows
 
 #: The names of the two columns, the likeliest first.
@@ -36,8 +36,10 @@ class Pins(dict[str, int]):
 def read_pins(path: Path) -> Pins:
     """Return the label of each vertex in rows of `node,label`. A row with no label is free."""
     rows, labels, lines = named_rows(path, ReadOptions()), dict[str, int](), dict[str, int]()
-    header, columns = _columns(rows[0][1] if rows else [])
-    for line, row in rows[bool(header) :]:
+    named = (i for i, (_, row) in enumerate(rows[:HEAD]) if all(_named(row)))
+    top = next(named, 0)  # a title may stand above the header
+    header, columns = _columns(rows[top][1] if rows else [])
+    for line, row in rows[top + bool(header) :]:
         node, label = (cell_at(row, column).strip() for column in columns)
         whole = WHOLE.fullmatch(label)
         if filled(row) > (len(header) or 2) or len(row) < 2 or not node or (label and not whole):
@@ -50,10 +52,15 @@ def read_pins(path: Path) -> Pins:
     return pins
 
 
+def _named(row: list[str]) -> list[list[int]]:
+    """Return the cells that are named like the nodes' column, and those like the labels'."""
+    names = list(map(plain, row))
+    return [[names.index(x) for x in known if x in names] for known in (_NODES, _LABELS)]
+
+
 def _columns(first: list[str]) -> tuple[list[str], tuple[int, int]]:
     """Return the header, if the `first` row is one, and the columns of the nodes and the labels."""
-    names = list(map(plain, first[: filled(first)]))
-    node, label = ([names.index(x) for x in known if x in names] for known in (_NODES, _LABELS))
+    names, (node, label) = first[: filled(first)], _named(first)
     if node and label:
         return names, (node[0], label[0])
     if not cell_at(first, 1).strip()[:1].isalpha():

@@ -64,16 +64,11 @@ class Source:
 
     @cached_property
     def content(self) -> bytes:
-        whole, rows, most_rows = io.BytesIO(), 0, getattr(self.limits, self.row_limit)
-        for block in chain([self.head], self._blocks):
-            whole.write(block)
-            if not self.is_plain:
-                self.limits.enforce("bytes", whole.tell())
-            # No line is shorter than two bytes, so most files are never counted.
-            if self.has_lines and whole.tell() > 2 * _LINES_PER_ROW * most_rows:
-                rows += len(_FILLED_LINE.findall(block))
-                self.limits.enforce(self.row_limit, (rows - _SPARE_LINES) // _LINES_PER_ROW)
-        return whole.getvalue().rstrip(b"\x1a") if self.head.isascii() else whole.getvalue()
+        # No line is shorter than two bytes, so the rows of most files need no counting.
+        harmless = 2 * _LINES_PER_ROW * getattr(self.limits, self.row_limit)
+        is_small = self.is_plain and self.path.stat().st_size <= harmless
+        whole = self.path.read_bytes() if is_small else self._counted(harmless)
+        return whole.rstrip(b"\x1a") if self.head.isascii() else whole
 
     @cached_property
     def encoding(self) -> str:
@@ -121,6 +116,18 @@ class Source:
         """A misjudged encoding may be the cause of any complaint about the text."""
         if type(error) is ValueError and self.notes:
             raise ValueError(f"{error}; read in the {self.notes[0]}") from None
+
+    def _counted(self, harmless: int) -> bytes:
+        """Return the content, whose rows are counted past the first `harmless` bytes."""
+        whole, rows = io.BytesIO(), 0
+        for block in chain([self.head], self._blocks):
+            whole.write(block)
+            if not self.is_plain:
+                self.limits.enforce("bytes", whole.tell())
+            if self.has_lines and whole.tell() > harmless:
+                rows += len(_FILLED_LINE.findall(block))
+                self.limits.enforce(self.row_limit, (rows - _SPARE_LINES) // _LINES_PER_ROW)
+        return whole.getvalue()
 
     def _read(self) -> Iterator[bytes]:
         opened: Any = sys.stdin.buffer if self.path == STANDARD_INPUT else self.path.open("rb")

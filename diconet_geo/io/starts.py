@@ -121,12 +121,12 @@ def _rows_of(saved: _Saved, record: Record) -> Sequence[int]:
 
 def _matched(saved: Mapping[tuple[str, int], Sequence[str]], record: Record) -> Sequence[int]:
     """Return the input's row for each saved one, by their cells: the table may have been sorted."""
-    names, rows = output.table_of(record)
-    shared = [(saved.get((as_text(name).strip(), use)), c) for c, (name, use) in enumerate(names)]
+    header, rows = output.table_of(record)
+    names = output.distinct([as_text(name).strip().lower() for name, _ in header])
     pairs = [
-        (list(map(_plain, cells)), [_plain(as_text(cell_at(row, column))) for row in rows])
-        for cells, column in shared
-        if cells is not None
+        (list(map(_plain, saved[name])), [_plain(cell_at(row, column)) for row in rows])
+        for column, name in enumerate(names)
+        if name in saved
     ]
     if all(old == new for old, new in pairs):
         return range(len(rows))
@@ -145,10 +145,11 @@ def _matched(saved: Mapping[tuple[str, int], Sequence[str]], record: Record) -> 
     return [places[row].pop() for row in old_rows]
 
 
-def _plain(cell: str) -> str:
+def _plain(cell: Any) -> str:
     """Return a cell in a form that saving it from a spreadsheet does not change."""
-    number = parse(cell.replace(",", "."), ".")
-    return cell.strip().lstrip("'") if number is None else f"{number + 0.0:.12g}"
+    text = as_text(cell).lstrip("'").strip()
+    number = parse(text.replace(",", "."), ".")
+    return text if number is None else f"{number + 0.0:.12g}"
 
 
 def _whole(cell: Any) -> int | None:
@@ -172,14 +173,16 @@ def _from_json(objects: Any, column: str) -> dict[Key, _Saved]:
 
 
 def _from_table(path: Path, column: str) -> dict[Key, _Saved]:
-    before = re.search(rf'([,;|\t])"?({OWN_PREFIX})*{column}\b', read_text(path))
+    before = re.search(rf'([,;|\t])"?({OWN_PREFIX})*{column}\b', read_text(path), re.I)
     options = ReadOptions(delimiter=before[1] if before else None, comments=False)
-    header, *rows = [row for _, row in named_rows(path, options)] or [[""]]
-    own = [i for i, name in enumerate(header) if name.strip().replace(OWN_PREFIX, "") == column]
+    rows = [row for _, row in named_rows(path, options)]
+    top = next((i for i, row in enumerate(rows) if _answers_in(row, column)), 0)
+    header, *rows = rows[top:] or [[""]]
+    own = _answers_in(header, column)
     if not own:
         raise ValueError(f"it has no column {column!r}, as --output writes it")
     source = len(SOURCE_COLUMNS) * (header[: len(SOURCE_COLUMNS)] == SOURCE_COLUMNS)
-    names = output.distinct([name.strip() for name in header])
+    names = output.distinct([name.strip().lower() for name in header])
     others = [column for column in range(len(header)) if column != own[-1]]
     groups: dict[Key, list[list[str]]] = {}
     for row in rows:
@@ -188,11 +191,16 @@ def _from_table(path: Path, column: str) -> dict[Key, _Saved]:
     return {
         key: _Saved(
             by_row=[_whole(row[own[-1]]) for row in group],
-            nodes=[row[source].strip() for row in group] if header[source] == "node" else None,
+            nodes=[row[source].strip() for row in group] if names[source][0] == "node" else None,
             columns={names[c]: [row[c] for row in group] for c in others},
         )
         for key, group in groups.items()
     }
+
+
+def _answers_in(row: list[str], column: str) -> list[int]:
+    """Return the cells of a header that name the answer's `column`."""
+    return [i for i, x in enumerate(row) if x.strip().lower().replace(OWN_PREFIX, "") == column]
 
 
 def _from_part(text: str, record: Record) -> _Saved:
