@@ -118,7 +118,7 @@ def _pajek(source: Source) -> nx.Graph:
     lines = [line.strip() for line in source.text.split("\n")]
     text = "\n".join(line for line in lines if line and not line.startswith("%"))
     vertices: dict[str, list[str]] = {}
-    edges, sizes, first_mode = list[list[str]](), [], 0
+    edges, sizes, first_mode = list[list[str]](), list[int](), 0
     for kind, rest, body in re.findall(r"(?m)^\*(\w+)(.*)((?:\n[^*].*)*)", text):
         rows = [[word.strip('"') for word in _WORD.findall(x)] for x in body.split("\n")[1:]]
         match kind.lower():
