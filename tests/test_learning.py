@@ -30,7 +30,12 @@ def test_quicksort_is_learnt_from_a_reward():
     ("task", "settings", "steps", "gain"),
     [
         ("coloring", {"max_size": 80, "batch_size": 4, "tries": 1, "training_walks": 0}, 20, 0.05),
-        ("independent_set", {"min_size": 25, "max_size": 30, "batch_size": 6}, 20, 0.05),
+        (
+            "independent_set",
+            {"seed": 3, "min_size": 60, "max_size": 80, "rounds": 16, "training_walks": 0},
+            12,
+            0.05,
+        ),
         ("knapsack", {"max_size": 30, "batch_size": 8}, 30, 0.05),
         ("clustering", {"max_size": 80, "batch_size": 4}, 25, 0.3),
         (OwnRecipe, {"max_size": 30}, 60, 0.2),

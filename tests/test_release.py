@@ -24,7 +24,7 @@ FORMAT_2 = json.loads((FIXTURES / "format2" / "answers.json").read_text())
 #: Rounding in a compiled kernel may change these answers, so they are held to their cost.
 BY_COST = ("partition", "max_cut", "coloring", "independent_set")
 #: Today's names for the recipes that were called "default" in format 2.
-SUPERSEDED = {"shipped/coloring.default": "gnn"}
+SUPERSEDED = {"shipped/coloring.default": "gnn", "shipped/independent_set.default": "gnn"}
 #: A merge takes this argument by either name, which its signature does not show.
 RENAMED = {"forest": "hierarchy"}
 

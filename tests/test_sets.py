@@ -7,6 +7,7 @@ from conftest import shipped
 
 from diconet_geo import DiCoNet
 from diconet_geo.data.graphs import as_graph
+from diconet_geo.ops.claim import claim
 from diconet_geo.ops.exchange import exchange
 from diconet_geo.ops.kernels.shared_sets import BY_CLIQUE, BY_EDGES, OUT
 from diconet_geo.ops.peel import peel
@@ -71,3 +72,17 @@ def test_exchanging(monkeypatch, is_weighted):
     torch.testing.assert_close(kernel, twin, atol=1e-4, rtol=1e-4)
     assert not clashes(batch, kernel.last) and not clashes(batch, kernel.best)
     assert batch.instances.sum(kernel.best != OUT)[2:4].tolist() == [0, 5]
+
+
+@pytest.mark.parametrize("is_trained", [False, True])
+def test_claiming(monkeypatch, is_trained):
+    model = shipped("independent_set") if is_trained else DiCoNet("independent_set", width=20)
+    graphs = [nx.gnp_random_graph(n, p, n) for n, p in ((40, 0.3), (150, 0.03), (1, 0), (7, 1))]
+    batch, weights = packed(model, *graphs), model.engine.split.grow()
+    weight = torch.rand(batch.instances.total, generator=torch.Generator().manual_seed(0))
+    kernel, twin = both_ways(
+        monkeypatch, lambda: claim(batch.edges, batch.instances, weights, weight, 12, batch.salt)
+    )
+    torch.testing.assert_close(kernel, twin)
+    taken = kernel[0]
+    assert torch.equal(batch.edges.sum(taken.float().unsqueeze(1))[:, 0] == 0, taken)

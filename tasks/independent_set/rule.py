@@ -24,7 +24,7 @@ class HeavySet(nn.MaximalSet):
     def step_features(self, growing: nn.Growing) -> Tensor:
         segments, edges = growing.candidates.segments, growing.edges
         weight, rivals = growing.fixed[:, :1], edges.degree.float().unsqueeze(1)
-        claims = _claims(weight, edges)
+        claims = claims_of(weight, edges)
         logs = torch.cat([weight, rivals + 1, claims], 1).log()
         mean = segments.mean(logs)
         excess = logs - segments.spread(mean)
@@ -49,7 +49,7 @@ class HeavySet(nn.MaximalSet):
         return segments.sizes.square() // (_STRIDE * covered)
 
 
-def _claims(weight: Tensor, edges: nn.Edges) -> Tensor:
+def claims_of(weight: Tensor, edges: nn.Edges) -> Tensor:
     """Return `[K, rounds]`: each vertex's share of the weight on it and its rivals.
 
     In the next round, a weight counts only as much as its vertex's last share.

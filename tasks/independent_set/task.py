@@ -10,17 +10,29 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data
 
 from diconet_geo import Elements, Recipe, Settings, Task, nn
+from diconet_geo.engines.tree.exchanging import TwoEvolutions
 from diconet_geo.solver.resplits import Cutter
 
 from ..coloring.generators import random_graph
 from ..totals import totals
 from . import baselines, generators
+from .claims import Claims, SetExchanges
 from .resplit import WeighedRegions
 from .rule import HeavySet
 
 #: The network sees no weight below this share of the greatest, so that its sums fit a float32.
 _LEAST_WEIGHT = 1e-12
 _TEST_DEGREE = 10
+_CLAIMING = Settings(
+    rounds=128,
+    min_size=250,
+    max_size=500,
+    batch_size=8,
+    rollouts=16,
+    steps=240,
+    lr=2e-2,
+    options={"mutation": 0.03, "training_moves": 3000, "training_walks": 3},
+)
 
 
 class IndependentSet(Task):
@@ -46,7 +58,16 @@ class IndependentSet(Task):
             standardize=False,
             entropy=0.02,
         )
-        return {"default": Recipe(HeavySet, nn.Collect, settings, resplit=WeighedRegions)}
+        gnn = Recipe(HeavySet, nn.Collect, settings, resplit=WeighedRegions)
+        default = Recipe(
+            Claims,
+            nn.Collect,
+            _CLAIMING,
+            objective=TwoEvolutions,
+            resplit=SetExchanges,
+            supersedes=("gnn", gnn),
+        )
+        return {"default": default, "gnn": gnn}
 
     def sample(self, size: int, rng: np.random.Generator) -> Data:
         return generators.any_family(size, rng)

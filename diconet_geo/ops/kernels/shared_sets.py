@@ -78,3 +78,26 @@ BEHIND, FEW = 2.0, 4.0
 NOISE = 0.25
 #: A walk's cost counts the weight that is out now by this much, beside the least so far.
 NOW = 0.05
+
+# Claiming
+
+#: What a candidate sees in each round. Its claim is its share in the set so far, from 0 to 1, and
+#: its bid is that times its weight. Rivals' bids count against its own weight.
+CLAIM_FEATURES = (
+    "claim",
+    "small claim",
+    "rivals' bids",
+    "rivals' best bid",
+    "memory",
+    "few neighbours",
+    "share of the weight around",
+    "time",
+)
+#: The heads: how the claim grows, and the next memory.
+GROWTH, MEMORY = range(2)
+#: A claim stays this far from 0 and 1; "small claim" is halved at the second.
+LEAST_CLAIM, SMALL_CLAIM = 1e-4, 0.125
+#: With this claim, a candidate that outbids its rivals joins the set.
+SURE_CLAIM = 0.95
+#: The noise in the first claims. After the last round, that in the bids grows by the second.
+FIRST_NOISE, LATE_NOISE = 0.1, 0.01
