@@ -10,8 +10,8 @@ from ..ops.segments import Segments
 #: The least positive float64: a span is never smaller, so dividing by it is safe.
 LEAST_SPAN = 5e-324
 _SQUASH_BOUND = 4
-#: `log_gap` is one half at a gap of exp(-_HALF_GAP_LOG).
-_HALF_GAP_LOG = 20
+#: `log_gap` is one half at a gap of exp(-HALF_GAP_LOG).
+HALF_GAP_LOG = 20
 
 
 def squash(x: Tensor) -> Tensor:
@@ -22,7 +22,7 @@ def squash(x: Tensor) -> Tensor:
 
 def log_gap(gap: Tensor) -> Tensor:
     """Map float64 gaps in [0, 1] to float32 in [0, 1], on a scale that keeps 1e-15 apart from 0."""
-    return gap.float().log().mul_(-1 / _HALF_GAP_LOG).add_(1).reciprocal_()
+    return gap.float().log().mul_(-1 / HALF_GAP_LOG).add_(1).reciprocal_()
 
 
 def end_gaps(x: Tensor, segments: Segments) -> list[Tensor]:

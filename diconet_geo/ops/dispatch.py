@@ -19,7 +19,11 @@ _LEAST_SHARED_WORK = 50_000
 
 def runs_kernels(x: Tensor) -> bool:
     """Return whether work on `x` goes to a kernel; if not, to its torch twin."""
-    return x.is_cpu and not x.requires_grad and os.environ.get("DICONET_KERNELS") != "0"
+    return x.is_cpu and not x.requires_grad and kernels_are_on()
+
+
+def kernels_are_on() -> bool:
+    return os.environ.get("DICONET_KERNELS") != "0"
 
 
 def arrays(*tensors: Tensor) -> list[Any]:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from diconet_geo.ops.dispatch import kernels_are_on
+
 # A float determinant larger than this share of its two products has the right sign.
 _ROUNDING = 2.0**-50
 _UNDERFLOW = 1e-290
@@ -69,6 +71,8 @@ def _chain(points: np.ndarray, rows: np.ndarray) -> list[int]:
 
 def hull_problem(points: np.ndarray, rows: np.ndarray) -> str | None:
     """Return why `rows` is not the hull of `points`, or `None` if it is."""
+    if _is_clearly_hull(points, rows):
+        return None
     listed = rows.tolist()
     if not listed or min(listed) < 0 or max(listed) >= len(points):
         return "the vertices must be rows of the input"
@@ -77,8 +81,6 @@ def hull_problem(points: np.ndarray, rows: np.ndarray) -> str | None:
     lower, upper = ring[: top + 1], [ring[0], *ring[: top - 1 : -1]] if top else ring
     if any(a >= b for chain in (lower, upper) for a, b in pairwise(chain)):
         return "the vertices do not go once around from the lowest (x, y)"
-    if _clearly_encloses(points, listed):
-        return None
     if len(ring) > 2 and any(_turn(ring[i - 2], ring[i - 1], c) <= 0 for i, c in enumerate(ring)):
         return "the polygon is not strictly convex and counter-clockwise"
 
@@ -98,17 +100,13 @@ def hull_problem(points: np.ndarray, rows: np.ndarray) -> str | None:
     return f"point {outside.argmax()} lies outside the polygon" if outside.any() else None
 
 
-def _clearly_encloses(points: np.ndarray, rows: list[int]) -> bool:
-    """A short cut for small inputs: is every other point surely left of every edge?"""
-    if len(rows) < 3 or points.dtype != np.float64 or len(rows) * len(points) > 4096:
+def _is_clearly_hull(points: np.ndarray, rows: np.ndarray) -> bool:
+    """A short cut, for an answer that is right and has no close call."""
+    if len(rows) < 3 or points.dtype != np.float64 or not kernels_are_on():
         return False
-    plane = np.ascontiguousarray(points).view(complex).T
-    ring = plane.take([*rows, rows[0]])[:, None]
-    with np.errstate(all="ignore"):
-        # The imaginary part is the determinant, and the modulus bounds its two products.
-        seen = (plane - ring[:-1]) * (ring[1:] - ring[:-1]).conj()
-        inside = seen.imag > 2 * _ROUNDING * np.abs(seen.real) + _UNDERFLOW
-    return np.count_nonzero(inside) == len(rows) * (len(points) - 2)
+    from diconet_geo.ops.kernels.turns import is_clearly_hull
+
+    return is_clearly_hull(np.ascontiguousarray(points), np.ascontiguousarray(rows, np.int64))
 
 
 def area(ring: np.ndarray) -> float:

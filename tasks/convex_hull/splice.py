@@ -1,6 +1,6 @@
 """The merge of two hulls that points only where the answer may leave one for the other."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,9 +10,10 @@ from diconet_geo.core.layers import checked_scores
 from diconet_geo.engines.tree.merge.pointer import Encoded
 from diconet_geo.ops.segments import sums_of
 
+from . import compiled
 
-@dataclass(frozen=True)
-class _Chains:
+
+class _Chains(NamedTuple):
     """The lower and the upper side of each cell, as `K` positions in order along x.
 
     Attributes:
@@ -45,17 +46,29 @@ class Splice(nn.Cycle):
             leaves=lambda candidates: self._decode(candidates, hierarchy, run),
         )
 
+    def _decode(
+        self, candidates: nn.Candidates, hierarchy: nn.Hierarchy, run: nn.Run
+    ) -> tuple[Tensor, nn.Segments]:
+        if compiled.has_kernels(self, run):
+            return compiled.wrapped(self, candidates, self._encode(candidates, hierarchy, run), run)
+        return super()._decode(candidates, hierarchy, run)
+
     def _splice(
         self, candidates: nn.Candidates, hierarchy: nn.Hierarchy, run: nn.Run
     ) -> tuple[Tensor, nn.Segments]:
         cells, seen = candidates.segments, self._encode(candidates, hierarchy, run)
         attention = (seen.keys * cells.spread(seen.state)).mean(1)
         chains, spent = _interleaved(seen.values, candidates), 2 * cells.count
-        while (skipped := self._skipped(chains, seen, attention, candidates, run)) is not None:
-            order = skipped.argsort(stable=True)
-            chain = chains.chain.masked_fill(skipped, spent)[order]
-            is_new = skipped.roll(-1)[order] & (chain == chain.roll(-1)) & (chain < spent)
-            chains = _Chains(chains.slot[order], chain, is_new)
+        if compiled.has_kernels(self, run):
+            chains = _Chains(
+                *compiled.spliced(self, chains, candidates, seen.values, attention, run)
+            )
+        else:
+            while (skipped := self._skipped(chains, seen, attention, candidates, run)) is not None:
+                order = skipped.argsort(stable=True)
+                chain = chains.chain.masked_fill(skipped, spent)[order]
+                is_new = skipped.roll(-1)[order] & (chain == chain.roll(-1)) & (chain < spent)
+                chains = _Chains(chains.slot[order], chain, is_new)
 
         # The two chains share their ends.
         is_lower = (chains.chain < spent) & (chains.chain % 2 == 0)

@@ -8,13 +8,14 @@ import numpy as np
 from torch import Tensor
 from torch_geometric.data import Data
 
-from diconet_geo import Elements, Recipe, Solution, Task, nn
+from diconet_geo import Elements, Recipe, Solution, Task
 from diconet_geo.arrays import first_rows
+from diconet_geo.engines.tree.split.frames import in_the_plane
 
 from . import baselines
 from .geometry import area, exact_hull, hull_problem
 from .recipes import all_recipes
-from .turns import turns
+from .turns import turn_features
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -75,36 +76,17 @@ class ConvexHull(Task):
             points = np.ldexp(points, shifts) if max(map(abs, shifts)) > 8 else points
         return Elements(points, rows)
 
-    def features(self, cells: nn.Cells) -> Tensor:
-        """Each point in the whitened cell, along and across the way to its farthest point."""
-        segments = cells.segments
-        x, y = (axis.contiguous() for axis in cells.normalized.T)
-        x = x * segments.spread((segments.mean(x * x) + 1e-30).rsqrt())
-        y = y - x * segments.spread(segments.mean(x * y))
-        y = (y * segments.spread((segments.mean(y * y) + 1e-24).rsqrt())).float()
-        x = x.float()
-        radius = (x * x + y * y).sqrt()
-        far = segments.argmax(radius)
-        length = radius[far] + 1e-12
-        cos, sin = segments.spread(x[far] / length), segments.spread(y[far] / length)
-        return nn.squash(nn.columns([x * cos + y * sin, y * cos - x * sin, radius]))
-
-    def pair_features(self, step: nn.Step) -> Tensor:
-        """The turn to each candidate and its distance, each against the other candidates'."""
-        segments = step.segments
-        turn, distance = turns(step)
-        distance = distance.float()
-        reach = distance / segments.spread(segments.max(distance) + 1e-30)
-        return nn.columns([*nn.end_gaps(turn, segments), reach])
+    features = staticmethod(in_the_plane)
+    pair_features = staticmethod(turn_features)
 
     def target(self, instance: Data) -> np.ndarray:
         return exact_hull(instance.x.numpy())
 
     def cost(self, instance: Data, answer: Tensor) -> float:
-        return area(instance.x.numpy()[np.asarray(answer)])
+        return area(instance.x.numpy().take(_rows(answer), 0))
 
     def check(self, instance: Data, answer: Tensor) -> str | None:
-        return hull_problem(instance.x.numpy(), np.asarray(answer))
+        return hull_problem(instance.x.numpy(), _rows(answer))
 
     def baselines(self, tries: int) -> dict[str, Any]:
         return {"Qhull": baselines.qhull, "smallest turn": baselines.smallest_turn}
@@ -117,3 +99,8 @@ class ConvexHull(Task):
         ax.plot(*ring.T, "o-", color="black", markersize=3, linewidth=1, label="hull")
         ax.set(xlabel="x", ylabel="y")
         ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+
+
+def _rows(answer: Any) -> np.ndarray:
+    """On a small hull, NumPy's way to a tensor's values takes as long as the check."""
+    return answer.numpy() if isinstance(answer, Tensor) else np.asarray(answer)

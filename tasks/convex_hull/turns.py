@@ -7,7 +7,7 @@ from diconet_geo import nn
 
 #: Turns this close to the least are compared exactly. Those that are truly wider are shown this
 #: far from it: the network has learnt the difference between a tie and a gap of that size.
-_DOUBTFUL, _APART = 1e-10, 1e-3
+DOUBTFUL, APART = 1e-10, 1e-3
 #: Multiplying by this splits a float64 into halves whose products are exact.
 _SPLITTER = 2.0**27 + 1
 #: Each extraction sums the leading bits of 32 terms exactly, which takes this many spare bits.
@@ -15,6 +15,15 @@ _EXTRACTIONS, _HEADROOM = 4, 6
 _MOST_COMPARISONS = 6
 #: Between whole numbers up to this, rounding neither makes nor hides a tie.
 _SMALL = 256
+
+
+def turn_features(step: nn.Step) -> Tensor:
+    """The turn to each candidate and its distance, each against the other candidates'."""
+    segments = step.segments
+    turn, distance = turns(step)
+    distance = distance.float()
+    reach = distance / segments.spread(segments.max(distance) + 1e-30)
+    return nn.columns([*nn.end_gaps(turn, segments), reach])
 
 
 def turns(step: nn.Step) -> tuple[Tensor, Tensor]:
@@ -30,13 +39,13 @@ def turns(step: nn.Step) -> tuple[Tensor, Tensor]:
     distance = x.abs().add_(y.abs())
 
     least = segments.min(turn)
-    rows = nn.positions_of(turn <= segments.spread(least + _DOUBTFUL))
+    rows = nn.positions_of(turn <= segments.spread(least + DOUBTFUL))
     if len(rows) > segments.count and not _are_small(
         step.candidate[rows], step.last, step.previous
     ):
         rivals = nn.Segments.of(segments.index[rows], segments.count)
         is_wider = _is_wider(step.candidate[rows], rivals.spread(step.last), distance[rows], rivals)
-        turn[rows] = rivals.spread(least) + is_wider.double() * _APART
+        turn[rows] = rivals.spread(least) + is_wider.double() * APART
     return turn, distance
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data
 
 from diconet_geo import Recipe, Settings, Solution, Task, nn
+from diconet_geo.engines.tree.split.frames import on_a_line
 
 from ..totals import totals
 
@@ -60,6 +61,8 @@ class Sorting(Task):
         if kind < 0.85:
             return rng.choice([-1, 1]) * rng.lognormal(sigma=rng.uniform(0.5, 4), size=size)
         return rng.integers(rng.integers(2, 12), size=size)
+
+    features = staticmethod(on_a_line)
 
     def pair_features(self, step: nn.Step) -> Tensor:
         """Each candidate's value, against the other candidates'."""

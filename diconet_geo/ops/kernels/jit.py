@@ -46,6 +46,12 @@ def inlined(function: Callable[..., Result]) -> Callable[..., Result]:
     return numba.njit(_nrt=False, forceinline=True, **options)(function)
 
 
+def exact(function: Callable[..., Result]) -> Callable[..., Result]:
+    """As `inlined`, but every operation is rounded as it is written."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS, "fastmath": False}
+    return numba.njit(_nrt=False, **options)(function)
+
+
 @cache
 def _digest(path: Path) -> str:
     """Return a digest of a kernel's file, and of the files beside it that it imports."""

@@ -1,12 +1,16 @@
 """The split rule that cuts each cell in two."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from ....core.options import Option
 from ....core.run import Run
 from ....data.cells import Cells
+from ....data.hierarchy import Hierarchy
 from ....ops.segments import Segments
+from . import frames
 from .cut import LEAF, Cut
 from .rule import SplitRule
 
@@ -30,6 +34,11 @@ class Binary(SplitRule):
     def inputs(self, cells: Cells, run: Run) -> Tensor:
         x = self._features(cells, run)
         return torch.cat([x, run.task.feedback(cells, None)], 1) if self.rounds else x
+
+    def build_hierarchy(self, run: Run, merge: Any) -> Hierarchy:
+        if type(self) is Binary and not self.rounds and frames.has_kernel(run):
+            return frames.bisected(run, self.leaf_size, MEDIAN_LEVEL, _MEDIAN_MARGIN)
+        return super().build_hierarchy(run, merge)
 
     def divides(self, sizes: Tensor, budget: Tensor, run: Run) -> Tensor:
         if not run.training:
