@@ -12,6 +12,7 @@ from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
 
 from diconet_geo import read
+from diconet_geo.data.graphs import as_graph
 from diconet_geo.tasks.clustering.generators import gaussian_grid
 
 from .measure import Bench
@@ -42,8 +43,7 @@ def hull(bench: Bench) -> Iterator[Row]:
     ):
         theirs = bench.time(partial(ConvexHull, points))[0]
         for variant, solver in variants.items():
-            is_long = "circle" in name or len(points) > 100_000
-            ours, found = bench.time(partial(solver.solve, points), 1 if is_long else None)
+            ours, found = bench.time(partial(solver.solve, points))
             answers = f"exact: {found.valid}; {found.stats.pointer_scores:,} pointer scores"
             yield row(f"hull, {len(points):,} {name}{variant}", "Qhull", ours, theirs, answers)
 
@@ -67,7 +67,7 @@ def _count(colorings: list[dict[Any, int]]) -> int:
 
 
 def _coloring_peers(graphs: list[nx.Graph]) -> dict[str, Callable[[], list[Any]]]:
-    peers = {"networkx's DSATUR": lambda: [nx.greedy_color(g, "DSATUR") for g in graphs]}
+    peers = {"`networkx.greedy_color`": lambda: list(map(nx.greedy_color, graphs))}
     if find_spec("rustworkx"):
         import rustworkx as rx
 
@@ -76,10 +76,6 @@ def _coloring_peers(graphs: list[nx.Graph]) -> dict[str, Callable[[], list[Any]]
         peers["rustworkx's DSATUR"] = lambda: [
             rx.graph_greedy_color(g, strategy=saturation) for g in converted
         ]
-    if find_spec("gcol"):
-        import gcol
-
-        peers["gcol's RLF"] = lambda: [gcol.node_coloring(g, strategy="rlf") for g in graphs]
     return peers
 
 
@@ -96,6 +92,9 @@ def coloring(bench: Bench) -> Iterator[Row]:
         theirs,
         answers,
     )
+    given = as_graph(large, attributes=False)
+    ours, found = bench.time(lambda: model.solve(given))
+    yield row("the same, from a `Data`", "`networkx.greedy_color`", ours, theirs, answers)
     n = bench.size(20_000)
     code = np.random.default_rng(0).integers(n, size=n - 2).tolist()
     path, tree = nx.path_graph(n), nx.from_prufer_sequence(code)
@@ -103,24 +102,27 @@ def coloring(bench: Bench) -> Iterator[Row]:
     answers = f"{found.cost} colours, and {other.cost}"
     yield row(f"colouring, a path of {n:,}", "ours, on a random tree", ours, theirs, answers)
     clique = nx.complete_graph(bench.size(1500))
-    ours, found = bench.time(partial(model.solve, clique), 1)
+    ours, found = bench.time(partial(model.solve, clique))
     theirs, colors = bench.time(partial(nx.greedy_color, clique))
     answers = f"{found.cost:,.0f} colours against {_count([colors]):,}"
     case = f"colouring, a complete graph of {len(clique):,}"
     yield row(case, "`networkx.greedy_color`", ours, theirs, answers)
+    given = as_graph(clique, attributes=False)
+    ours, found = bench.time(lambda: model.solve(given))
+    yield row("the same, from a `Data`", "`networkx.greedy_color`", ours, theirs, answers)
     if bench.data is None:
         return
     graphs = []
     for data in read("coloring", bench.data / "coloring"):
         graphs.append(nx.empty_graph(data.num_nodes))
         graphs[-1].add_edges_from(data.edge_index.T.tolist())
-    peers = {name: bench.time(run, 1) for name, run in _coloring_peers(graphs).items()}
+    peers = {name: bench.time(run) for name, run in _coloring_peers(graphs).items()}
     ways = {
         "singly": lambda: list(map(model.solve, graphs)),
         "as a batch": lambda: model.solve_batch(graphs),
     }
     for way, run in ways.items():
-        ours, found = bench.time(run, 1)
+        ours, found = bench.time(run)
         for name, (theirs, colors) in peers.items():
             answers = f"{sum(each.cost for each in found):.0f} colours against {_count(colors)}"
             yield row(f"colouring, {len(graphs)} DIMACS graphs {way}", name, ours, theirs, answers)

@@ -58,8 +58,8 @@ def _classical_methods() -> dict[str, Method]:
 
 def _one_pass_methods(lab: Lab) -> dict[str, Method]:
     methods: dict[str, Method] = {"one pass": partial(costs, lab.default("coloring"))}
-    if dense := lab.model(TASK, "dense"):
-        methods["the recipe `dense`"] = partial(costs, dense)
+    if gnn := lab.model(TASK, "gnn"):
+        methods["the recipe `gnn`"] = partial(costs, gnn)
     return methods | {"hand-set rule": partial(costs, hand_set("coloring"))}
 
 
@@ -87,7 +87,7 @@ def _benchmarks(lab: Lab) -> Table:
     table = Table(
         "Colouring in one pass",
         "Colours used: the mean of 4 random graphs, the total over the DIMACS graphs, and each "
-        "Toronto timetable. The hand-set rule is RLF's, in the same recursion.",
+        "Toronto timetable. The hand-set rule is RLF's, in the same kernel.",
         ["G(500, 0.5)", *columns],
         [1, *[0] * len(columns)],
     )
@@ -123,6 +123,7 @@ def _two_colorable(lab: Lab) -> Table:
         "grids": lattice,
         "even cycles": lambda rng: nx.cycle_graph(size(rng) // 2 * 2),
         "grid of 10,000": lambda _: nx.grid_2d_graph(100, 100),
+        "path of 10,000": lambda _: nx.path_graph(10_000),
     }
     sets = [
         lab.draw(name, 1 if "10,000" in name else 20, lambda r, m=make: _renumbered(m(r), r))
@@ -131,7 +132,7 @@ def _two_colorable(lab: Lab) -> Table:
     table = Table(
         "Graphs that need two colours",
         "Mean colours on 20 graphs of each kind, of 10 to 500 vertices in random order, and on one "
-        "large grid.",
+        "large grid and path.",
         list(makers),
         2,
     )

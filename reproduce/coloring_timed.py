@@ -1,21 +1,18 @@
 """Colouring against the clock, beside tabu search."""
 
-import io
-import random
-import re
-import signal
 from collections.abc import Iterator
-from contextlib import redirect_stdout, suppress
 from functools import partial
-from importlib.util import find_spec
 
 import numpy as np
 from torch_geometric.data import Data
 
-from .coloring import as_networkx, short_names
+from diconet_geo.solver.problem import as_answer
+
+from .coloring import TASK, short_names
 from .hand_set import hand_set
 from .lab import Lab
-from .race import SECONDS, Case, Timed, race, with_passes
+from .race import SECONDS, Case, Timed, race, warmed, with_passes
+from .searches import tabu_search
 from .table import Table, plain
 
 
@@ -62,41 +59,17 @@ def timetables(lab: Lab) -> Iterator[Table]:
 
 
 def _timed(lab: Lab, cases: list[Case]) -> tuple[dict[str, np.ndarray], str]:
-    methods: dict[str, Timed] = {
-        f"`seconds={SECONDS}`": partial(with_passes, lab.default("coloring").cpu()),
-        "the same passes, hand-set rule": partial(with_passes, hand_set("coloring")),
+    models = {
+        f"`seconds={SECONDS}`": lab.default("coloring"),
+        "the same kernels, hand-set": hand_set("coloring"),
+        "untrained": next(lab.untrained("coloring")),
     }
-    if find_spec("gcol"):
-        methods["gcol's TabuCol"] = partial(_tabu_search, 2)
-        methods["gcol's PartialCol"] = partial(_tabu_search, 3)
-    return race(methods, cases)
+    methods: dict[str, Timed] = {n: partial(with_passes, warmed(m)) for n, m in models.items()}
+    tabu_search(TASK.example(60), 1.0)  # compiles it
+    return race(methods | {"compiled TabuCol": _tabu_search}, cases)
 
 
-def _tabu_search(algorithm: int, graph: Data, goal: float) -> float:
-    """Return the fewest colours that gcol reports in time. It has no time limit of its own."""
-    import gcol
-
-    found: list[int] = []
-
-    class Log(io.StringIO):
-        def write(self, text: str) -> int:
-            super().write(text)
-            found[:] = map(int, re.findall(r"Found solution with (\d+) ", self.getvalue()))
-            if found and found[-1] <= goal:
-                raise TimeoutError
-            return len(text)
-
-    def ring(*_: object) -> None:
-        if found:  # the first answer is always finished, as ours is
-            raise TimeoutError
-
-    own = as_networkx(graph)
-    random.seed(0)
-    signal.signal(signal.SIGALRM, ring)
-    with suppress(TimeoutError), redirect_stdout(Log()):
-        try:
-            signal.setitimer(signal.ITIMER_REAL, SECONDS, 0.05)
-            gcol.node_coloring(own, "dsatur", algorithm, it_limit=10**12, verbose=1)
-        finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
-    return found[-1]
+def _tabu_search(graph: Data, goal: float) -> float:
+    colors = as_answer(tabu_search(graph, SECONDS, goal))
+    assert TASK.check(graph, colors) is None
+    return TASK.cost(graph, colors)

@@ -7,15 +7,19 @@ import torch
 from torch import Tensor
 
 from diconet_geo import DiCoNet, Recipe, nn
-from diconet_geo.ops.kernels.shared_sets import MOVE_FEATURES, PEEL_COUNTED, PEEL_FIXED
+from diconet_geo.ops.kernels.shared_sets import (
+    CLAIM_FEATURES,
+    MOVE_FEATURES,
+    PEEL_COUNTED,
+    PEEL_FIXED,
+)
 from diconet_geo.tasks.independent_set import IndependentSet
-from diconet_geo.tasks.independent_set.rule import HeavySet
+from diconet_geo.tasks.independent_set.rule import HeavySet, claims_of
 
-#: The factors set how often sampling departs from a rule. They were chosen on generated instances.
-_LEAST_DEGREE_GAIN = 10.0
 _SURE = 20.0
 
-#: Each hidden unit's weights by feature, its bias, and its weight in each output.
+#: Each hidden unit's weights by feature, its bias, and its weight in each output. The numbers
+#: were chosen on generated graphs.
 Units = list[tuple[dict[str, float], float, tuple[float, ...]]]
 #: First the vertex of highest degree, then one with many excluded neighbours and few rivals.
 _RLF: Units = [
@@ -23,6 +27,15 @@ _RLF: Units = [
     ({"excluded": 1}, 0, (40, 0)),
     ({"rivals": 1}, 0, (-5, 0)),
 ]
+#: A claim's growth is linear in the features, as in mean-field annealing.
+_BY_FEATURE = {
+    "rivals' bids": -0.9,
+    "rivals' best bid": 0.0,
+    "small claim": -0.4,
+    "claim": -0.8,
+    "time": -0.1,
+}
+_MEAN_FIELD: Units = [(_BY_FEATURE, 19.8, (1, 0)), ({}, 20, (-1, 0))]
 #: The least loss, with random ties, but not back into a set for a while: longer if many are out.
 _TABU: Units = [
     ({"weight lost": 1, "noise": -1}, 8, (-1,)),
@@ -30,22 +43,21 @@ _TABU: Units = [
 ]
 
 
-class _LeastDegree(HeavySet):
-    """Most weight for the vertex and its rivals; without weights, that is the least degree."""
+class _LastClaim(HeavySet):
+    """Scores by the best single feature of the recipe `gnn`: the last of a vertex's claims."""
 
     def scores(self, growing: nn.Growing, run: nn.Run) -> Tensor:
-        rivals, segments = growing.edges.degree.float() + 1, growing.candidates.segments
-        # In these units one rival more costs the best candidate about 1, in any graph.
-        return (
-            _LEAST_DEGREE_GAIN
-            * segments.spread(segments.min(rivals))
-            * (growing.fixed[:, 0] / rivals).log()
-        )
+        return _SURE * claims_of(growing.fixed[:, :1], growing.edges)[:, -1].log()
 
 
-class _IndependentSet(IndependentSet):
+class _ByClaims(IndependentSet):
     def recipes(self) -> dict[str, Recipe]:
-        return {"default": replace(super().recipes()["default"], rule=_LeastDegree)}
+        return {"gnn": replace(super().recipes()["gnn"], rule=_LastClaim)}
+
+
+def by_claims() -> DiCoNet:
+    """Return the control for independent sets that picks by claims alone."""
+    return DiCoNet(_ByClaims())
 
 
 class _Column(torch.nn.Module):
@@ -97,9 +109,10 @@ def hand_set(task: str) -> DiCoNet:
         return DiCoNet(task, split=_NearerMean, merge=WardFeature)
     if task == "knapsack":
         return DiCoNet(task, split=_Density)
-    if task == "independent_set":
-        return DiCoNet(_IndependentSet())
     model = DiCoNet(task)
-    _write(model, "grow", (*PEEL_FIXED, *PEEL_COUNTED), _RLF)
+    if task == "coloring":
+        _write(model, "grow", (*PEEL_FIXED, *PEEL_COUNTED), _RLF)
+    else:
+        _write(model, "grow", CLAIM_FEATURES, _MEAN_FIELD)
     _write(model, "exchange", MOVE_FEATURES, _TABU)
     return model

@@ -4,7 +4,6 @@ import csv
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 import networkx as nx
@@ -14,20 +13,21 @@ from torch_geometric.data import Data
 
 from diconet_geo import read
 from diconet_geo.data.graphs import as_graph
+from diconet_geo.solver.problem import as_answer
 from diconet_geo.tasks.coloring.generators import random_graph
 from diconet_geo.tasks.independent_set import IndependentSet, baselines
 
 from .coloring import as_networkx
-from .hand_set import hand_set
+from .hand_set import by_claims, hand_set
 from .lab import Lab, classical, costs
-from .race import SECONDS, Case, Timed, race, with_passes
+from .race import Case, Timed, race, warmed, with_passes
+from .searches import annealing
 from .table import Cell, Table, plain
 
 TASK = IndependentSet()
-PASSES = 4
+SECONDS = 1
 #: Vertices, mean degree, and whether the vertices have weights.
 _RANDOM_GRAPHS = ((100_000, 5, False), (100_000, 20, False), (100_000, 10, True))
-_SWEEPS = 10_000
 
 
 def _random(n: int, degree: int, weighted: bool, rng: np.random.Generator) -> Data:
@@ -43,8 +43,8 @@ def tables(lab: Lab) -> Iterator[Table]:
     table = Table(
         "Independent sets of large random graphs",
         "The set's size, or its weight where weights are uniform in (0, 1). One graph of 100,000 "
-        "vertices a column; the last column is CPU seconds for all three. The hand-set rule is the "
-        "greedy one, in the same recursion.",
+        "vertices a column; the last column is CPU seconds for all three. The hand-set rule is "
+        "mean-field annealing in the same kernel. Claims are the best single feature of `gnn`.",
         [*(f"mean degree {d}{', weights' * w}" for _, d, w in _RANDOM_GRAPHS), "seconds"],
         0,
     )
@@ -53,19 +53,45 @@ def tables(lab: Lab) -> Iterator[Table]:
         began = time.process_time()
         return [*map(plain, method(graphs)), plain(time.process_time() - began)]
 
-    for label, each in (("one pass", model), ("hand-set rule", hand_set("independent_set"))):
-        table.add(label, row(partial(costs, each)))
-        table.add(
-            f"{label}, `passes={PASSES}`".removeprefix("one pass, "),
-            row(partial(costs, each, passes=PASSES)),
-        )
-    table.add("untrained, seed 0", row(partial(costs, next(lab.untrained(TASK)))))
-    for label, method in TASK.baselines(1).items():
-        table.add(label, row(partial(classical, TASK, method)))
+    models = {"one pass": model, "the recipe `gnn`": lab.model(TASK, "gnn")}
+    models |= {"by claims alone": by_claims(), "hand-set rule": hand_set("independent_set")}
+    for label, each in (models | {"untrained, seed 0": next(lab.untrained(TASK))}).items():
+        if each is not None:
+            table.add(label, row(partial(costs, warmed(each).to(lab.device))))
+    table.add("min-degree greedy", row(partial(classical, TASK, baselines.greedy)))
     yield table
 
 
+def _methods(lab: Lab, seconds: float) -> dict[str, Timed]:
+    models = {
+        "ours": lab.default("independent_set"),
+        "the same kernels, hand-set": hand_set("independent_set"),
+        "untrained": next(lab.untrained(TASK)),
+    }
+    annealing(TASK.probe, 0.0)  # compiles it
+    methods = {n: partial(with_passes, warmed(m), seconds=seconds) for n, m in models.items()}
+    return {**methods, "compiled annealing": partial(_annealed, seconds=seconds)}
+
+
+def _dense(rng: np.random.Generator) -> Data:
+    return as_graph(random_graph(int(rng.integers(700, 801)), 0.15, rng))
+
+
 def timed(lab: Lab) -> Iterator[Table]:
+    dense = lab.draw("independent dense", 16, _dense)
+    large = lab.draw(f"independent {_RANDOM_GRAPHS[1]}", 1, _random, *_RANDOM_GRAPHS[1])
+    races = {
+        f"{len(dense)} graphs of 700 to 800 vertices, p = 0.15, 1 s": (dense, 1),
+        "100,000 vertices of mean degree 20, 1 s": (large, 1),
+        "the same, 5 s": (large, 5),
+    }
+    table = Table("Independent sets of random graphs, in equal time", "", list(_methods(lab, 0)), 2)
+    for label, (graphs, seconds) in races.items():
+        found, method = race(_methods(lab, seconds), [(graph, np.inf) for graph in graphs])
+        table.add(label, [plain(sizes.mean()) for sizes in found.values()])
+        table.method += f"{method} "
+    yield table
+
     cliques = {
         Path(name).stem: (as_graph(nx.complement(as_networkx(graph))), best)
         for name, graph, best in lab.files("independent_set", "independent_set")
@@ -73,23 +99,16 @@ def timed(lab: Lab) -> Iterator[Table]:
     if not cliques:
         return
     cases = _samples(lab) | cliques
-    methods: dict[str, Timed] = {
-        f"`seconds={SECONDS}`": partial(with_passes, lab.default("independent_set").cpu()),
-        "the same passes, hand-set rule": partial(with_passes, hand_set("independent_set")),
-    }
-    if find_spec("dwave"):
-        methods["simulated annealing"] = _annealed
     graphs, best = [g for g, _ in cases.values()], np.array([b for _, b in cases.values()])
-    found, method = race(methods, list(cases.values()))
+    found, method = race(_methods(lab, SECONDS), list(cases.values()))
     found |= {
         "one pass": costs(lab.default("independent_set"), graphs),
         "min-degree greedy": classical(TASK, baselines.greedy, graphs),
         "best known": best,
     }
     table = Table(
-        f"Independent sets in {SECONDS} seconds each",
-        f"{method} A run may stop at the best known size. Annealing is that of `dwave-samplers`, "
-        f"restarted every {_SWEEPS:,} sweeps. Clique instances are complemented.",
+        f"Independent sets in {SECONDS} second each",
+        f"{method} A run may stop at the best known size. Clique instances are complemented.",
         list(found),
         0,
     )
@@ -114,20 +133,7 @@ def _samples(lab: Lab) -> dict[str, Case]:
     }
 
 
-def _annealed(graph: Data, goal: float) -> float:
-    """Return the largest set that annealing finds in time, with a clash costing one vertex."""
-    from dimod import BINARY, BinaryQuadraticModel
-    from dwave.samplers import SimulatedAnnealingSampler
-
-    end, best, seed = time.monotonic() + SECONDS, 0, 0
-    u, v = graph.edge_index[:, graph.edge_index[0] < graph.edge_index[1]].numpy()
-    model = BinaryQuadraticModel.from_numpy_vectors(
-        -np.ones(graph.num_nodes), (u, v, np.ones(len(u))), 0, BINARY
-    )
-    while time.monotonic() < end and best < goal:
-        found = SimulatedAnnealingSampler().sample(
-            model, num_sweeps=_SWEEPS, beta_range=(2, 12), seed=(seed := seed + 1)
-        )
-        # Dropping one end of each clash leaves an independent set of at least this size.
-        best = max(best, round(-found.first.energy))
-    return best
+def _annealed(graph: Data, goal: float, seconds: float) -> float:
+    chosen = as_answer(annealing(graph, seconds, goal))
+    assert TASK.check(graph, chosen) is None
+    return len(chosen)

@@ -37,9 +37,15 @@ def race(methods: dict[str, Timed], cases: Sequence[Case]) -> tuple[dict[str, np
     )
 
 
-def with_passes(model: DiCoNet, instance: Data, goal: float) -> float:
-    """Return the cost after `SECONDS`, or at once if the first answer reaches `goal`."""
-    end = time.monotonic() + SECONDS
+def warmed(model: DiCoNet) -> DiCoNet:
+    """Return the model on the CPU with its kernels loaded, so that no timed run pays for that."""
+    model.cpu().solve(model.task.probe, passes=1)
+    return model
+
+
+def with_passes(model: DiCoNet, instance: Data, goal: float, seconds: float = SECONDS) -> float:
+    """Return the cost after `seconds`, or at once if the first answer reaches `goal`."""
+    end = time.monotonic() + seconds
     solution = model.solve(instance)
     if model.task.sense * (solution.cost - goal) > 0:
         solution = model.solve(instance, start=solution, seconds=max(end - time.monotonic(), 0))
