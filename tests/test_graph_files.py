@@ -44,6 +44,7 @@ GML = "graph [ node [ id 1 ] node [ id 2 ] node [ id 3 ] node [ id 4 ]\n"
         ("g.mtx", MATRIX + "pattern symmetric\n4 4 3\n1 1\n2 1\n4 2\n", PLAIN, PATH),
         ("g.mtx", MATRIX + "real symmetric\n4 4 2\n2 1 3\n4 2 9\n", PLAIN, WEIGHTED),
         ("g.mtx", MATRIX + "real general\n4 4 3\n1 1 8\n2 1 -3\n4 2 9\n", PLAIN, PATH),
+        ("g.mtx", MATRIX + "real symmetric\n4 4 2\n2 1 3\n4 2 9 ", PLAIN, WEIGHTED),
         ("g.clq", "p col 4 2\nn 1 5\nn 3 7\nn 4 2\ne 1 2\ne 4 2\n", HEAVY, PATH),
         ("g.col", "p edge 4 2\nd 2 L2\nv 1 .5 .5\nx SEED 1\ne 1 2\ne 4 2\n", PLAIN, PATH),
         ("g.txt", "4 2\n2\n1 4\n\n2\n", PLAIN, PATH),

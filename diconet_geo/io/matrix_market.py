@@ -11,7 +11,7 @@ from .source import Source
 
 def read_matrix_market(source: Source) -> Record:
     """A matrix with a diagonal is a system of equations, whose entries do not weigh edges."""
-    raw = source.text.lstrip().encode()
+    raw = source.text.lstrip().encode() + b"\n"  # SciPy may crash on a last line with no end
     rows, columns, entries, _, field, symmetry = mminfo(io.BytesIO(raw))
     if rows != columns:
         raise ValueError(f"a graph's matrix must be square, found {rows} by {columns}")
