@@ -8,12 +8,27 @@ from pathlib import Path
 
 import torch
 
-from . import cuts, devices, kernels, operations, peers, reading, scaling, tours, training, wide
+from . import (
+    compiling,
+    cuts,
+    devices,
+    kernels,
+    operations,
+    peers,
+    reading,
+    scaling,
+    tours,
+    training,
+    wide,
+)
 from .measure import Bench
 
-CASES = peers.CASES | cuts.CASES
+CASES = peers.CASES
 #: The parts that print a table of their own, each with its header.
 OTHERS = {
+    **cuts.TABLES,
+    "compiling": (compiling.HEADER, compiling.rows),
+    "evolution": (compiling.EVOLUTION_HEADER, compiling.evolution),
     "wide": (wide.HEADER, wide.rows),
     "tsp_scaling": (tours.SCALING_HEADER, tours.scaling),
     "tsp_race": (tours.RACE_HEADER, tours.race),

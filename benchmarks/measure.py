@@ -5,9 +5,10 @@ import resource
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import wraps
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -35,13 +36,40 @@ class Bench:
     def time(self, run: Callable[[], Any], repeats: int | None = None) -> tuple[float, Any]:
         """Return the median seconds of `run`, and its result. Answers end on the CPU, so a GPU
         has finished by then."""
-        seconds = []
+        runs = []
         for _ in range(repeats or self.repeats):
             gc.collect()
-            began = time.perf_counter()
-            result = run()
-            seconds.append(time.perf_counter() - began)
-        return statistics.median(seconds), result
+            took, result = self.once(run)
+            runs.append(took)
+        return statistics.median(runs), result
+
+    @staticmethod
+    def once(run: Callable[[], Any]) -> tuple[float, Any]:
+        """Return the seconds of one call, and its result."""
+        began = time.perf_counter()
+        result = run()
+        return time.perf_counter() - began, result
+
+
+def one_thread(part: Callable[..., Iterator[Any]]) -> Callable[..., Iterator[Any]]:
+    """Let a part of the run have one of torch's threads."""
+
+    @wraps(part)
+    def limited(*args: Any) -> Iterator[Any]:
+        before = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield from part(*args)
+        finally:
+            torch.set_num_threads(before)
+
+    return limited
+
+
+def in_pairs(function: Callable[[Any], Any], cases: Iterable[Any]) -> list[Any]:
+    """Return `function` of each case, from two processes of one thread."""
+    with ProcessPoolExecutor(2, get_context("spawn"), torch.set_num_threads, (1,)) as pool:
+        return list(pool.map(function, cases))
 
 
 def isolated(function: Callable[..., Any], *args: Any) -> Any:

@@ -1,69 +1,67 @@
-"""METIS, KaHIP and simulated annealing, from the `benchmarks` extra."""
+"""METIS, KaHIP and simulated annealing, from the `benchmarks` extra, on SciPy matrices."""
 
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array, triu
 from torch_geometric.data import Data
+
+from diconet_geo.data.graphs import as_graph
 
 IMBALANCE = 0.03
 METIS_SEEDS = 3
 
 
-def cut(graph: Data, labels: Any) -> float:
-    (u, v), labels = graph.edge_index.numpy(), np.asarray(labels)
-    return float(graph.edge_weight.numpy()[labels[u] != labels[v]].sum() / 2)
+def as_matrix(graph: Data) -> csr_array:
+    graph = as_graph(graph)
+    ends = tuple(graph.edge_index.int().numpy())
+    return csr_array((graph.edge_weight.numpy(), ends), (graph.num_nodes,) * 2)
 
 
-def adjacency(graph: Data) -> tuple[np.ndarray, np.ndarray]:
-    """Return where each vertex's neighbours start, and the neighbours. Weights are left out."""
-    source, target = graph.edge_index.numpy()
-    return np.searchsorted(source, np.arange(graph.num_nodes + 1)), target
+def cut(graph: csr_array, labels: Any) -> float:
+    edges, labels = graph.tocoo(), np.asarray(labels)
+    return float(edges.data[labels[edges.row] != labels[edges.col]].sum() / 2)
 
 
 def metis(
-    graph: Data,
+    graph: csr_array,
     k: int,
     seed: int = 0,
     tries: int = 1,
     recursive: bool = False,
     imbalance: float = IMBALANCE,
 ) -> Any:
+    """Weights are left out, as they are for KaHIP."""
     import pymetis
 
     thousandths = max(round(1000 * imbalance), 1)
     options = pymetis.Options(seed=seed + 1, ufactor=thousandths, ncuts=tries)
-    edges = pymetis.CSRAdjacency(*adjacency(graph))
+    own = pymetis.zero_copy_dtype()
+    edges = pymetis.CSRAdjacency(graph.indptr.astype(own), graph.indices.astype(own))
     return pymetis.part_graph(k, edges, options=options, recursive=recursive).vertex_part
 
 
-def mean_metis_cut(graph: Data, k: int, imbalance: float = IMBALANCE) -> float:
+def mean_metis_cut(graph: csr_array, k: int, imbalance: float = IMBALANCE) -> float:
     found = [metis(graph, k, seed, imbalance=imbalance) for seed in range(METIS_SEEDS)]
     return float(np.mean([cut(graph, labels) for labels in found]))
 
 
-def kahip(graph: Data, k: int, strong: bool) -> Any:
+def kahip(graph: csr_array, k: int, strong: bool) -> Any:
     from kahip import kaffpa
 
-    (starts, neighbors), eco_mode, strong_mode = (each.tolist() for each in adjacency(graph)), 1, 2
-    ones = [1] * graph.num_nodes, [1] * len(neighbors)
+    starts, neighbors, eco_mode, strong_mode = graph.indptr.tolist(), graph.indices.tolist(), 1, 2
+    ones = [1] * graph.shape[0], [1] * len(neighbors)
     mode = strong_mode if strong else eco_mode
     return kaffpa(ones[0], starts, ones[1], neighbors, k, IMBALANCE, True, 0, mode)[1]
 
 
-class Annealer:
-    """`dwave-samplers` on a maximum cut. The model is built once, outside any timing."""
+def annealed(graph: csr_array, sweeps: int, seed: int = 0) -> np.ndarray:
+    """Return the spins that `dwave-samplers` finds for a maximum cut."""
+    import dimod
+    from dwave.samplers import SimulatedAnnealingSampler
 
-    def __init__(self, graph: Data) -> None:
-        import dimod
-        from dwave.samplers import SimulatedAnnealingSampler
-
-        (u, v), weight = graph.edge_index.numpy(), graph.edge_weight.numpy()
-        couplings = u[u < v], v[u < v], weight[u < v]
-        self.model = dimod.BQM.from_numpy_vectors(
-            np.zeros(graph.num_nodes), couplings, 0, dimod.SPIN
-        )
-        self.sampler = SimulatedAnnealingSampler()
-
-    def __call__(self, sweeps: int, seed: int = 0) -> np.ndarray:
-        found = self.sampler.sample(self.model, num_sweeps=sweeps, num_reads=1, seed=seed)
-        return found.record.sample[0][np.argsort(list(found.variables))]
+    upper = triu(graph, format="coo")
+    couplings = upper.row, upper.col, upper.data
+    model = dimod.BQM.from_numpy_vectors(np.zeros(graph.shape[0]), couplings, 0, dimod.SPIN)
+    found = SimulatedAnnealingSampler().sample(model, num_sweeps=sweeps, num_reads=1, seed=seed)
+    return found.record.sample[0][np.argsort(list(found.variables))]

@@ -1,6 +1,7 @@
 """`partition` and `max_cut` on public graphs, beside METIS, KaHIP, annealing and the controls."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
 from importlib.util import find_spec
 from typing import Any
 
@@ -20,7 +21,7 @@ PARTS = (2, 8, 64)
 
 def variant(model: DiCoNet, joins: bool = True, revises: bool = True, **settings: Any) -> DiCoNet:
     """Return a copy of `model` with other settings, and with hand-set rules for what is false."""
-    changed: Any = DiCoNet(model.task, **settings).to(model.device)
+    changed: Any = DiCoNet(model.task, **asdict(model.settings) | settings).to(model.device)
     changed.load_state_dict(model.state_dict())
     if not joins:
         changed.engine.merge.network.hand_set()
@@ -37,7 +38,6 @@ def controls(model: DiCoNet) -> dict[str, Callable[[int], DiCoNet]]:
         "hand-set matching": lambda _: variant(model, joins=False),
         "hand-set dynamics": lambda _: variant(model, revises=False),
         "both hand-set": lambda _: variant(model, joins=False, revises=False),
-        "pooled embeddings zeroed": lambda _: variant(model, pooled=False),
         "no hierarchy": lambda _: variant(model, levels=0),
     }
 
@@ -52,7 +52,8 @@ def partition(lab: Lab) -> Iterator[Table]:
         return
     _, graphs, best_known = zip(*files)
     seeds = range(min(SEEDS, lab.most or SEEDS))
-    metis = {k: np.array([peers.mean_metis_cut(graph, k) for graph in graphs]) for k in PARTS}
+    matrices = [peers.as_matrix(graph) for graph in graphs]
+    metis = {k: np.array([peers.mean_metis_cut(graph, k) for graph in matrices]) for k in PARTS}
 
     def over_seeds(
         make: Callable[[int], DiCoNet], k: int, used: range = seeds, **more: Any
@@ -60,8 +61,8 @@ def partition(lab: Lab) -> Iterator[Table]:
         found = (costs(make(seed), graphs, k=k, seed=seed, **more) for seed in used)
         return mean([geometric(each / metis[k]) for each in found])
 
-    def of_peer(method: Callable[[Data, int], Any], parts: Sequence[int] = PARTS) -> list[Cell]:
-        cuts = {k: [peers.cut(graph, method(graph, k)) for graph in graphs] for k in parts}
+    def of_peer(method: Callable[[Any, int], Any], parts: Sequence[int] = PARTS) -> list[Cell]:
+        cuts = {k: [peers.cut(graph, method(graph, k)) for graph in matrices] for k in parts}
         return [plain(geometric(cuts[k] / metis[k])) for k in parts]
 
     table = Table(
@@ -112,7 +113,8 @@ def _gset(model: DiCoNet, files: list[tuple[str, Data, float]], seeds: range) ->
     for label, method in model.task.baselines(1).items():
         table.add(label, [plain(np.mean(classical(model.task, method, instances) / best_known))])
     if find_spec("dwave"):
-        cuts = [[peers.cut(g, peers.Annealer(g)(1000, seed)) for g in graphs] for seed in seeds]
+        matrices = [peers.as_matrix(graph) for graph in graphs]
+        cuts = [[peers.cut(g, peers.annealed(g, 1000, seed)) for g in matrices] for seed in seeds]
         table.add("annealing, 1,000 sweeps", [mean(np.mean(np.divide(cuts, best_known), 1))])
     return table
 

@@ -94,7 +94,7 @@ def _districts(lab: Lab) -> Table:
     (points,) = lab.draw("districts", 1, lambda rng: rng.random((10_000, 2)))
     grid, mesh = nx.grid_2d_graph(100, 100), graphs.as_data(graphs.delaunay(points), len(points))
     cases = [(as_graph(graph), k) for graph in (grid, mesh) for k in (2, 8)]
-    metis = np.array([peers.mean_metis_cut(graph, k) for graph, k in cases])
+    metis = np.array([peers.mean_metis_cut(peers.as_matrix(graph), k) for graph, k in cases])
     table = Table(
         "The guide's `Districts`",
         "Cut over METIS's, on a 100x100 grid and a Delaunay mesh of 10,000 vertices without its "

@@ -59,12 +59,12 @@ class Table:
     def markdown(self) -> str:
         digits = self.digits if isinstance(self.digits, list) else [self.digits] * len(self.columns)
         lines = [["", *self.columns], ["---", *["---:"] * len(self.columns)]]
-        lines += [[label, *map(_shown, cells, digits)] for label, cells in self.rows.items()]
+        lines += [[label, *map(shown, cells, digits)] for label, cells in self.rows.items()]
         body = "\n".join(f"| {' | '.join(line)} |" for line in lines)
         return f"### {self.title}\n\n{self.method}\n\n{body}\n"
 
 
-def _shown(cell: Cell, digits: int) -> str:
+def shown(cell: Cell, digits: int) -> str:
     if cell is None:
         return ""
     text = f"{cell['value']:,.{digits}f}"
