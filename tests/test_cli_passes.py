@@ -11,6 +11,7 @@ from diconet_geo import read
 from diconet_geo.solver.resplit import Resplit
 from diconet_geo.tasks.coloring import Coloring
 from diconet_geo.tasks.convex_hull import ConvexHull
+from diconet_geo.tasks.partition import Partition
 
 TSPLIB = "NAME: t\nDIMENSION : 4\nEDGE_WEIGHT_TYPE: GEO\nNODE_COORD_SECTION\n" + (
     "07 0 0\n 8 4e0 0\n9 2 1\n10 4 3.5\n"
@@ -48,8 +49,15 @@ def test_passes_and_seconds_reach_the_engine(cli, file, monkeypatch):
     assert seen == [0, 1, 2]
 
 
-def test_ctrl_c_writes_the_best_answer_and_stops_the_folder(cli, file, tmp_path, monkeypatch):
-    with_resplit(monkeypatch, lambda answers, _: os.kill(os.getpid(), signal.SIGINT) or answers)
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_a_signal_writes_the_best_answer_and_stops_the_folder(
+    name, cli, file, tmp_path, monkeypatch, request
+):
+    number = getattr(signal, name)
+    if name != "SIGINT":  # under nohup, say, it is ignored
+        before = signal.signal(number, signal.SIG_DFL)
+        request.addfinalizer(lambda: signal.signal(number, before))
+    with_resplit(monkeypatch, lambda answers, _: os.kill(os.getpid(), number) or answers)
     paths, output = [file("1 2\n2 3\n", name) for name in "ab"], tmp_path / "out.json"
     status, _, err = cli("solve", "coloring", *paths, "--output", output)
     (written,) = json.loads(output.read_text())
@@ -123,3 +131,13 @@ def test_degrees_are_pointed_out_and_ends_count_the_files_rows(file):
         (globe,) = read(Placed, path, skip_bad_rows=True, metric="haversine")
     assert plain.ends == (2, 0)
     assert "--metric haversine" in plain.notes and "haversine" not in globe.notes
+
+
+def test_ctrl_c_during_refine_writes_the_unrefined_answer(cli, file, tmp_path, monkeypatch):
+    monkeypatch.setattr(Partition, "refine", lambda *_: os.kill(os.getpid(), signal.SIGINT))
+    path, output = file("1 2\n2 3\n3 4\n"), tmp_path / "out.json"
+    status, _, err = cli("solve", "partition", path, "--refine", "--output", output)
+    written = json.loads(output.read_text())
+    written = written[0] if isinstance(written, list) else written
+    assert status == 130 and "best answer so far" in err
+    assert written["cost"] == 1 and written["interrupted"] and not written["refined"]

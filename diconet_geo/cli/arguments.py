@@ -86,9 +86,12 @@ def diconet() -> None:
 def solve(**arguments: Any) -> None:
     """Solve the instances in files or folders; - is standard input."""
     doing("loading")
+    from ..base.interrupts import endings_as_interrupts
     from . import solving
 
-    if status := solving.solve(**arguments):
+    with endings_as_interrupts():
+        status = solving.solve(**arguments)
+    if status:
         sys.exit(int(status))
 
 

@@ -52,7 +52,11 @@ def solve_all(
         for each, split, pointer in zip(filled, resplit.split_scores, resplit.pointer_scores):
             each.stats["split_scores"] += int(split)
             each.stats["pointer_scores"] += int(pointer)
-    return [each.solution(effort.refine and not interrupted, interrupted) for each in found]
+    solutions = []
+    for each in found:
+        solutions.append(each.solution(effort.refine and not interrupted, interrupted))
+        interrupted = solutions[-1].interrupted
+    return solutions
 
 
 def _first_attempts(
@@ -101,7 +105,10 @@ class _Found:
     def solution(self, refine: bool, interrupted: bool) -> Solution:
         task, best, instance = self.task, self.incumbent, self.incumbent.job.instance
         if refined := refine and task.refines:
-            best.offer(as_answer(task.refine(instance, as_answer(best.answer))).numpy())
+            try:
+                best.offer(as_answer(task.refine(instance, as_answer(best.answer))).numpy())
+            except KeyboardInterrupt:
+                refined, interrupted = False, True
         return Solution(
             indices=best.answer if self.kind == "indices" else None,
             labels=best.answer if self.kind == "labels" else None,
