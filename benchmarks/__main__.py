@@ -12,6 +12,7 @@ from . import (
     compiling,
     cuts,
     devices,
+    groups,
     kernels,
     operations,
     peers,
@@ -27,6 +28,7 @@ CASES = peers.CASES
 #: The parts that print a table of their own, each with its header.
 OTHERS = {
     **cuts.TABLES,
+    **groups.TABLES,
     "compiling": (compiling.HEADER, compiling.rows),
     "evolution": (compiling.EVOLUTION_HEADER, compiling.evolution),
     "wide": (wide.HEADER, wide.rows),

@@ -1,7 +1,9 @@
 """Counting what a GPU would launch and wait for. The counts are the same on a CPU."""
 
+import os
 from collections.abc import Callable
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -41,6 +43,7 @@ class _Copies(TorchFunctionMode):
 
 def counted(run: Callable[[], Any]) -> tuple[int, int]:
     """Return the operations of `run`, views aside, and how often the host waits."""
-    with _Operators() as operators, _Copies() as copies:
+    twins = patch.dict(os.environ, DICONET_KERNELS="0")
+    with twins, _Operators() as operators, _Copies() as copies:
         run()
     return operators.operations, operators.waits + copies.waits

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .data.elements import Elements
+    from .data.groups import Groups
     from .data.hierarchy import Hierarchy
     from .data.tree import PartitionTree
     from .limits import LimitError, Limits
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 __all__ = [
     "DiCoNet",
     "Elements",
+    "Groups",
     "Hierarchy",
     "LimitError",
     "Limits",
@@ -33,6 +35,7 @@ __all__ = [
 _HOME = {
     "DiCoNet": "model",
     "Elements": "data.elements",
+    "Groups": "data.groups",
     "Hierarchy": "data.hierarchy",
     "LimitError": "limits",
     "Limits": "limits",

@@ -10,6 +10,10 @@ class LimitError(ValueError):
     """An instance passed one of the `Limits`."""
 
 
+class Infeasible(ValueError):
+    """No answer can meet an instance's constraints."""
+
+
 def whole_number(name: str, value: object, low: int, high: int | None = None) -> int:
     """Return `value` as an int, or raise an error that names the argument and its range."""
     expected = f"of at least {low}" if high is None else f"from {low} to {high:,}"

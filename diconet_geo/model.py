@@ -94,7 +94,9 @@ class DiCoNet(nn.Module):
     def __repr__(self) -> str:
         rule, merge = self._recipe.rule.__name__, self._recipe.merge.__name__
         weights = sum(parameter.numel() for parameter in self.parameters())
-        training = f"starts from {self._lender}'s weights" if self._lender else "untrained"
+        training = "untrained"
+        if self._lender:
+            training = f"starts from the shipped weights for {Path(self._lender).name}"
         if self.runs:
             steps, seconds = (sum(run[name] for run in self.runs) for name in ("steps", "seconds"))
             training = f"trained for {steps:,} steps in {seconds / 60:.1f} minutes"
@@ -223,7 +225,9 @@ class DiCoNet(nn.Module):
             if progress and recipe.note and ranks.rank() == 0:
                 print(f"training {self.task.name} for {recipe.note}", file=sys.stderr)
             sample = recipe.sample or self.task.sample
-            learner = Learner(self.engine, recipe.learning, sample, self.config)
+            learner = Learner(
+                self.engine, recipe.learning, sample, self.config, bool(self.runs or self._lender)
+            )
             history, self.runs = fit(learner, request, checkpoint)
             if folder is not None and ranks.rank() == 0:
                 self.save_pretrained(folder)

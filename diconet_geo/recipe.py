@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from .core.merge import Merge
@@ -22,7 +23,7 @@ class Recipe:
         formerly: the recipe's name in models saved in format 1, if it had another.
         resplit: how a pass cuts up an answer; `None` if passes have nothing to improve.
         passes: how many follow the first answer, unless the caller says.
-        starts_from: the task whose shipped weights a new model gets, if they fit it.
+        starts_from: the task, or the folder, whose weights a new model gets if they fit it.
         note: what `fit` says of the way it trains.
         supersedes: today's name for the recipe that had this one's name in format 2, and that
             recipe. It serves such saved models, and a user's own `split=`.
@@ -36,7 +37,7 @@ class Recipe:
     formerly: str | None = None
     resplit: type[Resplit] | None = None
     passes: int = 0
-    starts_from: str | None = None
+    starts_from: str | Path | None = None
     note: str | None = None
     supersedes: "tuple[str, Recipe] | None" = None
 

@@ -1,5 +1,6 @@
 """`Task`: the one class a user extends."""
 
+import inspect
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -19,9 +20,16 @@ from .data.collation import collated
 from .data.constraints import Constraints
 from .data.elements import Elements
 from .data.graph_sources import is_graph
-from .data.instances import as_instance
+from .data.groups import Groups
+from .data.instances import as_graph_instance, as_instance
 from .engines import defaults
-from .engines.multilevel.sums.declared import declared_costs, declares, total
+from .engines.multilevel.sums.declared import (
+    declared_costs,
+    declared_groups,
+    declares,
+    total,
+    with_broken_groups,
+)
 from .engines.multilevel.sums.source import CostSum
 from .io import ReadOptions, Record, read_graph, read_rows
 from .limits import Limits, whole_number
@@ -36,6 +44,7 @@ if TYPE_CHECKING:
 #: The size of the sample from which a task's form is read.
 PROBE_SIZE = 20
 _BATCH_COST_HOOKS = {"batch_cost", "batch_training_costs"}
+_OTHER_DEFINITIONS = ("cost", "batch_cost", "target", "edge_costs", "node_costs")
 _SINGLE_COST_HOOKS = {"cost", "training_costs", "edge_costs", "node_costs"}
 
 
@@ -83,7 +92,9 @@ class Task:
     def cost(self, instance: Data, answer: Tensor) -> Any:
         """Return one number for an answer. By default from the other hooks, or its length."""
         if declares(self):
-            return total(instance, declared_costs(self, instance), np.asarray(answer))
+            labels = np.asarray(answer)
+            paid = declared_groups(self, instance).paid(labels) if self.has_groups else 0
+            return total(instance, declared_costs(self, instance), labels) + self.sense * paid
         if self.has("batch_cost"):
             return self.batch_cost(collated([instance], torch.device("cpu")), answer)[0]
         return len(answer)
@@ -95,6 +106,10 @@ class Task:
     def node_costs(self, instance: Data) -> Any:
         """Return `[n, parts]`: what `cost` gains when a vertex gets a label."""
         raise TypeError(f"{self.name} defines no node_costs(instance)")
+
+    def group_costs(self, instance: Data) -> Any:
+        """Return `Groups`, or a list of them: bounds on how many members may have a label."""
+        raise TypeError(f"{self.name} defines no group_costs(instance)")
 
     def batch_cost(self, batch: Batch, answers: Tensor) -> Tensor:
         """Return the costs `[B]` of a whole batch, on its device. Training then uses this.
@@ -109,7 +124,10 @@ class Task:
 
     def training_costs(self, instances: Sequence[Data], answers: Sequence[Tensor]) -> Any:
         """Return the cost of each answer of a training batch: a faster or a smoother `cost`."""
-        return [self.checked_cost(*pair) for pair in zip(instances, answers)]
+        costs = [self.checked_cost(*pair) for pair in zip(instances, answers)]
+        if self.has_groups:
+            return [with_broken_groups(self, *each) for each in zip(instances, answers, costs)]
+        return costs
 
     def check(self, instance: Data, answer: Tensor) -> str | None:
         """Return what is wrong with an answer, or `None`. By default only its form is checked."""
@@ -135,6 +153,10 @@ class Task:
         """Return the ways to solve this task by name, the default first."""
         return defaults.recipes(self)
 
+    def instance_from(self, value: Any, limits: Limits) -> Any:
+        """Return what a user passed in a form that `solve` knows: an array, or a graph."""
+        return value
+
     def validate(self, instance: Data) -> None:
         """Raise `ValueError` or `TypeError` if the instance makes no sense for this task."""
         if self.parts is not None:
@@ -144,6 +166,8 @@ class Task:
                 constraints = self.constraints(instance)
                 constraints.require_possible()
                 constraints.warn_if_loose(instance.get("imbalance"))
+            if self.has_groups:
+                declared_groups(self, instance).require_possible()
 
     def elements(self, instance: Data) -> Elements:
         """Return what the networks see of an instance."""
@@ -227,7 +251,22 @@ class Task:
     @cached_property
     def graph(self) -> bool:
         """Whether instances are graphs."""
-        return is_graph(self._first_sample)
+        return is_graph(self._first_sample) or self.has_groups
+
+    @cached_property
+    def has_groups(self) -> bool:
+        """Whether `group_costs` is the hook, and not a method of the task's own with that name."""
+        if not self.has("group_costs") or not any(map(self.has, _OTHER_DEFINITIONS)):
+            return self.has("group_costs")
+        hook = self.group_costs
+        if not callable(hook) or len(inspect.signature(hook).parameters) != 1:
+            return False
+        try:
+            given = hook(as_graph_instance(self._first_sample, self.attributes, Limits(), False))
+        except (AttributeError, KeyError, TypeError, ValueError):  # it may need its arguments
+            return not self.has("cost") and not self.has("target")
+        listed = given if isinstance(given, list | tuple) else [given]
+        return all(isinstance(each, Groups) for each in listed)
 
     @cached_property
     def width(self) -> int | None:

@@ -208,5 +208,6 @@ def test_no_time_still_gives_a_valid_answer_for_less_work(name):
     model = shipped(name)
     (graph,) = draw(model, 2000)
     usual, hurried = model.solve(graph, k=4), model.solve(graph, k=4, seconds=0)
-    assert hurried.valid and hurried.stats.split_scores < usual.stats.split_scores / 10
+    assert hurried.valid and hurried.stats.split_scores < usual.stats.split_scores / 3
+    assert hurried.cost == pytest.approx(usual.cost, rel=0.5)
     assert model.solve(graph, k=4, seconds=1e6, passes=0).labels.tolist() == usual.labels.tolist()

@@ -44,7 +44,10 @@ def brief(monkeypatch, tmp_path):
 def test_examples_run(name, brief, capsys):
     assert brief(f"examples/{name}.py") == 0
     out = capsys.readouterr().out
-    assert "untrained" in out if name.startswith("custom") else Path(f"{name}.png").exists()
+    if name in ("set_cover", "max_sat"):
+        assert ", valid" in out
+    else:
+        assert "untrained" in out if name.startswith("custom") else Path(f"{name}.png").exists()
     assert "False" not in out
 
 
@@ -87,13 +90,14 @@ def test_the_readmes_figures_stand_on_the_pages_that_its_rows_link_to():
 SOLVE_WITH_EVERY_MODEL = """
 import sys
 from diconet_geo import cli, tasks
-from diconet_geo.registry import get_task, task_names
+from diconet_geo.api.registry import get_task, task_names
 
 assert tasks.__file__.startswith(sys.argv[1])
-points, numbers, edges = sys.argv[2:]
+points, numbers, edges, qubo = sys.argv[2:]
 options = {"clustering": ["-k", "2"], "knapsack": ["--capacity", "5"]}
 for task in map(get_task, task_names()):
     file = edges if task.graph else numbers if task.width == 1 else points
+    file = qubo if task.name == "qubo" else file
     for folder in task.weights.iterdir():
         argv = ["solve", task.name, file, "--model", str(folder), "--json"]
         try:
@@ -116,12 +120,14 @@ def test_a_wheel_from_a_git_url_solves_files_with_every_shipped_model(tmp_path, 
     )
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site)
+    assert list(site.glob("diconet_geo/engines/multilevel/weights/groups/*.safetensors"))
     assert (site / "diconet_geo" / "py.typed").exists() and not (site / "tasks").exists()
 
     files = {
         "points.csv": "1,2\n4,1\n3,5\n2,2\n",
         "numbers.csv": "3\n1\n2\n",
         "edges.csv": "a,b\nb,c\n",
+        "two.sparse": "2 2\n1 1 -1\n1 2 3\n",
     }
     paths = [file(content, name) for name, content in files.items()]
     command = [sys.executable, "-c", SOLVE_WITH_EVERY_MODEL, site, *paths]
@@ -130,6 +136,7 @@ def test_a_wheel_from_a_git_url_solves_files_with_every_shipped_model(tmp_path, 
     )
     answers = [json.loads(line) for line in lines.splitlines()]
     assert len(answers) == len(list(ROOT.glob("tasks/**/*.safetensors")))
-    assert all(each["valid"] for each in answers) and {each["task"] for each in answers} == set(
-        TASKS
-    )
+    assert all(each["valid"] for each in answers) and {each["task"] for each in answers} == {
+        *TASKS,
+        "qubo",
+    }

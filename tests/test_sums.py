@@ -193,3 +193,27 @@ def test_pins_hold_in_a_partition_of_points():
 
     found = DiCoNet(Groups).solve(np.arange(20.0).reshape(10, 2), pinned={0: 2, 1: 2, 9: 2})
     assert found.labels[[0, 1, 9]].tolist() == [2] * 3 and np.ptp(np.bincount(found.labels)) == 1
+
+
+def test_terms_that_do_not_hold_on_an_instance_are_measured_on_it():
+    def fragile(graph, labels):
+        weight = graph.edge_weight[labels[graph.edge_index[0]] != labels[graph.edge_index[1]]]
+        return torch.where(weight > 50, 1000, weight).sum() / 2
+
+    graph = nx.grid_2d_graph(6, 10)
+    nx.set_node_attributes(graph, np.zeros(3), "x")
+    nx.set_edge_attributes(graph, 50.0, "weight")
+    nx.set_edge_attributes(graph, {((row, 4), (row, 5)): 51 for row in range(6)}, "weight")
+    with pytest.warns(UserWarning, match="do not hold on this instance; they were measured"):
+        found = DiCoNet(with_cost(fragile, balanced=True, parts=2)).solve(graph, passes=2)
+    assert found.cost <= 500
+
+
+def test_a_term_that_no_sample_pays_is_warned_of():
+    def capped(graph, labels):
+        return cut(graph, labels) + 75 * (labels.bincount() - 200).relu().sum()
+
+    graph = nx.grid_2d_graph(20, 20)
+    nx.set_node_attributes(graph, np.zeros(3), "x")
+    with pytest.warns(UserWarning, match="do not hold on this instance; they are used all the"):
+        DiCoNet(with_cost(capped, parts=2)).solve(graph)

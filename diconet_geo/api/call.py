@@ -19,6 +19,8 @@ from ..solver.starts import checked_start
 _MAX_SAMPLES = 10**6
 #: Warnings point at the line that called the model.
 _CALLER = 4
+#: An answer is late after this many times `seconds`, and so many more.
+_LATE, _LATE_SECONDS = 1.5, 2.0
 
 
 class Call:
@@ -87,6 +89,13 @@ class Call:
             passes = max(len(solution.history) for solution in solutions) - 1
             message = f"interrupted after {passes} passes; this is the best answer so far"
             warnings.warn(message, stacklevel=_CALLER)
+        seconds, took = self.effort.passes.seconds, time.monotonic() - self.began
+        if seconds and took > _LATE * seconds + _LATE_SECONDS and not self.effort.refine:
+            warnings.warn(
+                f"seconds={seconds:g} is too short for this input, or kernels had to be compiled: "
+                f"the answer took {took:.1f}",
+                stacklevel=_CALLER,
+            )
         if problems := [solution.problem for solution in solutions if not solution.valid]:
             is_unused = task.refines and not self.effort.refine
             advice = "; refine=True adds a classical finish" if is_unused else ""

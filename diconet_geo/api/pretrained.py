@@ -85,7 +85,7 @@ def _since_format_2(recipes: dict[str, Recipe], name: str) -> str:
     return recipe.supersedes[0] if recipe and is_new and recipe.supersedes else name
 
 
-def lend_weights(task: str, engine: nn.Module) -> bool:
+def lend_weights(task: str | Path, engine: nn.Module) -> bool:
     """Give `engine` the shipped weights of `task`, unless its settings gave it another shape."""
     _, shipped = models.load(locate(task, None))
     shapes = [

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from torch_geometric.data import Data
 
+from ..limits import Infeasible
 from ..ops.kernels.shared import FREE
 
 #: A sum of weights may miss a bound by this share, which is rounding.
@@ -51,10 +52,10 @@ class Constraints:
         return self.pinned is not None or (self.low == 0 and math.isfinite(self.high))
 
     def require_possible(self) -> None:
-        """Raise `ValueError` if it is plain that no labelling meets the constraints."""
+        """Raise `Infeasible` if it is plain that no labelling meets the constraints."""
         most = self.high * (1 + _ROUNDING)
         if self.weight.max(initial=0) > most:
-            raise ValueError(
+            raise Infeasible(
                 f"row {self.weight.argmax()} weighs {self.weight.max():g}, and a part may hold "
                 f"only {self.high:g}; raise imbalance, or ask for fewer parts"
             )
@@ -63,12 +64,12 @@ class Constraints:
         is_free = self.pinned == FREE
         held = np.bincount(self.pinned[~is_free], self.weight[~is_free], self.parts)
         if held.max() > most:
-            raise ValueError(
+            raise Infeasible(
                 f"the elements pinned to label {held.argmax()} weigh {held.max():g}, and a part "
                 f"may hold only {self.high:g}; raise imbalance, or pin fewer"
             )
         if (self.low - held).clip(0).sum() > self.weight[is_free].sum():
-            raise ValueError(
+            raise Infeasible(
                 f"the pins leave too few elements to give each part {self.low:g}; "
                 "pass an imbalance, or pin fewer"
             )

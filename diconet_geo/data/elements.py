@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .constraints import Constraints
+from .groups import GroupTerms
 
 #: A cost as a sum: `[E]`, paid once when an edge's ends differ, and `[n, parts]` or `None`.
 Costs = tuple[np.ndarray, np.ndarray | None]
@@ -27,6 +28,8 @@ class Elements:
         costs: gives the terms to minimise, for multilevel labelling.
         element_of: `[n]`, the element that stands for each row, if an answer lists repeats too.
         is_path: for tours: whether the answer is an open path from the first element to the last.
+        groups: gives the groups of a partition that has them.
+        unpenalised: gives the instance with groups in place of the penalties in its costs, if any.
     """
 
     values: np.ndarray
@@ -40,6 +43,8 @@ class Elements:
     costs: Callable[[], Costs] | None = None
     element_of: np.ndarray | None = None
     is_path: bool = False
+    groups: Callable[[], GroupTerms] | None = None
+    unpenalised: "Callable[[], Elements | None] | None" = None
 
     def __len__(self) -> int:
         return len(self.values)

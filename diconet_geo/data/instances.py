@@ -1,6 +1,6 @@
 """From what a user passes to the checked `Data` that a task's hooks get."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
 import networkx as nx
@@ -13,7 +13,7 @@ from ..arrays import as_matrix
 from ..limits import Limits
 from . import globe
 from .batches import loaded, refuse_heterogeneous, unbatched
-from .graph_sources import EDGE_HOLDERS, is_graph, unpadded
+from .graph_sources import EDGE_HOLDERS, is_graph, node_count, unpadded
 from .graphs import as_graph
 from .schema import Schema, argument_names
 
@@ -27,17 +27,38 @@ def as_instance(task: Schema, value: Any, arguments: Mapping[str, Any], limits: 
         if value.num_graphs > 1:
             raise TypeError(f"expected one instance, found a Batch of {value.num_graphs}")
         (value,) = unbatched(value, _not_given(task, arguments))
+    value = task.instance_from(value, limits)
     value = unpadded(value) if isinstance(value, Data) else value
-    data = as_graph(value, task.attributes, limits) if task.graph else _as_set(task, value, limits)
-    if isinstance(value, Data):
-        for name, attribute in value.items():
-            if name not in _CONVERTED and name not in data:
-                is_tensor = isinstance(attribute, torch.Tensor)
-                data[name] = attribute.detach().to("cpu", copy=True) if is_tensor else attribute
+    if task.graph:
+        data = as_graph_instance(value, task.attributes, limits, not task.has_groups)
+    else:
+        data = _with_own_attributes(_as_set(task, value, limits), value)
     for name in argument_names(task):
         if (argument := _argument(task, name, value, arguments)) is not None:
             data[name] = argument
     task.validate(data)
+    return data
+
+
+def as_graph_instance(value: Any, attributes: bool, limits: Limits, needs_edges: bool) -> Data:
+    """Return a graph with its user's attributes. If not `needs_edges`, a `Data` may have none."""
+    if needs_edges or not isinstance(value, Data) or _has_edges(value):
+        return _with_own_attributes(as_graph(value, attributes, limits), value)
+    known = {name: value[name] for name in ("x", "pos", "node_weight", "nodes") if name in value}
+    none = torch.zeros(2, 0, dtype=torch.long, device="cpu")
+    data = as_graph(Data(edge_index=none, num_nodes=node_count(value), **known), attributes, limits)
+    return _with_own_attributes(data, value, _CONVERTED - {"weight"})
+
+
+def _has_edges(data: Data) -> bool:
+    return bool(np.prod(np.shape(data.edge_index))) if "edge_index" in data else is_graph(data)
+
+
+def _with_own_attributes(data: Data, value: Any, converted: Set[str] = _CONVERTED) -> Data:
+    for name, attribute in value.items() if isinstance(value, Data) else ():
+        if name not in converted and name not in data:
+            is_tensor = isinstance(attribute, torch.Tensor)
+            data[name] = attribute.detach().to("cpu", copy=True) if is_tensor else attribute
     return data
 
 

@@ -5,6 +5,8 @@ from typing import Any, Protocol
 
 from torch_geometric.data import Data
 
+from ..limits import Limits
+
 
 class Schema(Protocol):
     """The form of a task's instances. `Task` documents each member."""
@@ -22,6 +24,8 @@ class Schema(Protocol):
     @property
     def has_features(self) -> bool: ...
     @property
+    def has_groups(self) -> bool: ...
+    @property
     def arguments(self) -> tuple[str, ...]: ...
     @property
     def optional_arguments(self) -> Mapping[str, Any]: ...
@@ -30,6 +34,7 @@ class Schema(Protocol):
     @property
     def column_names(self) -> Sequence[Sequence[str]]: ...
 
+    def instance_from(self, value: Any, limits: Limits) -> Any: ...
     def validate(self, instance: Data) -> None: ...
 
 

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Protocol
 
 import numpy as np
@@ -20,7 +20,8 @@ from ..recipe import Recipe
 from ..settings import Settings
 from ..solver import resplits
 from .multilevel import recipes as multilevel
-from .multilevel.sums.declared import Summed, declares
+from .multilevel.sums.declared import Summed, declared_groups, declares
+from .multilevel.sums.penalties import without_penalties
 from .multilevel.sums.source import CostSum
 from .tree.merge.leaves import Collect, Label
 from .tree.merge.pointer import Order, Select, Subset
@@ -56,6 +57,8 @@ class Declared(Summed, Protocol):
 
 def recipes(task: Declared) -> dict[str, Recipe]:
     """Return the recipes for a partition, or for the kind of target that `task` gives."""
+    if task.has_groups and task.parts is None:
+        raise TypeError(f"{task.name} declares group_costs, so it must set parts, such as 2")
     if not task.has("target"):
         if not task.sense:
             raise TypeError(
@@ -92,6 +95,8 @@ def _selection(task: Declared) -> Recipe:
 
 def _partition_recipes(task: Declared) -> dict[str, Recipe]:
     bisection = Recipe(Parts, Label, Settings(rounds=8, steps=600), resplit=resplits.PartUnions)
+    if task.has_groups:
+        return {"default": multilevel.COUNTING}
     if declares(task) and not task.graph:
         raise TypeError(f"{task.name} declares edge_costs or node_costs, so it must sample graphs")
     hook = _bisection_hook(task)
@@ -140,17 +145,22 @@ def partitioned(task: Declared, instance: Data) -> Elements:
         if constraints.pinned is not None:
             raise ValueError(f"pins need at most {_MOST_SPARE_PARTS} parts, or one per element")
         parts = instance.num_nodes  # the others stay empty
-    return Elements(
+    seen = Elements(
         np.zeros((instance.num_nodes, 1)),
         edge_index=instance.edge_index.numpy() if task.graph else None,
         budget=parts,
         constraints=constraints,
         costs=costs,
     )
+    if task.has_groups:
+        return replace(seen, groups=cache(partial(declared_groups, task, instance)))
+    return replace(seen, unpenalised=cache(lambda: without_penalties(seen, costs())))
 
 
 def elements(task: Declared, instance: Data) -> Elements:
     """Return all rows of `instance`, with the inputs that the task's samples have."""
+    if task.has_groups:
+        return partitioned(task, instance)
     seen = _inputs(task, instance)
     if task.parts is None:
         return seen
@@ -215,7 +225,10 @@ def check(task: Declared, instance: Data, answer: np.ndarray, kind: str) -> str 
     parts = task.part_count(instance)
     if len(answer) != n or ((answer < 0) | (answer >= parts)).any():
         return f"there must be {n} labels from 0 to {parts - 1}"
-    return task.constraints(instance).violation(answer) if n else None
+    problem = task.constraints(instance).violation(answer) if n else None
+    if problem is None and task.has_groups:
+        return declared_groups(task, instance).violation(answer)
+    return problem
 
 
 def _like(found: Tensor | None, sample: Tensor, name: str) -> np.ndarray:

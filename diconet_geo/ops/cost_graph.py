@@ -10,6 +10,7 @@ from torch import Tensor
 from .dispatch import arrays, runs_kernels
 from .edges import Edges
 from .kernels.shared import Graph
+from .memberships import Memberships
 from .noise import hashed, salted
 from .segments import Segments
 
@@ -50,6 +51,7 @@ class CostGraph:
         salt: `[B]`, seeds all noise.
         is_local: `[B]`, whether only vertices at a border can gain by moving, as all edges attract.
         state: `[N, H]`, the vertices' pooled embeddings, if the merge makes any.
+        groups: further terms, which count their members. A graph that has them is not contracted.
     """
 
     instances: Segments
@@ -62,6 +64,7 @@ class CostGraph:
     salt: Tensor
     is_local: Tensor
     state: Tensor | None = None
+    groups: Memberships | None = None
 
     @property
     def size(self) -> int:
@@ -81,8 +84,10 @@ class CostGraph:
 
     @cached_property
     def work(self) -> np.ndarray:
-        """`[B + 1]`: the running total of the instances' vertices and edges, on a CPU."""
-        return self.arrays.first_edge[self.arrays.first_vertex] + self.arrays.first_vertex
+        """`[B + 1]`: the running total of the instances' vertices, edges and memberships."""
+        first = self.arrays.first_vertex
+        memberships = 0 if self.groups is None else self.groups.arrays.first_membership[first]
+        return first + self.arrays.first_edge[first] + memberships
 
     @cached_property
     def edge_groups(self) -> Segments:
@@ -114,7 +119,9 @@ class CostGraph:
         return self.part_of(labels).bincount(self.weight, self.parts.segments.total)
 
     def excess(self, labels: Tensor) -> Tensor:
-        """Return `[B]`: by how much the parts miss their bounds, in all."""
+        """Return `[B]`: by how much the parts and any hard groups miss their bounds, in all."""
+        if self.groups is not None:  # the parts' bounds are among them
+            return self.groups.instances.sum(self.groups.missed(labels) * self.groups.is_hard)
         weights = self.part_weights(labels)
         missed = weights - weights.clamp(self.parts.low, self.parts.high)
         return self.parts.segments.sum(missed.abs())
@@ -128,7 +135,10 @@ class CostGraph:
         paid = self.edges.cut(labels, self.cost) / 2
         if self.node_cost is not None:
             paid += self.node_cost.gather(1, labels[:, None])[:, 0]
-        return self.instances.sum(paid)
+        if (groups := self.groups) is None:
+            return self.instances.sum(paid)
+        penalties = groups.missed(labels) * groups.price * ~groups.is_hard
+        return self.instances.sum(paid) + groups.instances.sum(penalties)
 
     def restricted(self, rows: Tensor, cells: Segments, owner: Tensor) -> "CostGraph":
         """Return the vertices `rows` as new instances `cells`, with the edges inside those.

@@ -5,7 +5,6 @@ instances of their own, and each can be kept or undone by itself.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -14,6 +13,7 @@ from .cost_graph import CostGraph
 from .edges import Edges
 from .kernels.shared import PLATEAU, ROUNDING, TINY
 from .meetings import PartPairs
+from .memberships import PairCounts
 from .segments import Segments, positions_of
 
 
@@ -36,6 +36,7 @@ class IsingProblem:
     weight: Tensor
     spin: Tensor
     bounds: Tensor | None = None
+    counts: PairCounts | None = None
 
     @classmethod
     def of(
@@ -60,11 +61,6 @@ class IsingProblem:
         plain = Edges(inner.by_source, inner.target)
         return cls(segments, plain, inner.attr, field, graph.weight[rows], side)
 
-    @cached_property
-    def degree(self) -> Tensor:
-        """`[M]`: the total magnitude of what pulls at each vertex."""
-        return self.total_of(self.coupling.abs()) + self.field.abs()
-
     def total_of(self, values: Tensor) -> Tensor:
         """Return `[M]`: the sum of `values` `[E]` over each vertex's edges."""
         return self.edges.by_source.sum(values.unsqueeze(1)).view(-1)
@@ -83,14 +79,21 @@ class IsingProblem:
         Changes that share no edge do not affect each other's cost. So each connected region of
         them is taken if it gains; where the bounds object, those that gain least for their weight
         give way. Of the three, the best is nearest to the bounds, and then cheapest.
+        With groups, all changes of a pair are one region.
         """
         is_changed = spin != self.spin
         changed = positions_of(is_changed)
         held = self.edges.sum((self.spin * ~is_changed).unsqueeze(1), self.coupling).view(-1)
-        roots, region = self.edges.among(changed).components().unique(return_inverse=True)
+        if self.counts is None:
+            roots, region = self.edges.among(changed).components().unique(return_inverse=True)
+            pair = self.segments.index[changed[roots]]
+        else:
+            pair, region = self.segments.index[changed].unique(return_inverse=True)
         each = torch.stack([(spin * (held + self.field)).double(), spin * self.weight], 1)
-        gain, shift = each.new_zeros(len(roots), 2).index_add_(0, region, each[changed]).T
-        regions = Segments.of(self.segments.index[changed[roots]], self.segments.count)
+        gain, shift = each.new_zeros(len(pair), 2).index_add_(0, region, each[changed]).T
+        regions = Segments.of(pair, self.segments.count)
+        if self.counts is not None:
+            gain = gain + self.counts.gain(self.spin, spin)[pair]
 
         if self.bounds is None:
             is_taken = gain + PLATEAU > 0

@@ -23,7 +23,7 @@ def renumbered(graph: CostGraph) -> tuple[CostGraph, Tensor | None]:
 
     It pays only for the kernels, so there is no twin: on another device the graph stays as it is.
     """
-    if graph.size < _FEWEST_VERTICES or not runs_kernels(graph.cost):
+    if graph.size < _FEWEST_VERTICES or graph.groups is not None or not runs_kernels(graph.cost):
         return graph, None
     old = graph.arrays
     is_scattered = np.zeros(graph.instances.count, bool)

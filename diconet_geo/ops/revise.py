@@ -19,6 +19,7 @@ from .kernels.shared import (
     Schedule,
 )
 from .meetings import Meetings, PartPairs
+from .memberships import PairCounts
 from .noise import hashed
 from .rounds import positions
 
@@ -43,7 +44,8 @@ def revise(
 
     revised, scored = labels.numpy().copy(), np.zeros(graph.instances.count, np.int64)
     inputs = RoundWeights(*arrays(*network)), schedule, *arrays(active, slack)
-    job = partial(kernel.revise, graph.arrays, *inputs, revised, scored, CLOCK)
+    groups = None if graph.groups is None else graph.groups.arrays
+    job = partial(kernel.revise, graph.arrays, groups, *inputs, revised, scored, CLOCK)
     side_by_side(job, graph.work * schedule.rounds)
     return torch.from_numpy(revised), torch.from_numpy(scored)
 
@@ -73,6 +75,12 @@ def _twin(
         if held is not None:
             staying = held[pairs.first] - problem.weight_in_first(problem.spin)
             problem = replace(problem, bounds=_bounds(graph, held, pairs, slack) - staying)
+        if graph.groups is not None:
+            choice = (
+                torch.stack([pairs.first, pairs.second]) - graph.parts.segments.ptr[pairs.instance]
+            )
+            counts = PairCounts.of(graph.groups, part - offset, rows, segments, choice)
+            problem = replace(problem, counts=counts)
 
         keys = graph.keys(FIRST_SWEEP_STAGE + sweep, rows)
         start = FRESH_SPREAD * hashed(~keys) if schedule.fresh else problem.spin

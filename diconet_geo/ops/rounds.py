@@ -21,6 +21,7 @@ from .kernels.shared import (
     PROBES,
     PUSH_KEPT,
     SAID,
+    SEEN,
     STATIC,
     STRONGEST_MEAN_FIELD,
     TINY,
@@ -28,6 +29,7 @@ from .kernels.shared import (
     RoundWeights,
     Schedule,
 )
+from .multipliers import Multipliers
 from .noise import hashed
 from .segments import Segments
 
@@ -50,18 +52,24 @@ def positions(
         problem.field,
         len(network.static),
     )
+    multipliers, at_stake = None, 0 * field
+    if problem.counts is not None:
+        multipliers = Multipliers(problem.counts, problem.spin, network.rates)
+        at_stake = multipliers.mean_square()
     # A mean weighted by the couplings, scaled so that random neighbours pull with strength 1.
-    scale = (problem.total_of(coupling.square()) + field.square() + TINY).rsqrt()
+    scale = (problem.total_of(coupling.square()) + field.square() + at_stake + TINY).rsqrt()
+    degree = problem.total_of(coupling.abs()) + field.abs() + at_stake.sqrt()
+    damping = _MeanFieldDamping.of(problem, scale)
+    field = field if damping is None else field - damping.field
     outside = torch.stack([field * scale, field * scale, 0 * field])
-    static = network.static[:, : len(STATIC)] @ _static(problem, scale, schedule)
+    static = network.static[:, : len(STATIC)] @ _static(problem, scale, degree, schedule)
     velocity = memory = push = 0 * start
     if state is not None:
         static = static.addmm(network.static[:, len(STATIC) :], state[:, PROBES:].T)
         # A probe is alike across a well-connected region, which can then move as one.
         memory = state[:, 0].tanh()
     static = torch.constant_pad_nd(static, (0, 0, 0, len(SAID)))
-    balance = None if problem.bounds is None else _Balance(problem, problem.bounds)
-    damping = _MeanFieldDamping.of(problem, scale)
+    balance = None if problem.bounds is None else _Balance(problem, problem.bounds, degree)
 
     x, one, generator = start, torch.ones_like(start), (hashed(keys) / NOISE_UNIT).int()
     turn, rounds, progress, began = 0, schedule.rounds, 0.0, time.monotonic()
@@ -74,7 +82,11 @@ def positions(
             pulls = damping.softened(pulls, shown)
         pulls = torch.addcmul(outside, pulls.T, scale)
         seen = torch.stack([x, velocity, memory, *pulls, push, sign]) * sign
-        layer = static.addmm(network.early.add(network.drift, alpha=progress), seen)
+        weights = network.early.add(network.drift, alpha=progress)
+        layer = static.addmm(weights[: len(static)], seen)
+        if multipliers is not None:
+            counted = multipliers.seen(sign, scale, seen[SEEN.index("pull of signs")], progress)
+            layer = layer.addmm(weights[len(static) :], counted)
         move, memory, shake = layer[width:].addmm(network.readout, layer[:width].relu())
         generator = generator.mul(NOISE_MULTIPLIER).add_(NOISE_INCREMENT)
         y = x.addcmul(move, sign).addcmul(shake, generator.float(), value=NOISE_UNIT)
@@ -90,9 +102,9 @@ def positions(
     return y, turn
 
 
-def _static(problem: IsingProblem, scale: Tensor, schedule: Schedule) -> Tensor:
+def _static(problem: IsingProblem, scale: Tensor, degree: Tensor, schedule: Schedule) -> Tensor:
     """Return `[len(STATIC), M]`."""
-    segments, degree = problem.segments, problem.degree
+    segments = problem.segments
     sizes = torch.stack([problem.weight.float(), degree], 1)
     sizes = sizes / segments.spread(segments.mean(sizes) + TINY)
     weight, relative_degree = ((sizes - 1) / (sizes + 1)).T
@@ -113,11 +125,13 @@ class _MeanFieldDamping:
     """In a dense repelling graph all vertices flee their mean at once, and swing for ever.
 
     So the pull of that mean is capped. `share` `[M, 1]` weighs it, and `relief` takes it off.
+    So much of the `field` `[M]` as balanced that pull goes with it.
     """
 
     segments: Segments
     share: Tensor
     relief: Tensor
+    field: Tensor
 
     @classmethod
     def of(cls, problem: IsingProblem, scale: Tensor) -> "_MeanFieldDamping | None":
@@ -130,7 +144,8 @@ class _MeanFieldDamping:
         if not bool((excess > 0).any()):
             return None
         relief = degree * segments.spread(excess * repulsion)
-        return cls(segments, share[:, None], relief[:, None])
+        level = (segments.sum(problem.field) / (repulsion * total).clamp(min=TINY)).clamp(-1, 1)
+        return cls(segments, share[:, None], relief[:, None], relief * segments.spread(level))
 
     def softened(self, pulls: Tensor, shown: Tensor) -> Tensor:
         mean = self.segments.sum(self.share * shown)
@@ -140,13 +155,13 @@ class _MeanFieldDamping:
 class _Balance:
     """Projects positions onto the bounds, by pushing all of a pair's vertices one way."""
 
-    def __init__(self, problem: IsingProblem, bounds: Tensor) -> None:
+    def __init__(self, problem: IsingProblem, bounds: Tensor, degree: Tensor) -> None:
         self.segments = segments = problem.segments
         total = segments.sum(problem.weight) + TINY
         self.share = (problem.weight / segments.spread(total)).float()
         self.low, self.high = (2 * bounds / total - 1).clamp(-1, 1).float()
         # A heavy vertex that is loosely held restores most balance for least cost.
-        degree = problem.degree / segments.spread(segments.mean(problem.degree) + TINY)
+        degree = degree / segments.spread(segments.mean(degree) + TINY)
         self.reach = self.share * segments.spread(segments.sizes) / degree.clamp(min=LOOSEST)
         self.leverage = self.share * self.reach
         self.price = torch.zeros_like(self.low)

@@ -40,7 +40,9 @@ class Plan:
 
 @dataclass
 class State:
-    """How far a run has come. `best` holds the weights that scored `best_score` in validation."""
+    """How far a run has come. `best` holds the weights that scored `best_score` in validation,
+    or with no validation set the first ones.
+    """
 
     step: int = 0
     seconds: float = 0.0

@@ -9,24 +9,43 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from ..data.instances import as_instance
-from ..limits import Limits
+from ..limits import Infeasible, Limits
 from ..solver.engine import Engine
 
 #: A batch of instances from a generator.
 Source = Callable[[np.random.Generator], list[Data]]
+_MOST_DRAWS = 50
 
 
-def from_sampler(
-    engine: Engine, sample: Callable[[int, Any], Any], arguments: Mapping[str, Any]
-) -> Source:
-    """Return batches of fresh samples, their sizes uniform from `min_size` to `max_size`."""
-    settings, limits = engine.settings, Limits()
+class Sampler:
+    """Draws fresh samples, their sizes uniform from `min_size` to `max_size`.
 
-    def draw(rng: np.random.Generator) -> list[Data]:
+    Attributes:
+        skipped: how many were drawn again, as no answer could meet their constraints.
+    """
+
+    def __init__(
+        self, engine: Engine, sample: Callable[[int, Any], Any], arguments: Mapping[str, Any]
+    ) -> None:
+        self.engine, self.sample, self.arguments, self.skipped = engine, sample, arguments, 0
+
+    def __call__(self, rng: np.random.Generator) -> list[Data]:
+        settings = self.engine.settings
         sizes = rng.integers(settings.min_size, settings.max_size + 1, settings.batch_size).tolist()
-        return [as_instance(engine.task, sample(size, rng), arguments, limits) for size in sizes]
+        return [self.feasible(size, rng) for size in sizes]
 
-    return draw
+    def feasible(self, size: int, rng: np.random.Generator) -> Data:
+        """Return a sample of `size`; after one that is infeasible, of the greatest size."""
+        task = self.engine.task
+        for _ in range(_MOST_DRAWS):
+            try:
+                return as_instance(task, self.sample(size, rng), self.arguments, Limits())
+            except Infeasible as error:
+                self.skipped, reason, size = self.skipped + 1, error, self.engine.settings.max_size
+        raise ValueError(
+            f"{_MOST_DRAWS} samples in a row of {task.name} had no feasible answer; "
+            f"in the last, {reason}"
+        )
 
 
 def from_dataset(engine: Engine, instances: Sequence[Data], batch_size: int) -> Source:

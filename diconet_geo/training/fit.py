@@ -1,6 +1,8 @@
 """From the arguments of `DiCoNet.fit` to a finished run."""
 
 import math
+import sys
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -14,15 +16,16 @@ from torch_geometric.data import Data
 
 from ..base.config import CONFIG, WEIGHTS
 from ..base.seeding import Stream
-from ..data.instances import as_instance, as_instances, as_sequence, per_instance
+from ..data.instances import as_instances, as_sequence, per_instance
 from ..limits import MAX_SEED, Limits, whole_number
 from ..solver.engine import Engine
 from . import ranks
 from .checkpoint import CHECKPOINT, Checkpoint, Plan
-from .data import fingerprint, from_dataset, from_sampler
+from .data import Sampler, Source, fingerprint, from_dataset
 from .loop import Trainer
 from .metrics import METRICS
 from .objective import Objective
+from .outcome import Outcome
 
 #: Trained weights are fine-tuned at this share of the recipe's learning rate.
 FINE_TUNING = 0.3
@@ -33,12 +36,16 @@ _LOCK = ".lock"
 
 @dataclass(frozen=True)
 class Learner:
-    """What is trained: the engine, how it learns, from which sampler, and its saved config."""
+    """What is trained: the engine, how it learns, from which sampler, and its saved config.
+
+    It `is_trained` if it has weights worth going back to: its own, or shipped ones.
+    """
 
     engine: Engine
     objective: type[Objective]
     sample: Callable[[int, Any], Any]
     config: dict[str, Any]
+    is_trained: bool
 
 
 @dataclass(frozen=True)
@@ -84,9 +91,10 @@ def fit(
     data = _checked(engine, request.data, arguments, "the training data")
     validation = _checked(engine, request.validation, arguments, "validation")
     inputs = {"training data": fingerprint(data), "validation set": fingerprint(validation)}
+    source: Source
     if data is None:
         own = per_instance(task, arguments, 1)[0]
-        source, inputs["arguments"] = from_sampler(engine, learner.sample, own), fingerprint([own])
+        source, inputs["arguments"] = Sampler(engine, learner.sample, own), fingerprint([own])
     else:
         given = request.data.batch_size if isinstance(request.data, DataLoader) else None
         source = from_dataset(engine, data, given or engine.settings.batch_size)
@@ -96,9 +104,7 @@ def fit(
     plan = _resumed_plan(learner, checkpoint, asked) if checkpoint else _new_plan(learner, asked)
     watched = validation or []
     if validation is None and request.out is not None and data is None:
-        rng, size = Stream.VALIDATION.rng(), engine.settings.max_size
-        samples = [task.sample_test(size, rng) for _ in range(MONITORED)]
-        watched = [as_instance(task, each, arguments, Limits()) for each in samples]
+        watched = _unseen(engine, arguments)
 
     earlier = (checkpoint or learner).config["training"]
     config, keep_best = learner.config | {"training": earlier}, validation is not None
@@ -107,9 +113,52 @@ def fit(
     )
     if checkpoint and request.out:
         trainer.resume(checkpoint, request.out)
+    first = {} if checkpoint else {n: x.clone() for n, x in engine.state_dict().items()}
+    if not (checkpoint or keep_best):
+        trainer.state.best = first  # the checkpoint keeps them, for the comparison at the end
     state = trainer.run(request.progress)
+    notes = []
+    if isinstance(source, Sampler) and source.skipped:
+        notes.append(f"left out {source.skipped:,} samples that had no feasible answer")
+    can_go_back = learner.is_trained and not keep_best
+    if request.progress or can_go_back:
+        first = first if keep_best else state.best
+        outcome = Outcome.of(engine, first, *_compared_on(engine, data, validation, arguments))
+        notes += [str(outcome)] * request.progress
+        if can_go_back and outcome.is_worse:
+            engine.load_state_dict(first)
+            notes.append("training made the answers worse, so the old weights are kept")
+    _tell(notes, request.progress)
     record = {"command": plan.command, "seed": plan.seed, "steps": state.step, "lr": plan.lr}
     return state.history, [*earlier, {**record, "seconds": round(state.seconds, 1)}]
+
+
+def _unseen(engine: Engine, arguments: Mapping[str, Any]) -> list[Data]:
+    """Return generated instances that no run trains on."""
+    sampler, rng = Sampler(engine, engine.task.sample_test, arguments), Stream.VALIDATION.rng()
+    return [sampler.feasible(engine.settings.max_size, rng) for _ in range(MONITORED)]
+
+
+def _compared_on(
+    engine: Engine,
+    data: list[Data] | None,
+    validation: list[Data] | None,
+    arguments: Mapping[str, Any],
+) -> tuple[list[Data], str]:
+    """Return the instances on which a run is judged, and what to call them."""
+    if validation is not None:
+        return validation, "the validation set"
+    if data is not None:  # generated ones need not be like the user's
+        return data[:MONITORED], "training data (pass validation= for unseen instances)"
+    return _unseen(engine, arguments), f"{MONITORED} unseen samples"
+
+
+def _tell(notes: list[str], progress: bool) -> None:
+    for note in notes * (ranks.rank() == 0):
+        if progress:
+            print(note, file=sys.stderr)
+        else:
+            warnings.warn(note, stacklevel=4)
 
 
 def _checked(

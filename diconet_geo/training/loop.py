@@ -98,7 +98,8 @@ class Trainer:
                     if self.validation and int(progress * VALIDATIONS) > state.validations:
                         state.validations = int(progress * VALIDATIONS)
                         state.history[-1] |= self._validate()
-                    bar.set_postfix(step=state.step, cost=f"{row['cost']:.4g}", refresh=False)
+                    name = "loss" if self.objective.taught else "cost"  # from pairs, it is no cost
+                    bar.set_postfix({"step": state.step, name: f"{row['cost']:.4g}"}, refresh=False)
                     bar.update(min(progress, 0.999999) - bar.n)
                     if stop or progress == 1 or state.seconds - saved > CHECKPOINT_SECONDS:
                         self._save(metrics)

@@ -3,8 +3,10 @@
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,15 +16,17 @@ from ...core.rule import GrowingRule
 from ...core.run import Run, share_of
 from ...data.cells import Cells
 from ...data.hierarchy import Hierarchy
+from ...data.packed import Packed
 from ...ops.cost_graph import CostGraph
 from ...ops.kernels.shared import TINY
 from ...ops.noise import hashed
 from ...ops.renumber import renumbered
 from ...ops.segments import Segments
 from .bisection import bisected
+from .counting import counted, shipped_network
 from .descent import Descent
 from .graphs import cost_graph
-from .levels import Coarsener, reseeded
+from .levels import Coarsener, Coarsening, reseeded
 from .projection import projected
 from .reviser import Reviser
 
@@ -36,10 +40,13 @@ _MOST_SHRINKING = 64
 _EDGES_PER_VERTEX = 12
 #: Of the time that is left, the share of the bisections, and then of the way down.
 _BISECTING_SHARE, _DESCENDING_SHARE = 0.3, 0.5
+_MOST_CYCLES = 8
 #: A start takes about this many times as long as its coarsening.
 _START_OVER_COARSENING = 3
 #: In training, the final rounds are up to this many times fewer than `training_rounds`.
 _TRAINING_RANGE = 8
+#: The rounds for an instance whose penalties were turned into groups.
+_UNPENALISED_ROUNDS = 2000
 
 #: Gives the levels behind an answer. They are only put together if a hierarchy is wanted.
 Levels = Callable[[], list[Level]]
@@ -57,11 +64,13 @@ class CoarseToFine(GrowingRule):
     starts = Option(8, 1, 1024)
     start_size = Option(4000, 1)
     band = Option(3, 1)
-    #: The room beyond the bounds on a coarse level, in mean vertex weights.
+    #: The room beyond the bounds on a coarse level, in mean vertex weights; among more than
+    #: two parts, where excess adds up, half of it.
     slack = Option(0.5)
     #: At the end, two parts are revised again on the finest level, for this many rounds.
     final_rounds = Option(100, 0, 10**6)
-    #: More parts go through their pairs again, in this many cycles.
+    #: More parts go through their pairs again, in this many cycles. Where all edges attract,
+    #: weight must travel from part to part, so that is multiplied by the root of their number.
     final_cycles = Option(1, 0, 10**4)
     #: The rounds in such a cycle; 0 for `rounds`.
     cycle_rounds = Option(0, 0, 10**6)
@@ -79,14 +88,16 @@ class CoarseToFine(GrowingRule):
         if run.training:  # runs of many lengths; the same for every run with this salt
             longest = self.training_rounds / max(self.final_rounds, 1)
             effort = longest / _TRAINING_RANGE ** float(hashed(run.batch.salt[0]).abs())
-        graph, number = renumbered(cost_graph(run.batch))
+        whole = cost_graph(run.batch)
+        rival = self._unpenalised(run, whole, effort)
+        graph, number = renumbered(whole)
         labels, found = self._labelled(graph, run, merge, effort, run.deadline)
         levels = found()
         if number is not None:
             lowest, labels = levels[0], labels.index_select(0, number)
             state = None if lowest.state is None else lowest.state[number]
             levels[0] = Level(lowest.instances, lowest.parent[number], lowest.active, state)
-        return hierarchy_of(levels, labels)
+        return hierarchy_of(levels, labels if rival is None else _better(whole, labels, rival))
 
     def embed_elements(self, roots: Cells, run: Run, merge: Coarsener) -> Tensor:
         return merge.embed(cost_graph(run.batch))
@@ -94,28 +105,56 @@ class CoarseToFine(GrowingRule):
     @torch.no_grad()
     def revisit(self, run: Run, merge: Coarsener, labels: Tensor, number: int) -> Tensor:
         """Return labels `[N]` that combine `labels` with a fresh answer, in pass `number`."""
-        (graph, moved_to), descent = renumbered(cost_graph(run.batch)), self._descent(run)
-        if moved_to is not None:
-            labels = torch.empty_like(labels).scatter_(0, moved_to, labels)
-        effort = min(number + 1, self.longest_pass)
-        fresh, _ = self._labelled(graph, run, merge, effort, share_of(run.deadline, 0.5))
-        kept = torch.stack([_better(graph, fresh, labels), labels, fresh], 1)
+        whole, effort = cost_graph(run.batch), min(number + 1, self.longest_pass)
+        if (rival := self._unpenalised(run, whole, effort)) is not None:
+            labels = _better(whole, rival, labels)
+        graph, moved_to = renumbered(whole)
+        if moved_to is None:
+            return self._combined(graph, run, merge, labels, effort)
+        labels = torch.empty_like(labels).scatter_(0, moved_to, labels)
+        return self._combined(graph, run, merge, labels, effort).index_select(0, moved_to)
+
+    def _combined(
+        self, graph: CostGraph, run: Run, merge: Coarsener, labels: Tensor, effort: float
+    ) -> Tensor:
+        descent, deadline = self._descent(run), run.deadline
+        fresh, _ = self._labelled(graph, run, merge, effort, share_of(deadline, 0.5))
+        best = _better(graph, fresh, labels)
+        kept = torch.stack([labels, fresh, best], 1)
         coarsening = merge.coarsen(reseeded(graph, 1), _coarsest(graph), run, descent.owner, kept)
         assert coarsening.kept is not None
-        never, deadline = torch.zeros_like(graph.is_local), run.deadline
-        descent = descent.fitted(graph, coarsening.top.total_cost(coarsening.kept[:, 0]))
-        labels = descent.revise(coarsening.top, coarsening.kept[:, 0], ~never, never, deadline)
+        top, labels, never = (
+            coarsening.top,
+            coarsening.kept[:, -1],
+            torch.zeros_like(graph.is_local),
+        )
+        descent = descent.fitted(graph, top.total_cost(labels))
+        labels = descent.revise(top, labels, ~never, never, deadline)
         labels = descent.descend(coarsening, labels, never, share_of(deadline, _DESCENDING_SHARE))
         labels = self._finished(coarsening.graphs[0], labels, descent, effort, deadline)
-        labels = _better(graph, labels, kept[:, 0])
-        return labels if moved_to is None else labels.index_select(0, moved_to)
+        return _better(graph, labels, best)
+
+    def _unpenalised(self, run: Run, graph: CostGraph, effort: float) -> Tensor | None:
+        """Return labels `[N]` from the groups that penalties hide, if any instance has such."""
+        found = [each.unpenalised and each.unpenalised() for each in run.batch.members]
+        members = [each for each in found if each is not None]
+        if run.training or not members:
+            return None
+        owner = run.batch.joined([np.flatnonzero([each is not None for each in found])])
+        grouped = cost_graph(Packed(members, graph.salt[owner], owner.device))
+        descent = replace(self._descent(run, owner), network=shipped_network(owner.device))
+        rounds, until = math.ceil(effort * _UNPENALISED_ROUNDS), share_of(run.deadline, 0.5)
+        labels = 0 * graph.instances.index if graph.pinned is None else graph.pinned.clamp(min=0)
+        rows = graph.instances.take(owner)[0]
+        return labels.index_copy(0, rows, counted(grouped, descent, rounds, 0, until))
 
     def _descent(self, run: Run, owner: Tensor | None = None) -> Descent:
         assert isinstance(run.network, Reviser)
         if owner is None:
             owner = torch.arange(run.batch.instances.count, device=run.batch.device)
         rounds = min(self.rounds, self.training_rounds) if run.training else self.rounds
-        return Descent(run, owner, run.network.weights(), rounds or 1, self.band, self.slack)
+        slack = self.slack / (1 + (run.batch.budget[owner] > 2)).double()
+        return Descent(run, owner, run.network.weights(), rounds or 1, self.band, slack)
 
     def _labelled(
         self, graph: CostGraph, run: Run, merge: Coarsener, effort: float, deadline: float
@@ -171,7 +210,7 @@ class CoarseToFine(GrowingRule):
         if starts.total == starts.count:
             return sides, partial(coarsening.to_roots, source)
 
-        allowed = 2 * copies.grain * (1 + self.slack * is_coarse)
+        allowed = 2 * copies.grain * (1 + descent.slack * is_coarse)
         excess = (copies.excess(sides) - allowed).clamp(min=0)
         is_nearest = excess == starts.spread(starts.min(excess))
         best = starts.argmax(-copies.total_cost(sides).where(is_nearest, torch.inf))
@@ -182,7 +221,7 @@ class CoarseToFine(GrowingRule):
         size = top.instances.sizes.maximum(top.edge_groups.sizes // _EDGES_PER_VERTEX)
         depth = top.parts.segments.sizes.double().log2().clamp(min=1)
         share = (start_size / size.double()).clamp(max=1) / depth.sqrt()
-        return (self.starts * share).ceil().long()
+        return (self.starts * share).round().long().clamp(min=1)
 
     def _finished(
         self, graph: CostGraph, labels: Tensor, descent: Descent, effort: float, deadline: float
@@ -194,12 +233,35 @@ class CoarseToFine(GrowingRule):
             until = share_of(deadline, 0.5) if bool((count > 2).any()) else deadline
             labels = descent.revise(reseeded(graph, 1), labels, count == 2, never, until, rounds)
         rounds = math.ceil(effort * self.cycle_rounds)
-        for cycle in range(self.final_cycles):
-            until = share_of(deadline, 1 / (self.final_cycles - cycle))
-            labels = descent.revise(
-                reseeded(graph, 2 + cycle), labels, count > 2, never, until, rounds
-            )
+        descent = replace(descent, cut_share=None)  # the cycles already grow with the parts
+        root = count.double().sqrt().round().long().clamp(max=_MOST_CYCLES)
+        cycles = self.final_cycles * root.where(graph.is_local, 1) * (count > 2)
+        for cycle in range(most := int(cycles.max())):
+            until, again = share_of(deadline, 1 / (most - cycle)), reseeded(graph, 2 + cycle)
+            labels = descent.revise(again, labels, cycles > cycle, never, until, rounds)
         return labels
+
+
+class Counting(CoarseToFine):
+    """Labels an instance that has groups, by the same rounds on its finest level alone."""
+
+    def network(self) -> Reviser:
+        return Reviser(self.settings.width, counts=True)
+
+    def _labelled(
+        self, graph: CostGraph, run: Run, merge: Coarsener, effort: float, deadline: float
+    ) -> tuple[Tensor, Levels]:
+        assert graph.groups is not None
+        memberships = graph.groups.by_vertex.ptr[graph.instances.ptr].diff()
+        run.limits.enforce("edges", int(memberships.max()))
+        descent, rounds = self._descent(run), math.ceil(effort * self.final_rounds)
+        labels = counted(graph, descent, rounds, self.final_cycles, deadline)
+        return labels, partial(Coarsening([graph], [], None).to_roots, descent.owner)
+
+    def _combined(
+        self, graph: CostGraph, run: Run, merge: Coarsener, labels: Tensor, effort: float
+    ) -> Tensor:
+        return _better(graph, self._labelled(graph, run, merge, effort, run.deadline)[0], labels)
 
 
 def _affordable(

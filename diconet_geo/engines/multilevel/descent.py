@@ -1,5 +1,6 @@
 """Going down the levels of a coarsening, and revising each in the time that there is."""
 
+import math
 import time
 from dataclasses import dataclass, replace
 
@@ -16,6 +17,9 @@ from .levels import Coarsening
 _THIN = 0.012
 #: So it gets this many times the rounds, and the band.
 _THIN_ROUNDS, _THIN_BAND = 3, 2
+#: A level that is skipped leaves bounds unmet, and meeting them later costs more than it saved. So
+#: past the deadline, a level of so few edges, or with so small a cut, still gets so many rounds.
+_FEW_EDGES, _SMALL_CUT, _FEWEST_ROUNDS = 100_000, 0.05, 4
 
 
 @dataclass(frozen=True)
@@ -23,8 +27,8 @@ class Descent:
     """Revises graphs that belong to the run's instances `owner` `[B]`.
 
     Attributes:
-        slack: the room beyond the bounds on a coarse level, in mean vertex weights.
-        is_thin: `[B]`, the instances that get more effort.
+        slack: `[B]`, the room beyond the bounds on a coarse level, in mean vertex weights.
+        cut_share: `[B]`, the share of the edges that is cut, where only a border is revised.
     """
 
     run: Run
@@ -32,12 +36,13 @@ class Descent:
     network: RoundWeights
     rounds: int
     band: int
-    slack: float
-    is_thin: Tensor | None = None
+    slack: Tensor
+    cut_share: Tensor | None = None
 
     def fitted(self, finest: CostGraph, cut: Tensor) -> "Descent":
-        """Return a descent that spends more on the instances whose `cut` `[B]` is thin."""
-        return replace(self, is_thin=finest.is_local & (2 * cut < _THIN * finest.edge_groups.sizes))
+        """Return a descent that fits its effort to the instances' `cut` `[B]`."""
+        share = 2 * cut / finest.edge_groups.sizes.clamp(min=1)
+        return replace(self, cut_share=share.where(finest.is_local, 1))
 
     def descend(
         self, coarsening: Coarsening, labels: Tensor, ends_coarse: Tensor, deadline: float
@@ -48,8 +53,21 @@ class Descent:
         for number, level in reversed(list(enumerate(coarsening.levels))):
             graph, is_coarse = coarsening.graphs[number], always if number else ends_coarse
             until = share_of(deadline, sizes[number] / sum(sizes[: number + 1]))
-            labels = self.revise(graph, level.hand_down(labels), level.active, is_coarse, until)
+            labels = level.hand_down(labels)
+            if time.monotonic() < until:
+                labels = self.revise(graph, labels, level.active, is_coarse, until)
+            if time.monotonic() >= until:
+                labels = self._hurried(graph, labels, level.active, is_coarse)
         return labels
+
+    def _hurried(
+        self, graph: CostGraph, labels: Tensor, active: Tensor, is_coarse: Tensor
+    ) -> Tensor:
+        is_cheap = torch.full_like(active, len(graph.cost) <= _FEW_EDGES)
+        if self.cut_share is not None:
+            is_cheap |= self.cut_share < _SMALL_CUT
+        least = replace(self, rounds=min(self.rounds, _FEWEST_ROUNDS), cut_share=None)
+        return least.revise(graph, labels, active & is_cheap, is_coarse, math.inf)
 
     def revise(
         self,
@@ -63,12 +81,13 @@ class Descent:
     ) -> Tensor:
         """Return the labels after one cycle through the pairs of the `active` `[B]` instances."""
         usual = Schedule(rounds or self.rounds, self.band, fresh, deadline)
-        plans, slack = [(active, usual)], is_coarse.double() * self.slack
-        if self.is_thin is not None:
+        plans, slack = [(active, usual)], is_coarse * self.slack
+        if self.cut_share is not None:
+            is_thin = self.cut_share < _THIN
             longer = usual._replace(
                 rounds=usual.rounds * _THIN_ROUNDS, band=usual.band * _THIN_BAND
             )
-            plans = [(active & ~self.is_thin, usual), (active & self.is_thin, longer)]
+            plans = [(active & ~is_thin, usual), (active & is_thin, longer)]
         for among, schedule in plans:
             if time.monotonic() < deadline and bool(among.any()):
                 labels, scored = revise(graph, self.network, schedule, labels, among, slack)

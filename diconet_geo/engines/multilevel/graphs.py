@@ -6,11 +6,12 @@ import numpy as np
 import torch
 
 from ...data.constraints import FREE
-from ...data.elements import Costs
+from ...data.elements import Costs, Elements
 from ...data.packed import Packed
 from ...ops.cost_graph import CostGraph, PartBounds
 from ...ops.edges import Edges
 from ...ops.segments import Segments
+from .memberships import memberships_of
 
 
 def cost_graph(batch: Packed) -> CostGraph:
@@ -18,7 +19,7 @@ def cost_graph(batch: Packed) -> CostGraph:
     costs = [each.costs() for each in batch.members if each.costs is not None]
     if batch.edges is None or len(costs) < len(batch.members):
         raise TypeError("multilevel labelling needs a graph task whose cost is a sum")
-    units, node_cost = [_unit(each) for each in costs], None
+    units, node_cost = [_unit(*each) for each in zip(costs, batch.members)], None
     cost = batch.joined([_scaled(own[0], unit) for own, unit in zip(costs, units)])
     if any(each[1] is not None for each in costs):
         width = max(2, *(each.budget for each in batch.members))
@@ -26,7 +27,11 @@ def cost_graph(batch: Packed) -> CostGraph:
         node_cost = batch.joined([_padded(*each, width) for each in zip(costs, units, sizes)])
     is_local = batch.joined([np.array([_is_local(*each) for each in costs])])
     bare, edges = constraints_alone(batch), replace(batch.edges, attr=None)
-    return replace(bare, edges=edges, cost=cost, node_cost=node_cost, is_local=is_local)
+    graph = replace(bare, edges=edges, cost=cost, node_cost=node_cost, is_local=is_local)
+    if batch.members[0].groups is None:
+        return graph
+    groups = memberships_of(batch, costs, units)
+    return replace(graph, groups=groups, is_local=torch.zeros_like(is_local))
 
 
 def constraints_alone(batch: Packed) -> CostGraph:
@@ -51,8 +56,9 @@ def _is_local(edge_cost: np.ndarray, node_cost: np.ndarray | None) -> bool:
     return edge_cost.min(initial=0) >= 0 and (node_cost is None or not np.ptp(node_cost, 1).any())
 
 
-def _unit(costs: Costs) -> float:
-    for terms in costs:
+def _unit(costs: Costs, seen: Elements) -> float:
+    penalties = None if seen.groups is None else seen.groups().penalty[~seen.groups().is_hard]
+    for terms in (*costs, penalties):
         if terms is not None and terms.size:
             least, most = terms.min(), terms.max()
             if least == most != 0:

@@ -123,9 +123,16 @@ def _regions(problem: Ising, spin: Array) -> tuple[Array, Array, Array]:
 
 
 @step
-def accept(problem: Ising, spin: Array, low: float, high: float) -> None:
-    """Undo the changes in `spin` that `IsingProblem.accepted` does not keep."""
+def accept(problem: Ising, spin: Array, low: float, high: float, saved: float | None) -> None:
+    """Undo the changes in `spin` that `IsingProblem.accepted` does not keep.
+
+    `saved` is what they save on groups, if there are any.
+    """
     region, gain, shift = _regions(problem, spin)
+    if saved is not None:
+        gain, shift = np.full(1, gain.sum() + saved), np.full(1, shift.sum())
+        for row in range(len(region)):
+            region[row] = min(region[row], 0)
     before = lightest = weight_in_first(problem.weight, problem.spin)
     worth, size = np.empty(len(gain), np.float32), np.empty(len(gain))
     for own in range(len(gain)):

@@ -5,11 +5,20 @@ import math
 import numpy as np
 
 from .basics import hashed, now, salted
+from .counts import counted, pair_counts, recount
 from .ising import accept, ising, rounded, weight_in_first
 from .jit import Array, kernel, step
 from .meetings import band, borders, ring, sweeps
 from .rounds import positions
-from .shared import FIRST_SWEEP_STAGE, FRESH_SPREAD, SMALL_GRAPH, Graph, RoundWeights, Schedule
+from .shared import (
+    FIRST_SWEEP_STAGE,
+    FRESH_SPREAD,
+    SMALL_GRAPH,
+    Graph,
+    GroupArrays,
+    RoundWeights,
+    Schedule,
+)
 
 #: Against a deadline, a pair may take this many times an even share of the time that is left.
 _TIME_SHARES = 2
@@ -18,6 +27,7 @@ _TIME_SHARES = 2
 @kernel
 def revise(
     graph: Graph,
+    groups: GroupArrays | None,
     network: RoundWeights,
     schedule: Schedule,
     active: Array,
@@ -29,6 +39,9 @@ def revise(
     end: int,
 ) -> None:
     place, last = np.full(len(labels), -1, np.int32), graph.first_vertex[end]
+    if groups is not None:
+        count, group_place = np.zeros(len(groups.least)), np.full(len(groups.least), -1, np.int32)
+        counted(groups, labels, graph.first_vertex[begin], last, count)
     for instance in range(begin, end):
         first, stop = graph.first_vertex[instance], graph.first_vertex[instance + 1]
         deadline = _share_of(schedule.deadline, (stop - first) / (last - first), clock)
@@ -75,14 +88,22 @@ def revise(
                 if parts > 2 and not is_local:
                     start[row] *= 1 - abs(hashed(~keys[row]))
             timed = Schedule(schedule.rounds, schedule.band, schedule.fresh, until)
-            y, rounds = positions(
-                problem, network, timed, start, keys, graph.state, rows, least, most, clock
-            )
+            inputs = network, timed, start, keys, graph.state, rows, least, most, clock
+            if groups is None:
+                y, rounds = positions(problem, None, *inputs)
+                spin = rounded(y, problem.weight, least, most)
+                if not schedule.fresh:
+                    accept(problem, spin, least, most, None)
+            else:
+                counts = pair_counts(groups, count, one, other, rows, group_place)
+                y, rounds = positions(problem, counts, *inputs)
+                offered = rounded(y, problem.weight, least, most)
+                spin, saved = offered.copy(), recount(counts, groups, count, problem.spin, offered)
+                if not schedule.fresh:
+                    accept(problem, spin, least, most, saved)
+                    recount(counts, groups, count, offered, spin)
             scored[instance] += rounds * len(rows)
 
-            spin = rounded(y, problem.weight, least, most)
-            if not schedule.fresh:
-                accept(problem, spin, least, most)
             moved = staying + weight_in_first(problem.weight, spin) - held[one]
             held[one], held[other] = held[one] + moved, held[other] - moved
             for row in range(len(rows)):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .basics import hashed, now
+from .counts import PairCounts, mean_square, note_flips, tell
 from .ising import CHUNK, Ising
 from .jit import Array, step
 from .lanes import (
@@ -28,13 +29,17 @@ from .shared import (
     LEAST_SLOPE,
     LONGEST_STEP,
     LOOSEST,
+    LOUDEST,
     MANY_ROUNDS,
     MOVABLE,
     NEWTON_STEPS,
     NOISE_UNIT,
     PROBES,
     PUSH_KEPT,
+    SAID,
+    SECOND_THOUGHT,
     SEEN,
+    SHARPNESS,
     STATIC,
     STRONGEST_MEAN_FIELD,
     TINY,
@@ -46,8 +51,8 @@ from .shared import (
 
 #: The fields of `work` `[blocks, fields, LANES]`. The hidden units' static inputs follow them.
 _X, _Y, _VELOCITY, _MEMORY, _PUSH, _SCALE, _OUTSIDE = range(7)
-_SHARE, _REACH, _FIELD_SHARE, _RELIEF, _DEGREE, _HIDDEN = range(7, 13)
-_SEEN, _STATIC = len(SEEN), len(STATIC)
+_SHARE, _REACH, _FIELD_SHARE, _RELIEF, _DEGREE, _SIGN, _HIDDEN = range(7, 14)
+_SEEN, _SAID, _STATIC = len(SEEN), len(SAID), len(STATIC)
 #: The clock is read after about this many vertices and chunks of edges.
 _WORK_PER_READING = 20_000
 
@@ -66,14 +71,14 @@ def _clipped(x: Any) -> Any:
 
 
 @step
-def _measure(problem: Ising, work: Array) -> tuple[float, float, bool]:
+def _measure(problem: Ising, counts: PairCounts | None, work: Array) -> tuple[float, float, bool]:
     """Fill in what follows from the couplings and the weights.
 
     Returns the total weight, the mean degree, and whether the mean field is damped.
     """
     first_edge, coupling, size = problem.first_edge, problem.coupling, len(problem.spin)
     zero: Any = np.float32(0)
-    weights = degrees = couplings = repulsion = strength = 0.0
+    weights = degrees = couplings = repulsion = strength = fields = 0.0
     for row in range(size):
         signed = magnitude = square = zero
         for chunk in range(first_edge[row], first_edge[row + 1], CHUNK):
@@ -81,15 +86,18 @@ def _measure(problem: Ising, work: Array) -> tuple[float, float, bool]:
                 own = coupling[np.uint64(chunk + edge)]
                 signed, magnitude, square = signed + own, magnitude + abs(own), square + own * own
         block, lane, field = row // LANES, row % LANES, problem.field[row]
-        scale = np.float32(1) / math.sqrt(square + field * field + np.float32(TINY))
+        at_stake = np.float32(0.0 if counts is None else mean_square(counts, row))
+        scale = np.float32(1) / math.sqrt(square + field * field + at_stake + np.float32(TINY))
+        own_degree = magnitude + abs(field) + math.sqrt(at_stake)
         work[block, _SCALE, lane], work[block, _OUTSIDE, lane] = scale, field * scale
-        work[block, _DEGREE, lane] = magnitude + abs(field)
+        work[block, _DEGREE, lane], work[block, _SIGN, lane] = own_degree, problem.spin[row]
         work[block, _SHARE, lane], work[block, _FIELD_SHARE, lane] = problem.weight[row], magnitude
-        weights, degrees = weights + problem.weight[row], degrees + magnitude + abs(field)
-        couplings, repulsion = couplings + magnitude, repulsion - signed
+        weights, degrees = weights + problem.weight[row], degrees + own_degree
+        couplings, repulsion, fields = couplings + magnitude, repulsion - signed, fields + field
         strength += magnitude * magnitude * scale
 
     weights, degree, couplings = weights + TINY, degrees / size + TINY, couplings + TINY
+    level = min(max(fields / max(repulsion, TINY), -1.0), 1.0)  # where the field balances the mean
     repulsion /= couplings
     excess = 1 - STRONGEST_MEAN_FIELD / max(repulsion * strength / couplings, STRONGEST_MEAN_FIELD)
     for block in range(len(work)):
@@ -99,7 +107,9 @@ def _measure(problem: Ising, work: Array) -> tuple[float, float, bool]:
         store(work, (block, _SHARE, 0), share)
         store(work, (block, _REACH, 0), share * size / looseness)
         store(work, (block, _FIELD_SHARE, 0), magnitude_of * (1 / couplings))
-        store(work, (block, _RELIEF, 0), magnitude_of * (excess * repulsion))
+        relief, outside = magnitude_of * (excess * repulsion), load(work, (block, _OUTSIDE, 0))
+        store(work, (block, _RELIEF, 0), relief)
+        store(work, (block, _OUTSIDE, 0), outside - relief * level * load(work, (block, _SCALE, 0)))
     return weights, degree, excess > 0
 
 
@@ -161,8 +171,52 @@ def _price(work: Array, price: float, low: float, high: float) -> float:
 
 
 @step
+def _chunks(first: Array) -> tuple[Array, Array]:
+    """Return where each chunk's sum goes, and 1 if it adds to the chunk before it, or else 0."""
+    owner, carried = (
+        np.empty(first[-1] // CHUNK, np.uint32),
+        np.ones(first[-1] // CHUNK, np.float32),
+    )
+    for row in range(len(first) - 1):
+        for chunk in range(first[row] // CHUNK, first[row + 1] // CHUNK):
+            owner[chunk] = row * ROW
+        carried[first[row] // CHUNK] = 0
+    return owner, carried
+
+
+@step
+def _gather(table: Array, source: Array, weight: Array, chunks: Any, sums: Array) -> None:
+    """Write each vertex's weighted sum of the rows `source` of a flat `table`."""
+    (owner, carried), running = chunks, filled_row(0)
+    for chunk in range(len(owner)):
+        at = chunk * CHUNK
+        added = weight[at] * load_row(table, source[at] * ROW)
+        for other in range(1, CHUNK):
+            added += weight[at + other] * load_row(table, source[at + other] * ROW)
+        running = running * carried[chunk] + added
+        store(sums, owner[chunk], running)
+
+
+@step
+def _counted(heard: Any, sign: Any, scale: Any, held: Any) -> Any:
+    """Return `COUNTED`, less its constant, from the costs of steps towards either part."""
+    flip, faint = where_below(sign, 0, heard[0], heard[1]) * scale, scale * SECOND_THOUGHT
+    net = held + flip
+    return (
+        minimum(maximum(flip, -LOUDEST), LOUDEST),
+        _clipped(where_below(sign, 0, heard[1], heard[0]) * faint),
+        _clipped(where_below(sign, 0, heard[2], heard[3]) * faint),
+        _clipped(where_below(sign, 0, heard[3], heard[2]) * faint),
+        _clipped(net),
+        _clipped(net * SHARPNESS),
+        minimum(maximum(net, -LOUDEST), LOUDEST),
+    )
+
+
+@step
 def positions(
     problem: Ising,
+    counts: PairCounts | None,
     network: RoundWeights,
     schedule: Schedule,
     start: Array,
@@ -178,7 +232,7 @@ def positions(
     blocks, fields = (size + LANES - 1) // LANES, _HIDDEN + width
     work = _aligned(blocks * fields * LANES).reshape(blocks, fields, LANES)
     shown, pulls = _aligned(blocks * LANES * ROW), _aligned(blocks * LANES * ROW)
-    weights, degree, is_damped = _measure(problem, work)
+    weights, degree, is_damped = _measure(problem, counts, work)
     _add_static(work, network.static, size, degree, schedule)
     if len(state):
         _add_embeddings(work, network.static, state, rows)
@@ -188,25 +242,23 @@ def positions(
         min(max(2 * high / weights - 1, -1.0), 1.0),
     )
 
-    # A chunk adds to the pull of its owner, and `carried` is 0 at an owner's first chunk.
-    neighbour, coupling, chunks = (
-        problem.neighbour,
-        problem.coupling,
-        len(problem.coupling) // CHUNK,
-    )
-    owner, carried = np.empty(chunks, np.uint32), np.ones(chunks, np.float32)
+    chunks, has_edges = _chunks(problem.first_edge), problem.coupling.any()
+    if counts is not None:
+        memberships, units = _chunks(counts.first_membership), width + _SAID
+        told, heard = _aligned(2 * len(counts.table) * LANES * ROW), _aligned(len(pulls))
+        changes = _aligned(np.int64(LANES))
     noise = np.zeros(blocks * LANES, np.int32)
     for row in range(size):
-        for chunk in range(problem.first_edge[row] // CHUNK, problem.first_edge[row + 1] // CHUNK):
-            owner[chunk] = row * ROW
-        carried[problem.first_edge[row] // CHUNK] = 0
         work[row // LANES, _X, row % LANES] = start[row]
         noise[row] = hashed(keys[row]) / NOISE_UNIT
 
     early, drift = network.early.ravel(), network.drift.ravel()
     layer, price = np.empty_like(early), 0.0
     turn, rounds, progress = 0, schedule.rounds, 0.0
-    is_timed, reading = schedule.deadline < math.inf, 1 + _WORK_PER_READING // (size + chunks)
+    is_timed, reading = (
+        schedule.deadline < math.inf,
+        1 + _WORK_PER_READING // (size + len(chunks[0])),
+    )
     began = now(clock) if is_timed else 0.0
     while turn < rounds:
         progress += (1 - progress) / (rounds - turn)
@@ -218,19 +270,22 @@ def positions(
             x, memory = load(work, (block, _X, 0)), load(work, (block, _MEMORY, 0))
             sign = where_below(x, 0, -1, 1)
             store_columns(shown, block * LANES * ROW, (x, sign, memory, memory))
+            if counts is not None:
+                change = sign - load(work, (block, _SIGN, 0))
+                if total(change * change):
+                    store(changes, 0, change)
+                    store(work, (block, _SIGN, 0), sign)
+                    note_flips(counts, block, changes)
             if is_damped:
                 share = load(work, (block, _FIELD_SHARE, 0))
                 means = means[0] + share * x, means[1] + share * sign, means[2] + share * memory
         mean_x, mean_sign, mean_memory = total(means[0]), total(means[1]), total(means[2])
 
-        pull = filled_row(0)
-        for chunk in range(chunks):
-            edge = chunk * CHUNK
-            added = coupling[edge] * load_row(shown, neighbour[edge] * ROW)
-            for other in range(1, CHUNK):
-                added += coupling[edge + other] * load_row(shown, neighbour[edge + other] * ROW)
-            pull = pull * carried[chunk] + added
-            store(pulls, owner[chunk], pull)
+        if has_edges:
+            _gather(shown, problem.neighbour, problem.coupling, chunks, pulls)
+        if counts is not None:
+            tell(counts.table, network.rates, progress, told)
+            _gather(told, counts.slot, counts.size, memberships, heard)
 
         for block in range(blocks):
             of_x, of_signs, of_memory, _ = load_columns(pulls, block * LANES * ROW)
@@ -251,8 +306,15 @@ def positions(
             )
             move, memory = _row(layer, width, seen), _row(layer, width + 1, seen)
             shake = _row(layer, width + 2, seen)
+            if counts is not None:
+                counted = _counted(load_columns(heard, block * LANES * ROW), sign, scale, seen[4])
+                move += _row(layer, units + width, counted)
+                memory += _row(layer, units + width + 1, counted)
+                shake += _row(layer, units + width + 2, counted)
             for unit in range(width):
                 hidden = _row(layer, unit, seen) + load(work, (block, _HIDDEN + unit, 0))
+                if counts is not None:
+                    hidden += _row(layer, units + unit, counted)
                 hidden = maximum(hidden, 0)
                 move, memory = move + readout[0, unit] * hidden, memory + readout[1, unit] * hidden
                 shake += readout[2, unit] * hidden

@@ -56,6 +56,30 @@ NEWTON_STEPS, PUSH_KEPT, LONGEST_STEP, MOVABLE = 2, 0.5, 0.5, 1.3
 #: The least slope in a Newton step, and the least relative degree by which a push is divided.
 LEAST_SLOPE, LOOSEST = 1e-3, 0.2
 
+# Groups
+
+#: A count misses its bounds by more than this, in mean member weights; in the rounds' float32, by
+#: more than the second.
+COUNT_ROUNDING, VIOLATED = 1e-9, 1e-3
+#: When a pair's changes are judged, a hard group costs this many times its price.
+HARD_MARKUP = 2
+#: What groups tell a member is cut off at `LOUDEST`. All but the cost of its flip is scaled by
+#: `SECOND_THOUGHT`, and the flip's net cost is also seen `SHARPNESS` times as steep.
+LOUDEST, SECOND_THOUGHT, SHARPNESS = 4.0, 0.25, 4.0
+
+
+class GroupArrays(NamedTuple):
+    """`Memberships` as arrays. `first_membership` `[N + 1]` says where each vertex's start."""
+
+    first_membership: Any
+    group: Any
+    label: Any
+    weight: Any
+    least: Any
+    most: Any
+    price: Any
+    is_hard: Any
+
 
 class Graph(NamedTuple):
     """A `CostGraph` as arrays. `node_cost`, `pinned` and `state` have no rows if they are absent.
@@ -98,6 +122,12 @@ class LinkWeights(NamedTuple):
 #: What a vertex sees in each round, times its own sign, which makes the two parts symmetric.
 SEEN = ("position", "velocity", "memory", "pull", "pull of signs", "pull of memory", "push", "one")
 SAID = ("velocity", "memory", "noise")
+#: What a member of groups also sees: what they would charge for its flip, for a step the other
+#: way, and for a second step each way; and the flip's net cost, at three scales.
+COUNTED = ("flip", "back", "second flip", "second back", "net", "sharp net", "wide net", "one")
+#: How a multiplier moves: by `rise` while its group is violated, less `fade` of that at the end;
+#: and by `decay` of the way to `rest`.
+RATES = ("rise", "fade", "decay", "rest")
 #: What stays fixed through the rounds, besides the traits of the vertex's subtree.
 STATIC = ("evenness", "weight", "degree", "is fresh", "length", "smallness")
 
@@ -107,15 +137,18 @@ class RoundWeights(NamedTuple):
 
     Attributes:
         early, drift: `[W + len(SAID), len(SEEN)]`; the first layer goes linearly from `early` to
-            `early + drift`. Its last rows bypass the hidden units.
+            `early + drift`. Its last rows bypass the hidden units. For groups, as many rows
+            follow that weigh `COUNTED`.
         static: `[W, len(STATIC) + TRAITS]`.
         readout: `[len(SAID), W]`.
+        rates: `[2, len(RATES)]`, for soft groups and for hard ones.
     """
 
     early: Any
     drift: Any
     static: Any
     readout: Any
+    rates: Any
 
 
 class Schedule(NamedTuple):

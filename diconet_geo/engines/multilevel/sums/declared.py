@@ -7,7 +7,11 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from ....data.elements import Costs
+from ....data.groups import GroupTerms
 from ....solver.problem import Problem
+
+#: In training, each broken hard group adds this share of the cost.
+_BROKEN_SHARE = 0.1
 
 
 class Summed(Problem, Protocol):
@@ -15,12 +19,30 @@ class Summed(Problem, Protocol):
 
     def edge_costs(self, instance: Data) -> Any: ...
     def node_costs(self, instance: Data) -> Any: ...
+    def group_costs(self, instance: Data) -> Any: ...
     def part_count(self, instance: Data) -> int: ...
     def example(self, size: int, **arguments: Any) -> Data: ...
 
 
 def declares(task: Summed) -> bool:
-    return task.has("edge_costs") or task.has("node_costs")
+    return task.has("edge_costs") or task.has("node_costs") or task.has_groups
+
+
+def declared_groups(task: Summed, instance: Data) -> GroupTerms:
+    """Return the task's groups, or say what to change."""
+    given = task.group_costs(instance)
+    try:
+        return GroupTerms.of(given, instance.num_nodes, task.part_count(instance))
+    except (ValueError, TypeError) as error:
+        error.args = (f"{task.name}.group_costs: {error}",)
+        raise
+
+
+def with_broken_groups(task: Summed, instance: Data, labels: Tensor, cost: float) -> float:
+    """Return `cost`, made worse for each hard group that is out of bounds."""
+    groups = declared_groups(task, instance)
+    broken = np.count_nonzero(groups.missed(labels.numpy())[groups.is_hard])
+    return cost + task.sense * _BROKEN_SHARE * (1 + abs(cost)) * broken
 
 
 def declared_costs(task: Summed, instance: Data) -> Costs:

@@ -36,13 +36,21 @@ class Measured:
     node_cost: np.ndarray
 
 
-def measured(task: Summed, instance: Data, rng: np.random.Generator) -> Measured:
-    """Return the terms of an instance with two parts or more, or raise `NoSum`."""
+def measured(
+    task: Summed, instance: Data, rng: np.random.Generator, whole: bool = False
+) -> Measured:
+    """Return the terms of an instance with two parts or more, or raise `NoSum`.
+
+    Unless the `whole` is asked for, they are those of a few vertices.
+    """
     n, parts = instance.num_nodes, task.part_count(instance)
     base, (source, target) = rng.permutation(n) % parts, instance.edge_index.numpy()
-    vertices = rng.permutation(n)[:_MOST_VERTICES]
-    reached = np.bincount(source, minlength=n)[vertices].cumsum()
-    vertices = vertices[: np.searchsorted(reached, 2 * _MOST_EDGES) + 1]
+    vertices = rng.permutation(n)
+    if not whole:
+        reached = np.bincount(source, minlength=n)[vertices[:_MOST_VERTICES]].cumsum()
+        vertices = vertices[
+            : min(int(np.searchsorted(reached, 2 * _MOST_EDGES)) + 1, _MOST_VERTICES)
+        ]
     is_probed = np.isin(np.arange(n), vertices)
     edges = np.flatnonzero(is_probed[source] & ((source < target) | ~is_probed[target]))
     ends = np.stack([source[edges], target[edges]], 1)

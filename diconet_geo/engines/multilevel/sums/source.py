@@ -3,6 +3,7 @@
 from torch_geometric.data import Data
 
 from ....data.elements import Costs
+from .checking import checked
 from .declared import Summed, declared_costs, declares
 from .inferred import InferredSum
 from .probing import NoSum
@@ -32,12 +33,13 @@ class CostSum:
         if parts == 1:
             return 0 * instance.edge_weight.numpy(), None
         try:
-            return self._inferred_for(parts)(instance)
+            inferred = self._inferred_for(parts)(instance)
         except NoSum as error:
             raise ValueError(
                 f"with {parts} parts {error}; declare edge_costs and node_costs, "
                 'or use recipe="bisection"'
             ) from error
+        return checked(self._task, instance, inferred)
 
     def _inferred_for(self, parts: int) -> InferredSum:
         if not self._inferred:
