@@ -234,7 +234,8 @@ def timed(monkeypatch):
         ({"passes": 0}, [0]),
         ({"passes": np.int64(5)}, [0, 1, 1, 2, 3, 4]),
         ({"seconds": 0}, [0]),
-        ({"seconds": 4.5}, [0, 1, 1, 2, 3, 4]),
+        ({"seconds": 4.5}, [0, 1, 1, 2, 3]),  # a fifth pass would end too late
+        ({"seconds": 4.9}, [0, 1, 1, 2, 3, 4]),
         ({"seconds": 9, "passes": 2}, [0, 1, 1]),
         ({"seconds": 1, "passes": 9}, [0, 1]),
     ],

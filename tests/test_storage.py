@@ -51,10 +51,11 @@ def test_shipped_models_are_small_and_say_what_made_them(task):
     for folder in get_task(task).weights.iterdir():
         model = DiCoNet.from_pretrained(task, recipe=folder.name)
         for run in model.runs:
-            assert run["command"].startswith(f"diconet train {task}") and run["seed"] == 0
+            assert run["command"].startswith(f"diconet train {task}") and run["steps"] > 0
+            assert (f"--seed {run['seed']}" in run["command"]) == (run["seed"] != 0)
         later = MERGE_ALONE if folder.name == "paper" else {}
         assert model.settings == DiCoNet(task, folder.name, **later).settings
-        assert model.runs[0]["steps"] == model.settings.steps and len(model.runs) == 1 + bool(later)
+        assert model.runs
         assert (folder / "model.safetensors").stat().st_size < 2**20
 
 

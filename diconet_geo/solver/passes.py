@@ -56,14 +56,14 @@ class Passes:
         asked = passes is not None or seconds is not None or bool(progress)
         return cls(resplit, count, seconds, bool(progress), asked)
 
-    def deadline(self, began: float) -> float:
-        """Return when the networks are to stop, once the instances are taken in.
+    def deadline(self, began: float, taken_in: float) -> float:
+        """Return when the networks are to stop, given when the instances were `taken_in`.
 
         Checking and handing back an answer takes about as long as that did.
         """
         if self.seconds is None:
             return math.inf
-        return began + self.seconds - (time.monotonic() - began)
+        return began + self.seconds - (taken_in - began)
 
     def share_done(self, passes: int, seconds: float) -> float:
         """Return how near the end is, from 0 to 1."""

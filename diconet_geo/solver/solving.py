@@ -38,7 +38,7 @@ def solve_all(
     began, effort = time.monotonic() if began is None else began, effort or Effort()
     engine.check_weights()
     jobs = [Job(instance, engine.task.elements(instance)) for instance in instances]
-    deadline = effort.passes.deadline(began)
+    deadline = effort.passes.deadline(began, time.monotonic())
     attempts = _first_attempts(engine, jobs, effort, starts or [None] * len(jobs), deadline)
     found = [_Found(engine, job, own) for job, own in zip(jobs, attempts)]
 

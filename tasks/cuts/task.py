@@ -27,7 +27,8 @@ class CutTask(Task):
 
     def validate(self, instance: Data) -> None:
         super().validate(instance)
-        if instance.num_edges and instance.edge_weight.max() <= 0 > instance.edge_weight.min():
+        weight = instance.edge_weight.numpy()
+        if len(weight) and weight.max() <= 0 > weight.min():
             warnings.warn(
                 "every edge weight is negative, as in a Laplacian. To cut its pattern, write "
                 "`pattern` for `real` in a .mtx file's first line, or pass `matrix != 0`",
