@@ -22,6 +22,7 @@ from .data.elements import Elements
 from .data.graph_sources import is_graph
 from .data.groups import Groups
 from .data.instances import as_graph_instance, as_instance
+from .data.part_options import PART_OPTIONS, moves_of
 from .engines import defaults
 from .engines.multilevel.sums.declared import (
     declared_costs,
@@ -74,6 +75,8 @@ class Task:
     column_names: ClassVar[Sequence[Sequence[str]]] = ()
     #: The arguments of which one value is itself a sequence or a mapping.
     compound_arguments: ClassVar[Sequence[str]] = ("pinned",)
+    #: Whether `sizes` and the other `part_options` are also read from attributes of a `Data`.
+    reads_part_options = False
     #: The folder of shipped weights, with one subfolder per recipe.
     weights: ClassVar[Path | None] = None
 
@@ -165,7 +168,10 @@ class Task:
             if "imbalance" in self.optional_arguments:
                 constraints = self.constraints(instance)
                 constraints.require_possible()
-                constraints.warn_if_loose(instance.get("imbalance"))
+                if not instance.get("part_options", {}).keys() & {"min_weight", "max_weight"}:
+                    constraints.warn_if_loose(instance.get("imbalance"))
+            if moves_of(instance) and not declares(self):
+                raise TypeError(f"previous needs {self.name} to declare edge_costs or node_costs")
             if self.has_groups:
                 declared_groups(self, instance).require_possible()
 
@@ -230,6 +236,14 @@ class Task:
             "imbalance": self.imbalance if isinstance(self.imbalance, Real) else None,
             "pinned": None,
         }
+
+    @cached_property
+    def part_options(self) -> tuple[str, ...]:
+        """What a caller may ask of the parts. A name that the task uses itself stays its own."""
+        if self.parts is None or "imbalance" not in self.optional_arguments:
+            return ()
+        taken = {*self.arguments, *self.optional_arguments}
+        return tuple(name for name in PART_OPTIONS if name not in taken)
 
     @cached_property
     def cost_sum(self) -> CostSum:
@@ -347,6 +361,9 @@ class Task:
                 f"{self.name}.cost returned NaN; return a finite number for every answer, "
                 "also for one with an empty part"
             )
+        if (moves := moves_of(instance)) is not None:
+            previous, move_cost = moves
+            number += self.sense * float(move_cost @ (np.asarray(answer) != previous))
         return number
 
     def checked_target(self, instance: Data) -> np.ndarray:

@@ -1,5 +1,6 @@
 """METIS, KaHIP and simulated annealing, from the `benchmarks` extra, on SciPy matrices."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -65,3 +66,20 @@ def annealed(graph: csr_array, sweeps: int, seed: int = 0) -> np.ndarray:
     model = dimod.BQM.from_numpy_vectors(np.zeros(graph.shape[0]), couplings, 0, dimod.SPIN)
     found = SimulatedAnnealingSampler().sample(model, num_sweeps=sweeps, num_reads=1, seed=seed)
     return found.record.sample[0][np.argsort(list(found.variables))]
+
+
+@cache
+def _mtkahypar() -> Any:
+    import mtkahypar
+
+    return mtkahypar.initialize(1, False)
+
+
+def mt_kahypar(nets: list[list[int]], n: int, k: int, imbalance: float, seed: int = 0) -> Any:
+    """Return the labels of Mt-KaHyPar's default preset, for the fewest cut nets."""
+    import mtkahypar
+
+    context = _mtkahypar().context_from_preset(mtkahypar.PresetType.DEFAULT)
+    context.set_partitioning_parameters(k, imbalance, mtkahypar.Objective.CUT)
+    mtkahypar.set_seed(seed)
+    return _mtkahypar().create_hypergraph(context, n, len(nets), nets).partition(context).get_partition()

@@ -73,7 +73,7 @@ def cost_graph(seed):
         weight,
         torch.from_numpy(rng.random((first, 5), np.float32)) if seed & 1 else None,
         pins if seed & 2 else None,
-        PartBounds(parts, low, high),
+        PartBounds(parts, low[:, None], high[:, None], is_bounded & (seed % 3 == 2)),
         torch.from_numpy(rng.integers(2**60, size=len(KINDS))),
         (mean > 0) & (not seed & 1),
         torch.from_numpy(rng.normal(size=(first, 8)).astype(np.float32)) if seed & 4 else None,

@@ -7,6 +7,7 @@ import numpy as np
 
 from .constraints import Constraints
 from .groups import GroupTerms
+from .hypergraphs import NetList
 
 #: A cost as a sum: `[E]`, paid once when an edge's ends differ, and `[n, parts]` or `None`.
 Costs = tuple[np.ndarray, np.ndarray | None]
@@ -30,6 +31,8 @@ class Elements:
         is_path: for tours: whether the answer is an open path from the first element to the last.
         groups: gives the groups of a partition that has them.
         unpenalised: gives the instance with groups in place of the penalties in its costs, if any.
+        nets: a hypergraph's. With `counts_parts`, a net is paid for each of its parts but one.
+        previous: `[m]`, the labels of a partition that is to be kept as far as that pays, or -1.
     """
 
     values: np.ndarray
@@ -45,6 +48,9 @@ class Elements:
     is_path: bool = False
     groups: Callable[[], GroupTerms] | None = None
     unpenalised: "Callable[[], Elements | None] | None" = None
+    nets: NetList | None = None
+    counts_parts: bool = False
+    previous: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.values)

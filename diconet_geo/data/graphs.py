@@ -172,8 +172,8 @@ def _both_directions(forward: np.ndarray, backward: np.ndarray) -> np.ndarray:
 def _vertex_columns(source: Source, n: int) -> dict[str, np.ndarray]:
     found = {"node_weight": np.ones(n)}
     if source.node_weight is not None:
-        weight = _rows(source.node_weight, "node_weight", n, "vertex", 1)
-        found["node_weight"] = weight[:, 0].astype(np.float64)
+        weight = _rows(source.node_weight, "node_weight", n, "vertex").astype(np.float64)
+        found["node_weight"] = weight[:, 0] if weight.shape[1] == 1 else weight
     if source.pos is not None:
         found["x"] = found["pos"] = _rows(source.pos, "pos", n, "vertex")
     if source.x is not None:

@@ -15,6 +15,8 @@ from . import globe
 from .batches import loaded, refuse_heterogeneous, unbatched
 from .graph_sources import EDGE_HOLDERS, is_graph, node_count, unpadded
 from .graphs import as_graph
+from .hypergraphs import is_hypergraph
+from .part_options import implied_parts
 from .schema import Schema, argument_names
 
 _CONVERTED = {"x", "pos", "edge_attr", "edge_weight", "weight", "num_nodes", "nodes", *EDGE_HOLDERS}
@@ -28,12 +30,20 @@ def as_instance(task: Schema, value: Any, arguments: Mapping[str, Any], limits: 
             raise TypeError(f"expected one instance, found a Batch of {value.num_graphs}")
         (value,) = unbatched(value, _not_given(task, arguments))
     value = task.instance_from(value, limits)
+    if is_hypergraph(value) and task.graph and not task.has_groups:
+        raise TypeError(f"{task.name} takes graphs, found a hypergraph; partition takes those")
     value = unpadded(value) if isinstance(value, Data) else value
     if task.graph:
         data = as_graph_instance(value, task.attributes, limits, not task.has_groups)
     else:
         data = _with_own_attributes(_as_set(task, value, limits), value)
+    if options := _part_options(task, value, arguments):
+        data.part_options = options
+        if isinstance(task.parts, str) and _given(task.parts, value, arguments) is None:
+            arguments = {**arguments, task.parts: implied_parts(options)}
     for name in argument_names(task):
+        if name in task.part_options:
+            continue
         if (argument := _argument(task, name, value, arguments)) is not None:
             data[name] = argument
     task.validate(data)
@@ -84,10 +94,26 @@ def _as_set(task: Schema, value: Any, limits: Limits) -> Data:
     return data
 
 
-def _argument(task: Schema, name: str, value: Any, arguments: Mapping[str, Any]) -> Any:
+def _given(name: str, value: Any, arguments: Mapping[str, Any]) -> Any:
     argument = arguments.get(name)
     if argument is None and isinstance(value, Data | nx.Graph):
         argument = (value.graph if isinstance(value, nx.Graph) else value.to_dict()).get(name)
+    return argument
+
+
+def _part_options(task: Schema, value: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    options = dict(value.get("part_options", {})) if isinstance(value, Data) else {}
+    for name in task.part_options:
+        given = _given(name, value if task.reads_part_options else None, arguments)
+        if isinstance(given, torch.Tensor):  # a Batch makes a vector of each number
+            given = given.item() if given.numel() == 1 else given.numpy(force=True)
+        if given is not None:
+            options[name] = given
+    return options
+
+
+def _argument(task: Schema, name: str, value: Any, arguments: Mapping[str, Any]) -> Any:
+    argument = _given(name, value, arguments)
     if argument is None and name in task.optional_arguments:
         return task.optional_arguments[name]
     if argument is None:
@@ -127,6 +153,9 @@ def per_instance(task: Schema, arguments: Mapping[str, Any], count: int) -> list
             raise TypeError(f"unexpected argument {name!r}; {task.name} takes: {takes}")
         if name in task.compound_arguments:
             values = value if _lists_compounds(value) else [value] * count
+        elif name in task.part_options and name != "connected":
+            is_listed = _lists_compounds(value) and (count > 1 or len(value) == 1)
+            values = value if is_listed else [value] * count
         else:
             value = value.tolist() if hasattr(value, "tolist") else value
             values = value if isinstance(value, list | tuple | range) else [value] * count

@@ -15,6 +15,7 @@ from ..core.merge import Merge
 from ..data.cells import Cells
 from ..data.constraints import Constraints
 from ..data.elements import Costs, Elements
+from ..data.part_options import move_costs, moves_of
 from ..data.scaling import mean_scaled
 from ..recipe import Recipe
 from ..settings import Settings
@@ -41,9 +42,6 @@ _BISECTION_HOOKS = ("recipes", "elements", "features", "feedback", "training_cos
 
 class Declared(Summed, Protocol):
     """A task as its user declared it."""
-
-    @property
-    def parts(self) -> int | str | None: ...
 
     @property
     def conflicts(self) -> bool: ...
@@ -136,14 +134,17 @@ def partitioned(task: Declared, instance: Data) -> Elements:
     @cache
     def costs() -> Costs:
         edge_cost, node_cost = task.cost_sum(instance)
-        if task.sense == 1:
-            return edge_cost, node_cost
-        return task.sense * edge_cost, None if node_cost is None else task.sense * node_cost
+        if task.sense != 1:
+            edge_cost, node_cost = -edge_cost, None if node_cost is None else -node_cost
+        if (moving := move_costs(instance, task.part_count(instance))) is not None:
+            node_cost = moving if node_cost is None else node_cost + moving
+        return edge_cost, node_cost
 
     parts, constraints = task.part_count(instance), task.constraints(instance)
     if parts > max(instance.num_nodes, _MOST_SPARE_PARTS):
-        if constraints.pinned is not None:
-            raise ValueError(f"pins need at most {_MOST_SPARE_PARTS} parts, or one per element")
+        if constraints.pinned is not None or "part_options" in instance:
+            asked = " and ".join(instance.get("part_options", ["pins"]))
+            raise ValueError(f"{asked} need at most {_MOST_SPARE_PARTS} parts, or one per element")
         parts = instance.num_nodes  # the others stay empty
     seen = Elements(
         np.zeros((instance.num_nodes, 1)),
@@ -151,6 +152,7 @@ def partitioned(task: Declared, instance: Data) -> Elements:
         budget=parts,
         constraints=constraints,
         costs=costs,
+        previous=moves[0] if (moves := moves_of(instance)) else None,
     )
     if task.has_groups:
         return replace(seen, groups=cache(partial(declared_groups, task, instance)))

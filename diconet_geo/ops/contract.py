@@ -32,6 +32,11 @@ def contract(
         coarse = replace(coarse, node_cost=summed.index_add_(0, parent, node_cost))
     if graph.pinned is not None:
         coarse = replace(coarse, pinned=graph.pinned[leaders])
+    if graph.loads is not None:
+        loads = graph.loads.new_zeros(coarse.size, graph.loads.shape[1])
+        coarse = replace(coarse, loads=loads.index_add_(0, parent, graph.loads))
+    if graph.nets is not None:
+        coarse = replace(coarse, nets=graph.nets.contracted(parent, coarse.size))
     return coarse, parent, leaders
 
 

@@ -11,32 +11,40 @@ from .dispatch import arrays, runs_kernels
 from .edges import Edges
 from .kernels.shared import Graph
 from .memberships import Memberships
+from .nets import Nets
 from .noise import hashed, salted
 from .segments import Segments
 
 _NO_COLUMNS, _NO_PINS = np.zeros((0, 0), np.float32), np.zeros(0, np.int64)
+_NO_LOADS = np.zeros((0, 0))
 
 
 @dataclass(frozen=True)
 class PartBounds:
-    """The `P` parts of `B` instances, grouped by `segments`; each must weigh `low` to `high`."""
+    """The `P` parts of `B` instances, grouped by `segments`.
+
+    Attributes:
+        low, high: `[P, L]`, the bounds on a part's weight, and on any loads.
+        is_connected: `[B]`, whether each part must be one piece.
+    """
 
     segments: Segments
     low: Tensor
     high: Tensor
+    is_connected: Tensor
 
     def take(self, instances: Tensor) -> "PartBounds":
         rows, segments = self.segments.take(instances)
-        return PartBounds(segments, self.low[rows], self.high[rows])
+        return PartBounds(segments, self.low[rows], self.high[rows], self.is_connected[instances])
 
     @cached_property
     def is_bounded(self) -> Tensor:
         """`[B]`: whether the weights of an instance's parts are constrained."""
-        return self.high[self.segments.ptr[:-1]].isfinite()
+        return self.high[self.segments.ptr[:-1], 0].isfinite()
 
     @cached_property
     def arrays(self) -> list[np.ndarray]:
-        return arrays(self.segments.ptr, self.low, self.high)
+        return arrays(self.segments.ptr, self.low, self.high, self.is_connected)
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,8 @@ class CostGraph:
         is_local: `[B]`, whether only vertices at a border can gain by moving, as all edges attract.
         state: `[N, H]`, the vertices' pooled embeddings, if the merge makes any.
         groups: further terms, which count their members. A graph that has them is not contracted.
+        nets: a hypergraph's terms. The edges then cost nothing: they are the nets' guide.
+        loads: `[N, L - 1]`, where several are balanced. `weight` is their mean.
     """
 
     instances: Segments
@@ -65,6 +75,8 @@ class CostGraph:
     is_local: Tensor
     state: Tensor | None = None
     groups: Memberships | None = None
+    nets: Nets | None = None
+    loads: Tensor | None = None
 
     @property
     def size(self) -> int:
@@ -74,7 +86,8 @@ class CostGraph:
     def arrays(self) -> Graph:
         """The graph as kernels take it."""
         edges = self.edges.by_source.ptr, self.edges.target, self.cost
-        optional = (self.node_cost, _NO_COLUMNS), (self.pinned, _NO_PINS), (self.state, _NO_COLUMNS)
+        columns = self.node_cost, self.pinned, self.state, self.loads
+        optional = zip(columns, (_NO_COLUMNS, _NO_PINS, _NO_COLUMNS, _NO_LOADS))
         return Graph(
             *arrays(self.instances.ptr, *edges, self.weight),
             *(absent if own is None else arrays(own)[0] for own, absent in optional),
@@ -100,6 +113,18 @@ class CostGraph:
         return self.instances.mean(self.weight)
 
     @cached_property
+    def is_uneven(self) -> Tensor:
+        """`[B]`: whether the vertices differ in their weights, or have several."""
+        differ = self.instances.min(self.weight) < self.instances.max(self.weight)
+        return differ | (self.loads is not None)
+
+    @cached_property
+    def weights(self) -> Tensor:
+        """`[N, L]`: `weight`, and then the `loads`."""
+        weight = self.weight.unsqueeze(1)
+        return weight if self.loads is None else torch.cat([weight, self.loads], 1)
+
+    @cached_property
     def _keys(self) -> Tensor:
         return self.instances.ranges(self.salt)
 
@@ -115,8 +140,9 @@ class CostGraph:
         return labels + self.instances.spread(self.parts.segments.ptr[:-1])
 
     def part_weights(self, labels: Tensor) -> Tensor:
-        """Return `[P]`."""
-        return self.part_of(labels).bincount(self.weight, self.parts.segments.total)
+        """Return `[P, L]`."""
+        part, count = self.part_of(labels), self.parts.segments.total
+        return torch.stack([part.bincount(own, count) for own in self.weights.T], 1)
 
     def excess(self, labels: Tensor) -> Tensor:
         """Return `[B]`: by how much the parts and any hard groups miss their bounds, in all."""
@@ -124,7 +150,19 @@ class CostGraph:
             return self.groups.instances.sum(self.groups.missed(labels) * self.groups.is_hard)
         weights = self.part_weights(labels)
         missed = weights - weights.clamp(self.parts.low, self.parts.high)
-        return self.parts.segments.sum(missed.abs())
+        return self.parts.segments.sum(missed.abs().sum(1))
+
+    def strays(self, labels: Tensor) -> Tensor:
+        """Return `[B]`: the pieces beyond one for each part, where parts must be connected."""
+        if not bool(self.parts.is_connected.any()):
+            return torch.zeros_like(self.salt)
+        extra = (self.piece_counts(self.part_of(labels)) - 1).clamp(min=0)
+        return self.parts.segments.sum(extra) * self.parts.is_connected
+
+    def piece_counts(self, part: Tensor) -> Tensor:
+        """Return `[P]`, given each vertex's `part` `[N]` within the batch."""
+        is_first = self.edges.pieces(part) == torch.arange(self.size, device=part.device)
+        return part.new_zeros(self.parts.segments.total).index_add_(0, part, is_first.long())
 
     def is_cut(self, labels: Tensor) -> Tensor:
         """Return `[E]`: whether the ends of each edge differ."""
@@ -132,7 +170,7 @@ class CostGraph:
 
     def total_cost(self, labels: Tensor) -> Tensor:
         """Return float64 `[B]`."""
-        paid = self.edges.cut(labels, self.cost) / 2
+        paid = self.nets.paid(labels) if self.nets else self.edges.cut(labels, self.cost) / 2
         if self.node_cost is not None:
             paid += self.node_cost.gather(1, labels[:, None])[:, 0]
         if (groups := self.groups) is None:
@@ -145,6 +183,9 @@ class CostGraph:
 
         Each is like its `owner` in the rest.
         """
+        if self.nets is not None:
+            nets = self.nets.among(rows, cells)
+            return replace(self._with_rows(rows, cells, *nets.guide(), owner), nets=nets)
         edges = replace(self.edges, attr=self.cost).among(rows, cells.index)
         assert edges.attr is not None
         return self._with_rows(rows, cells, replace(edges, attr=None), edges.attr, owner)
@@ -163,15 +204,17 @@ class CostGraph:
             leaving, by_instance = self.edge_groups.take(instances, by_source.total)
             shift = by_instance.spread(cells.ptr[:-1] - self.instances.ptr[instances])
             target, cost = self.edges.target[leaving] + shift, self.cost[leaving]
-        return self._with_rows(rows, cells, Edges(by_source, target), cost, instances)
+        copied = self._with_rows(rows, cells, Edges(by_source, target), cost, instances)
+        return replace(copied, nets=self.nets and self.nets.among(rows, cells))
 
     def _with_rows(
         self, rows: Tensor, cells: Segments, edges: Edges, cost: Tensor, owner: Tensor
     ) -> "CostGraph":
-        node_cost, pinned = (
+        node_cost, pinned, loads = (
             None if column is None else column.index_select(0, rows)
-            for column in (self.node_cost, self.pinned)
+            for column in (self.node_cost, self.pinned, self.loads)
         )
         weight, parts = self.weight.index_select(0, rows), self.parts.take(owner)
         salt, is_local = self.salt[owner], self.is_local[owner]
-        return CostGraph(cells, edges, cost, weight, node_cost, pinned, parts, salt, is_local)
+        terms = cost, weight, node_cost, pinned
+        return CostGraph(cells, edges, *terms, parts, salt, is_local, loads=loads)

@@ -83,14 +83,28 @@ class Edges:
 
     def components(self) -> Tensor:
         """Return `[M]`: the first row of each row's connected component."""
-        source, target = self.by_source.index, self.target
-        root = torch.arange(len(self.degree), device=target.device)
-        while len(source):
-            # Each tree hangs itself below its least neighbour, and is flattened again.
-            root.scatter_reduce_(0, source, target, "amin")
-            while not torch.equal(higher := root.index_select(0, root), root):
-                root = higher.index_select(0, higher)
-            source, target = root.index_select(0, source), root.index_select(0, target)
-            apart = positions_of(source != target)
-            source, target = source.index_select(0, apart), target.index_select(0, apart)
-        return root
+        return components(self.by_source.index, self.target, len(self.degree))
+
+    def pieces(self, labels: Tensor) -> Tensor:
+        """Return `components`, of the edges whose ends have the same label."""
+        if runs_kernels(labels):
+            from .kernels import pieces as kernel
+
+            inputs = arrays(self.by_source.ptr, self.target, labels)
+            return torch.from_numpy(kernel.pieces(*inputs)).long()
+        inner = positions_of(self.by_source.spread(labels) == labels.index_select(0, self.target))
+        return components(self.by_source.index[inner], self.target[inner], len(labels))
+
+
+def components(source: Tensor, target: Tensor, size: int) -> Tensor:
+    """Return `[size]`: the first row of each row's component, given both directions of edges."""
+    root = torch.arange(size, device=target.device)
+    while len(source):
+        # Each tree hangs itself below its least neighbour, and is flattened again.
+        root.scatter_reduce_(0, source, target, "amin")
+        while not torch.equal(higher := root.index_select(0, root), root):
+            root = higher.index_select(0, higher)
+        source, target = root.index_select(0, source), root.index_select(0, target)
+        apart = positions_of(source != target)
+        source, target = source.index_select(0, apart), target.index_select(0, apart)
+    return root

@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 
 from .cost_graph import CostGraph
-from .edges import Edges
+from .edges import Edges, components
 from .kernels.shared import PLATEAU, ROUNDING, TINY
 from .meetings import PartPairs
 from .memberships import PairCounts
+from .nets import PairNets
 from .segments import Segments, positions_of
 
 
@@ -26,7 +27,8 @@ class IsingProblem:
 
     Attributes:
         spin: `[M]`, as the vertices stand.
-        bounds: `[2, C]`, the least and the most weight of these vertices in the first part.
+        weight: `[M, L]`.
+        bounds: `[2, C, L]`, the least and the most weight of these vertices in the first part.
     """
 
     segments: Segments
@@ -37,6 +39,7 @@ class IsingProblem:
     spin: Tensor
     bounds: Tensor | None = None
     counts: PairCounts | None = None
+    nets: PairNets | None = None
 
     @classmethod
     def of(
@@ -46,6 +49,8 @@ class IsingProblem:
         first, second = segments.spread(pairs.first), segments.spread(pairs.second)
         side = (part.index_select(0, rows) == first).float() * 2 - 1
         edges = Edges(graph.edges.by_source, graph.edges.target, graph.cost)
+        if graph.nets is not None:  # its edges only guide
+            edges = Edges(Segments(0 * edges.degree, 0), edges.target[:0], graph.cost[:0])
         inner = edges.among(rows, segments.index)
         assert inner.attr is not None
 
@@ -59,19 +64,15 @@ class IsingProblem:
             offset = segments.spread(graph.parts.segments.ptr[pairs.instance])
             field += graph.node_cost[rows, second - offset] - graph.node_cost[rows, first - offset]
         plain = Edges(inner.by_source, inner.target)
-        return cls(segments, plain, inner.attr, field, graph.weight[rows], side)
+        return cls(segments, plain, inner.attr, field, graph.weights[rows], side)
 
     def total_of(self, values: Tensor) -> Tensor:
         """Return `[M]`: the sum of `values` `[E]` over each vertex's edges."""
         return self.edges.by_source.sum(values.unsqueeze(1)).view(-1)
 
     def weight_in_first(self, spin: Tensor) -> Tensor:
-        """Return `[C]`."""
-        return self.segments.sum(self.weight * (spin > 0))
-
-    def rounded(self, y: Tensor) -> Tensor:
-        """Return the spins for positions `y` `[M]`: their signs, as far as the bounds allow."""
-        return 2 * _leaning(y, self.weight, self.segments, self.bounds).float() - 1
+        """Return `[C, L]`."""
+        return self.segments.sum(self.weight * (spin > 0).unsqueeze(1))
 
     def accepted(self, spin: Tensor) -> Tensor:
         """Return the best of the spins as they stand, of `spin`, and of a choice of its regions.
@@ -85,12 +86,17 @@ class IsingProblem:
         changed = positions_of(is_changed)
         held = self.edges.sum((self.spin * ~is_changed).unsqueeze(1), self.coupling).view(-1)
         if self.counts is None:
-            roots, region = self.edges.among(changed).components().unique(return_inverse=True)
-            pair = self.segments.index[changed[roots]]
+            roots, region = self._regions(is_changed, changed).unique(return_inverse=True)
+            pair = self.segments.index[roots]
         else:
             pair, region = self.segments.index[changed].unique(return_inverse=True)
-        each = torch.stack([(spin * (held + self.field)).double(), spin * self.weight], 1)
-        gain, shift = each.new_zeros(len(pair), 2).index_add_(0, region, each[changed]).T
+        gains = spin * (held + self.field)
+        if (nets := self.nets) is not None:  # a net's gain goes to its first pin that changed
+            saved = nets.kept(spin) - nets.kept(self.spin)
+            gains = gains.index_add(0, nets.first_of(is_changed), saved)
+        each = torch.cat([gains.double()[:, None], spin[:, None] * self.weight], 1)
+        totals = each.new_zeros(len(pair), each.shape[1]).index_add_(0, region, each[changed])
+        gain, shifts, shift = totals[:, 0], totals[:, 1:], totals[:, 1]
         regions = Segments.of(pair, self.segments.count)
         if self.counts is not None:
             gain = gain + self.counts.gain(self.spin, spin)[pair]
@@ -99,29 +105,36 @@ class IsingProblem:
             is_taken = gain + PLATEAU > 0
         else:
             before = self.weight_in_first(self.spin)
-            lightest = before + regions.sum(shift.clamp(max=0))
+            lightest = before[:, 0] + regions.sum(shift.clamp(max=0))
             worth = (gain + PLATEAU) / (shift.abs() + TINY) * (1 - 2 * (shift < 0))
-            is_picked = _leaning(worth, shift.abs(), regions, self.bounds - lightest) != (shift < 0)
-            noise = ROUNDING * self.segments.sum(self.weight)
-            excess, best = (before - before.clamp(*self.bounds)).abs(), 0 * before
-            is_taken = torch.zeros_like(is_picked)
+            is_picked = leaning(worth, shift.abs(), regions, self.bounds[..., 0] - lightest)
+            is_picked, is_taken = is_picked != (shift < 0), torch.zeros_like(is_picked)
+            noise, best = ROUNDING * self.segments.sum(self.weight[:, 0]), 0 * lightest
+            excess = (before - before.clamp(*self.bounds)).abs().sum(1)
             for offer in (~is_taken, is_picked):
-                after, gained = before + regions.sum(shift * offer), regions.sum(gain * offer)
-                missed = (after - after.clamp(*self.bounds)).abs()
+                after = before + regions.sum(shifts * offer[:, None])
+                missed = (after - after.clamp(*self.bounds)).abs().sum(1)
+                gained = regions.sum(gain * offer)
                 wins = (missed < excess - noise) | ((missed <= excess + noise) & (gained >= best))
                 excess, best = missed.where(wins, excess), gained.where(wins, best)
                 is_taken = offer.where(regions.spread(wins), is_taken)
         kept = spin[changed].where(is_taken[region], self.spin[changed])
         return self.spin.index_copy(0, changed, kept)
 
+    def _regions(self, is_changed: Tensor, changed: Tensor) -> Tensor:
+        """Return the first row of the region of each of the `changed` rows."""
+        if (nets := self.nets) is None:
+            return changed[self.edges.among(changed).components()]
+        pins = positions_of(is_changed[nets.row])
+        ends = nets.row[pins], nets.by_net.spread(nets.first_of(is_changed))[pins]
+        return components(torch.cat(ends), torch.cat(ends[::-1]), len(is_changed))[changed]
 
-def _leaning(y: Tensor, weight: Tensor, segments: Segments, bounds: Tensor | None) -> Tensor:
+
+def leaning(y: Tensor, weight: Tensor, segments: Segments, bounds: Tensor) -> Tensor:
     """Return where `y` is positive, less or plus those nearest to 0, to weigh within `bounds`."""
-    if bounds is None:
-        return y > 0
     order = segments.descending(y)
-    weight = weight.index_select(0, order)
+    weight, is_positive = weight.index_select(0, order), (y > 0).index_select(0, order)
     taken = segments.cumsum(weight)
     low, high = (segments.spread(bound) for bound in bounds)
-    wanted = (y > 0).index_select(0, order) | (taken - weight < low)
-    return wanted.scatter(0, order, wanted & (taken <= high))
+    wanted = (is_positive | (taken - weight < low)) & (taken <= high)
+    return wanted.scatter(0, order, wanted.where(weight > 0, is_positive))

@@ -23,7 +23,7 @@ def renumbered(graph: CostGraph) -> tuple[CostGraph, Tensor | None]:
 
     It pays only for the kernels, so there is no twin: on another device the graph stays as it is.
     """
-    if graph.size < _FEWEST_VERTICES or graph.groups is not None or not runs_kernels(graph.cost):
+    if graph.size < _FEWEST_VERTICES or graph.groups or graph.nets or not runs_kernels(graph.cost):
         return graph, None
     old = graph.arrays
     is_scattered = np.zeros(graph.instances.count, bool)
@@ -41,6 +41,6 @@ def renumbered(graph: CostGraph) -> tuple[CostGraph, Tensor | None]:
     found = kernel.breadth_first(old, is_scattered, *edges)
     order, number, first_edge, target, cost = map(torch.from_numpy, (*found, *edges))
     by_source = Segments.between(first_edge, len(target))
-    columns = {name: getattr(graph, name) for name in ("weight", "node_cost", "pinned")}
+    columns = {name: getattr(graph, name) for name in ("weight", "node_cost", "pinned", "loads")}
     moved = {name: own.index_select(0, order) for name, own in columns.items() if own is not None}
     return replace(graph, edges=Edges(by_source, target), cost=cost, **moved), number.long()

@@ -20,8 +20,11 @@ from .kernels.shared import (
 )
 from .meetings import Meetings, PartPairs
 from .memberships import PairCounts
+from .nets import PairNets
 from .noise import hashed
+from .rounding import rounded
 from .rounds import positions
+from .segments import Segments
 
 
 def revise(
@@ -44,8 +47,8 @@ def revise(
 
     revised, scored = labels.numpy().copy(), np.zeros(graph.instances.count, np.int64)
     inputs = RoundWeights(*arrays(*network)), schedule, *arrays(active, slack)
-    groups = None if graph.groups is None else graph.groups.arrays
-    job = partial(kernel.revise, graph.arrays, groups, *inputs, revised, scored, CLOCK)
+    terms = graph.groups and graph.groups.arrays, graph.nets and graph.nets.arrays
+    job = partial(kernel.revise, graph.arrays, *terms, *inputs, revised, scored, CLOCK)
     side_by_side(job, graph.work * schedule.rounds)
     return torch.from_numpy(revised), torch.from_numpy(scored)
 
@@ -64,6 +67,8 @@ def _twin(
     # Among many parts a pair has few vertices, and two that repel would flip in step for ever.
     is_shaken = ~graph.is_local & (graph.parts.segments.sizes > 2)
     held = graph.part_weights(labels) if bool(graph.parts.is_bounded.any()) else None
+    is_uneven = graph.is_uneven & (slack == 0) & (graph.groups is None and graph.nets is None)
+    stays_connected = not schedule.fresh and bool(graph.parts.is_connected.any())
     meetings = Meetings(graph, part, active, is_whole)
     for sweep, (met, share) in enumerate(meetings.sweeps()):
         if (left := schedule.deadline - time.monotonic()) <= 0:
@@ -75,10 +80,11 @@ def _twin(
         if held is not None:
             staying = held[pairs.first] - problem.weight_in_first(problem.spin)
             problem = replace(problem, bounds=_bounds(graph, held, pairs, slack) - staying)
+        choice = torch.stack([pairs.first, pairs.second])
+        if graph.nets is not None:
+            problem = replace(problem, nets=PairNets.of(graph.nets, part, rows, segments, choice))
         if graph.groups is not None:
-            choice = (
-                torch.stack([pairs.first, pairs.second]) - graph.parts.segments.ptr[pairs.instance]
-            )
+            choice = choice - graph.parts.segments.ptr[pairs.instance]
             counts = PairCounts.of(graph.groups, part - offset, rows, segments, choice)
             problem = replace(problem, counts=counts)
 
@@ -90,25 +96,37 @@ def _twin(
         y, rounds = positions(problem, network, timed, start, keys, state)
         scored.index_add_(0, pairs.instance, rounds * segments.sizes)
 
-        spin = problem.rounded(y) if schedule.fresh else problem.accepted(problem.rounded(y))
-        part[rows] = segments.spread(pairs.first).where(spin > 0, segments.spread(pairs.second))
+        spin = rounded(problem, y, is_uneven[pairs.instance])
+        spin = spin if schedule.fresh else problem.accepted(spin)
+        if stays_connected:
+            after = graph.piece_counts(_moved(part, rows, segments, pairs, spin))
+            is_more = after > graph.piece_counts(part)
+            is_split = is_more[pairs.first] | is_more[pairs.second]
+            is_split &= graph.parts.is_connected[pairs.instance]
+            spin = problem.spin.where(segments.spread(is_split), spin)
+        part = _moved(part, rows, segments, pairs, spin)
         if held is not None:
             moved = staying + problem.weight_in_first(spin) - held[pairs.first]
             held.index_add_(0, pairs.first, moved).index_add_(0, pairs.second, -moved)
     return part - offset, scored
 
 
+def _moved(part: Tensor, rows: Tensor, by_pair: Segments, pairs: PartPairs, spin: Tensor) -> Tensor:
+    chosen = by_pair.spread(pairs.first).where(spin > 0, by_pair.spread(pairs.second))
+    return part.index_copy(0, rows, chosen)
+
+
 def _bounds(graph: CostGraph, held: Tensor, pairs: PartPairs, slack: Tensor) -> Tensor:
-    """Return `[2, C]`: the least and the most that the first parts may weigh.
+    """Return `[2, C, L]`: the least and the most that the first parts may weigh.
 
     Two parts that cannot both meet their bounds share the excess evenly.
     """
     low, high, first, second = graph.parts.low, graph.parts.high, pairs.first, pairs.second
-    both, grain = held[first] + held[second], graph.grain[pairs.instance]
-    least = torch.maximum(low[first], both - high[second]) - slack[pairs.instance] * grain
-    most = torch.minimum(high[first], both - low[second]) + slack[pairs.instance] * grain
-    middle, clash = (least + most) / 2, least > most
-    bounds = torch.stack([least, most])
-    bounds = bounds.where(~clash, torch.stack([middle - grain / 2, middle + grain / 2]))
+    both, grain = held[first] + held[second], graph.grain[pairs.instance, None]
+    least = torch.maximum(low[first], both - high[second]) - slack[pairs.instance, None] * grain
+    most = torch.minimum(high[first], both - low[second]) + slack[pairs.instance, None] * grain
+    middle, width = (least + most) / 2, grain.minimum(least - most)
+    shared = torch.stack([middle - width / 2, middle + width / 2])
+    bounds = torch.stack([least, most]).where(least <= most, shared)
     unbounded = torch.stack([-high[first], high[first]])
-    return bounds.where(high[first].isfinite(), unbounded)
+    return bounds.where(high[first, :1].isfinite(), unbounded)

@@ -56,9 +56,13 @@ def positions(
     if problem.counts is not None:
         multipliers = Multipliers(problem.counts, problem.spin, network.rates)
         at_stake = multipliers.mean_square()
+    degree = problem.total_of(coupling.abs()) + field.abs() + at_stake.sqrt()
+    if (nets := problem.nets) is not None:
+        stake = nets.worth.amax(1)
+        of_nets, at_stake = nets.totals(torch.stack([stake, stake.square()], 1), len(field)).T
+        degree = degree + of_nets
     # A mean weighted by the couplings, scaled so that random neighbours pull with strength 1.
     scale = (problem.total_of(coupling.square()) + field.square() + at_stake + TINY).rsqrt()
-    degree = problem.total_of(coupling.abs()) + field.abs() + at_stake.sqrt()
     damping = _MeanFieldDamping.of(problem, scale)
     field = field if damping is None else field - damping.field
     outside = torch.stack([field * scale, field * scale, 0 * field])
@@ -69,7 +73,8 @@ def positions(
         # A probe is alike across a well-connected region, which can then move as one.
         memory = state[:, 0].tanh()
     static = torch.constant_pad_nd(static, (0, 0, 0, len(SAID)))
-    balance = None if problem.bounds is None else _Balance(problem, problem.bounds, degree)
+    loads = () if problem.bounds is None else zip(problem.weight.T, problem.bounds.unbind(2))
+    balances = [_Balance(problem.segments, weight, bounds, degree) for weight, bounds in loads]
 
     x, one, generator = start, torch.ones_like(start), (hashed(keys) / NOISE_UNIT).int()
     turn, rounds, progress, began = 0, schedule.rounds, 0.0, time.monotonic()
@@ -78,6 +83,8 @@ def positions(
         sign = one.copysign(x)
         shown = torch.stack([x, sign, memory], 1)
         pulls = edges.sum(shown, coupling)
+        if nets is not None:
+            pulls[:, :2] = nets.pulls(shown[:, :2])
         if damping is not None:
             pulls = damping.softened(pulls, shown)
         pulls = torch.addcmul(outside, pulls.T, scale)
@@ -90,9 +97,9 @@ def positions(
         move, memory, shake = layer[width:].addmm(network.readout, layer[:width].relu())
         generator = generator.mul(NOISE_MULTIPLIER).add_(NOISE_INCREMENT)
         y = x.addcmul(move, sign).addcmul(shake, generator.float(), value=NOISE_UNIT)
-        if balance is not None:
-            push = balance.push(y)
-            y = y + push
+        for number, balance in enumerate(balances):
+            own = balance.push(y)
+            y, push = y + own, push + own if number else own
         moved = y.clamp(-1, 1)
         x, velocity, memory, turn = moved, moved - x, memory.clamp(-1, 1) * sign, turn + 1
         if schedule.deadline < math.inf and turn < rounds:
@@ -105,7 +112,7 @@ def positions(
 def _static(problem: IsingProblem, scale: Tensor, degree: Tensor, schedule: Schedule) -> Tensor:
     """Return `[len(STATIC), M]`."""
     segments = problem.segments
-    sizes = torch.stack([problem.weight.float(), degree], 1)
+    sizes = torch.stack([problem.weight[:, 0].float(), degree], 1)
     sizes = sizes / segments.spread(segments.mean(sizes) + TINY)
     weight, relative_degree = ((sizes - 1) / (sizes + 1)).T
     length = min(schedule.rounds, MANY_ROUNDS)
@@ -155,10 +162,9 @@ class _MeanFieldDamping:
 class _Balance:
     """Projects positions onto the bounds, by pushing all of a pair's vertices one way."""
 
-    def __init__(self, problem: IsingProblem, bounds: Tensor, degree: Tensor) -> None:
-        self.segments = segments = problem.segments
-        total = segments.sum(problem.weight) + TINY
-        self.share = (problem.weight / segments.spread(total)).float()
+    def __init__(self, segments: Segments, weight: Tensor, bounds: Tensor, degree: Tensor) -> None:
+        self.segments, total = segments, segments.sum(weight) + TINY
+        self.share = (weight / segments.spread(total)).float()
         self.low, self.high = (2 * bounds / total - 1).clamp(-1, 1).float()
         # A heavy vertex that is loosely held restores most balance for least cost.
         degree = degree / segments.spread(segments.mean(degree) + TINY)

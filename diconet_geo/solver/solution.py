@@ -9,6 +9,7 @@ import numpy as np
 from torch_geometric.data import Data
 
 from ..data.hierarchy import Hierarchy
+from ..data.part_options import weights_of
 from ..data.tree import PartitionTree
 from .problem import Problem
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 #: Entries of the answer that a solution prints.
 _SHOWN = 12
+#: Empty parts beyond this many are not listed.
+_MOST_LISTED_PARTS = 2**20
 
 
 class Stats(dict[str, int]):
@@ -81,6 +84,35 @@ class Solution:
         assert answer is not None
         return answer
 
+    @cached_property
+    def part_weights(self) -> np.ndarray:
+        """`[k]`, or `[k, c]` for several loads: what the parts of a labelling weigh."""
+        if self.labels is None:
+            raise AttributeError(f"the answer of {self.task.name} has no parts")
+        weight, parts = weights_of(self.instance), self.task.parts
+        asked = self.instance[parts] if isinstance(parts, str) else parts or 0
+        count = max(min(asked, _MOST_LISTED_PARTS), int(self.labels.max(initial=-1)) + 1)
+        held = np.zeros((count, *weight.shape[1:]))
+        np.add.at(held, self.labels, weight)
+        return held
+
+    @property
+    def weight_range(self) -> str:
+        """The lightest and the heaviest part in words, if the parts' weights were bounded."""
+        bounds = self.instance.get("part_options", {}).keys() & {
+            "sizes",
+            "min_weight",
+            "max_weight",
+        }
+        if not (
+            self.task.part_options and self.tree.size and (bounds or "imbalance" in self.instance)
+        ):
+            return ""
+        loads = self.part_weights.reshape(len(self.part_weights), -1).T
+        return "parts weigh " + " and ".join(
+            f"{own.min():.10g} to {own.max():.10g}" for own in loads
+        )
+
     def by_row(self) -> np.ndarray:
         """Return `[n]`: each row's label; for `indices`, its place in the list, or -1."""
         if self.labels is not None:
@@ -124,6 +156,8 @@ class Solution:
         facts = [f"cost {self.cost:.10g}", "valid" if self.valid else f"not valid: {self.problem}"]
         if passes > 0:
             facts[0] += f" (from {self.history[0]:.10g} in {passes} pass{'es' * (passes > 1)})"
+        if self.weight_range:
+            facts.append(self.weight_range)
         shown = [*map(str, answer[:_SHOWN].tolist()), *["..."] * (len(answer) > _SHOWN)]
         return (
             f"Solution of {self.task.name} for {self.tree.size:,} elements\n"

@@ -18,7 +18,8 @@ def training_costs(
     engine: Engine, instances: Sequence[Data], batch: Packed, answers: Sequence[Answers]
 ) -> Tensor:
     """Return float64 `[B, len(answers)]` on the device, by `batch_cost` if the task has one."""
-    data = collated(instances, engine.device) if engine.task.costs_batches else None
+    is_plain = all(each.nets is None and each.previous is None for each in batch.members)
+    data = collated(instances, engine.device) if engine.task.costs_batches and is_plain else None
     return torch.stack([_costs(engine, instances, data, batch, each) for each in answers], 1)
 
 

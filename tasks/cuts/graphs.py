@@ -5,6 +5,7 @@ import torch
 from scipy.sparse import coo_array
 from scipy.spatial import Delaunay, KDTree
 from torch_geometric.data import Data
+from torch_geometric.data.hypergraph_data import HyperGraphData
 
 #: Too few points for a triangulation, or for most neighbour counts.
 SMALLEST = 8
@@ -97,3 +98,16 @@ def enrolments(n: int, rng: np.random.Generator) -> Data:
     upper = shared.row < shared.col
     edges = torch.from_numpy(np.stack([shared.row, shared.col])[:, upper].astype(np.int64))
     return Data(edge_index=edges, edge_weight=torch.from_numpy(shared.data[upper]), num_nodes=n)
+
+
+def netlist(n: int, rng: np.random.Generator) -> HyperGraphData:
+    """A circuit of nested modules: most nets have few pins, and stay within a small module."""
+    sizes = (2 + rng.pareto(1.7, n) * 1.3).clip(max=min(n, 40)).astype(np.int64)
+    net, driver = np.arange(n).repeat(sizes), rng.integers(n, size=n).repeat(sizes)
+    rent = rng.uniform(0.45, 0.6)  # the nets that leave a module of m cells go as m ** (1 - rent)
+    module = (sizes * 2 * rng.random(n) ** (-1 / rent)).clip(max=2 * n).repeat(sizes)
+    module = 2 ** np.log2(module).astype(np.int64)
+    places = np.sort(rng.choice(2 * n, n, replace=False))
+    pin = places.searchsorted(places[driver] // module * module + rng.integers(module)) % n
+    index = np.stack([rng.permutation(n)[pin], net])
+    return HyperGraphData(edge_index=torch.from_numpy(index), num_nodes=n)

@@ -17,26 +17,32 @@ class _Placement:
         assert seen.constraints and seen.costs and seen.edge_index is not None
         self.rules, self.labels, n = seen.constraints, labels.copy(), len(seen)
         self.matrix = csr_array((seen.costs()[0], tuple(seen.edge_index)), shape=(n, n))
-        placed = labels != FREE
-        self.held = np.bincount(labels[placed], self.rules.weight[placed], seen.budget).astype(
-            float
-        )
+        self.held = self.rules.held(labels, seen.budget)
+        self.low, self.high = (own[: seen.budget] for own in self.rules.bounds)
+        self.node_cost = seen.costs()[1]
+        self.sizes = np.bincount(labels + 1, minlength=seen.budget + 1)[1:]
         self.is_free = np.ones(n, bool) if self.rules.pinned is None else self.rules.pinned == FREE
 
     def move(self, vertex: int) -> bool:
         """Give `vertex` its best label among the parts with room. Returns whether it changed."""
         span, own = slice(*self.matrix.indptr[vertex : vertex + 2]), self.labels[vertex]
         theirs, cost = self.labels[self.matrix.indices[span]], self.matrix.data[span]
-        weight = self.rules.weight[vertex]
+        weight = self.rules.loads[vertex]
         saved = np.bincount(theirs + 1, cost, len(self.held) + 1)[1:].astype(float)
-        gain = np.where(self.held + weight <= self.rules.high, saved, -np.inf)
-        best = np.lexsort((self.held, -gain))[0]
+        saved -= 0 if self.node_cost is None else self.node_cost[vertex]
+        gain = np.where((self.held + weight <= self.high).all(1), saved, -np.inf)
+        best = np.lexsort((self.held[:, 0], -gain))[0]
         if own != FREE:
             if gain[best] <= saved[own] + _ROUNDING * np.abs(cost).sum():
                 return False
+            is_last = self.rules.is_filled and self.sizes[own] == 1
+            if is_last or (self.held[own] - weight < self.low[own]).any():
+                return False
             self.held[own] -= weight
+            self.sizes[own] -= 1
         self.labels[vertex] = best
         self.held[best] += weight
+        self.sizes[best] += 1
         return True
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data
 
 from diconet_geo import Elements, Task
+from diconet_geo.data.hypergraphs import nets_of
 from diconet_geo.engines import defaults
 
 from ..totals import totals
@@ -20,6 +21,7 @@ class CutTask(Task):
 
     parts = "k"
     graph = True
+    reads_part_options = True
 
     @property
     def optional_arguments(self) -> Mapping[str, Any]:
@@ -37,6 +39,11 @@ class CutTask(Task):
 
     def edge_costs(self, instance: Data) -> Tensor:
         return instance.edge_weight
+
+    def cost(self, instance: Data, answer: Tensor) -> float:
+        if (nets := nets_of(instance)) is None:
+            return super().cost(instance, answer)
+        return nets.cost(np.asarray(answer), instance.get("metric", "cut"))
 
     def batch_cost(self, batch: Batch, answers: Tensor) -> Tensor:
         u, v = batch.edge_index

@@ -1,5 +1,6 @@
 """Graph partitioning: `k` parts of bounded weight, with a light cut."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,9 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from torch_geometric.data import Data
 
-from diconet_geo import Recipe
+from diconet_geo import Elements, Limits, Recipe
+from diconet_geo.data.constraints import Constraints
+from diconet_geo.data.hypergraphs import METRICS, is_hypergraph, nets_of, with_nets
 from diconet_geo.engines.multilevel.recipes import ATTRACTING
 
 from ..cuts import graphs
@@ -45,6 +48,25 @@ class Partition(CutTask):
     name = "partition"
     imbalance = 0.03
     weights = Path(__file__).parent / "weights"
+
+    @property
+    def optional_arguments(self) -> Mapping[str, Any]:
+        return {**super().optional_arguments, "metric": None}
+
+    def instance_from(self, value: Any, limits: Limits) -> Any:
+        return with_nets(value, limits) if is_hypergraph(value) else value
+
+    def validate(self, instance: Data) -> None:
+        if instance.get("metric", "cut") not in METRICS:
+            raise ValueError(f"metric must be {' or '.join(METRICS)}, found {instance.metric!r}")
+        super().validate(instance)
+
+    def constraints(self, instance: Data) -> Constraints:
+        return Constraints.of(instance, self.part_count(instance), self.balanced, fills=True)
+
+    def elements(self, instance: Data) -> Elements:
+        seen, counts_parts = super().elements(instance), instance.get("metric") == "km1"
+        return replace(seen, nets=nets_of(instance), counts_parts=counts_parts)
 
     def recipes(self) -> dict[str, Recipe]:
         return {"default": replace(ATTRACTING, sample=self._training_sample)}

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ...data.constraints import FREE
 from ...ops.cost_graph import CostGraph, PartBounds
+from ...ops.kernels.shared import TINY
 from ...ops.segments import Segments, positions_of
 from .levels import reseeded
 
@@ -54,14 +55,20 @@ def _halved(
 ) -> CostGraph:
     """Return the cells `own` with two parts each: the first half of their labels, and the rest."""
     cells, left = own.instances, span - span // 2
-    total, any_part = cells.sum(own.weight), whole.segments.ptr[owner]
-    low, high = whole.low[any_part], whole.high[any_part]
-    # The room around an even share is spread over the cuts that are still to come.
-    even, cuts = total / span, span.double().log2().ceil().clamp(min=1)
-    low, high = even - (even - low).clamp(min=0) / cuts, even + (high - even).clamp(min=0) / cuts
-    halves = torch.stack([left, span - left], 1)
-    low, high = (halves * low[:, None]).view(-1), (halves.clamp(min=1) * high[:, None]).view(-1)
-    parts = PartBounds(Segments(torch.full_like(span, 2), 2 * len(span)), low, high)
+    first_part = whole.segments.ptr[owner] + first
+    halves = Segments(torch.stack([left, span - left], 1).view(-1))
+    rows = halves.ranges(torch.stack([first_part, first_part + left], 1).view(-1))
+    low, high = (halves.sum(own[rows]).view(len(span), 2, -1) for own in (whole.low, whole.high))
+    # A half's target lies as far between its bounds as the cell's weight does between its own.
+    # The room around it is spread over the cuts that are still to come.
+    total, is_bounded = cells.sum(own.weights).unsqueeze(1), whole.is_bounded[owner, None, None]
+    reach = (high - low).where((high > low).any(1, keepdim=True), high + TINY)
+    target = low + (total - low.sum(1, keepdim=True)) * reach / reach.sum(1, keepdim=True)
+    cuts = span.double().log2().ceil().clamp(min=1)[:, None, None]
+    low = (target - (target - low).clamp(min=0) / cuts).where(is_bounded, 0)
+    high = (target + (high - target).clamp(min=0) / cuts).where(is_bounded, torch.inf)
+    two_each = Segments(torch.full_like(span, 2), 2 * len(span))
+    parts = PartBounds(two_each, low.flatten(0, 1), high.flatten(0, 1), whole.is_connected[owner])
     own = reseeded(own, first + (span << 32))
 
     start, middle, end = (cells.spread(each) for each in (first, first + left, first + span))

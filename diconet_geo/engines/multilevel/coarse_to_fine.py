@@ -23,8 +23,10 @@ from ...ops.noise import hashed
 from ...ops.renumber import renumbered
 from ...ops.segments import Segments
 from .bisection import bisected
+from .connection import reconnected
 from .counting import counted, shipped_network
 from .descent import Descent
+from .exact import exact, is_tiny
 from .graphs import cost_graph
 from .levels import Coarsener, Coarsening, reseeded
 from .projection import projected
@@ -41,6 +43,8 @@ _EDGES_PER_VERTEX = 12
 #: Of the time that is left, the share of the bisections, and then of the way down.
 _BISECTING_SHARE, _DESCENDING_SHARE = 0.3, 0.5
 _MOST_CYCLES = 8
+#: Balancing ends after so many cycles, or after `_PATIENCE` that leave `_PROGRESS` of the excess.
+_MOST_BALANCING_CYCLES, _PATIENCE, _PROGRESS = 200, 8, 0.99
 #: A start takes about this many times as long as its coarsening.
 _START_OVER_COARSENING = 3
 #: In training, the final rounds are up to this many times fewer than `training_rounds`.
@@ -97,7 +101,8 @@ class CoarseToFine(GrowingRule):
             lowest, labels = levels[0], labels.index_select(0, number)
             state = None if lowest.state is None else lowest.state[number]
             levels[0] = Level(lowest.instances, lowest.parent[number], lowest.active, state)
-        return hierarchy_of(levels, labels if rival is None else _better(whole, labels, rival))
+        labels = labels if rival is None else _better(whole, labels, rival)
+        return hierarchy_of(levels, labels if run.training else _exact_if_tiny(run.batch, labels))
 
     def embed_elements(self, roots: Cells, run: Run, merge: Coarsener) -> Tensor:
         return merge.embed(cost_graph(run.batch))
@@ -178,7 +183,7 @@ class CoarseToFine(GrowingRule):
         labels = bisected(top, bisect).minimum(top.instances.spread(count - 1))
         until = share_of(deadline, _DESCENDING_SHARE)
         descent = descent.fitted(graph, top.total_cost(labels))
-        labels = descent.revise(top, labels, count > 2, is_coarse, until)
+        labels = descent.revise(top, reconnected(top, labels), count > 2, is_coarse, until)
         labels = descent.descend(coarsening, labels, torch.zeros_like(is_coarse), until)
         labels = self._finished(coarsening.graphs[0], labels, descent, effort, deadline)
         lower_levels = coarsening.levels
@@ -228,7 +233,7 @@ class CoarseToFine(GrowingRule):
     ) -> Tensor:
         """Return the labels within their bounds, after `effort` times the final rounds."""
         count, never = graph.parts.segments.sizes, torch.zeros_like(graph.is_local)
-        labels = projected(graph, labels)
+        labels = projected(graph, _balanced(graph, labels, descent, share_of(deadline, 0.5)))
         if rounds := math.ceil(effort * self.final_rounds):
             until = share_of(deadline, 0.5) if bool((count > 2).any()) else deadline
             labels = descent.revise(reseeded(graph, 1), labels, count == 2, never, until, rounds)
@@ -278,6 +283,30 @@ def _affordable(
     return starts.clamp(max=int(min(max(affordable, 1), int(starts.max()))))
 
 
+def _balanced(graph: CostGraph, labels: Tensor, descent: Descent, deadline: float) -> Tensor:
+    """Let excess weight travel from part to part, where single moves would scatter vertices."""
+    labels, never = reconnected(graph, labels), torch.zeros_like(graph.is_local)
+    is_hard, descent = graph.is_uneven | graph.parts.is_connected, replace(descent, cut_share=None)
+    least, idle = torch.full_like(graph.grain, torch.inf), torch.zeros_like(graph.salt)
+    for cycle in range(_MOST_BALANCING_CYCLES):
+        excess = graph.excess(labels)
+        least, idle = excess.minimum(least), (idle + 1) * (excess > _PROGRESS * least)
+        active = is_hard & (excess > 0) & (idle < _PATIENCE)
+        if not bool(active.any()) or (cycle >= _PATIENCE and time.monotonic() > deadline):
+            break
+        labels = descent.revise(reseeded(graph, -2 - cycle), labels, active, never, math.inf)
+    return labels
+
+
+def _exact_if_tiny(batch: Packed, labels: Tensor) -> Tensor:
+    first = 0
+    for seen in batch.members:
+        if is_tiny(seen) and (best := exact(seen)) is not None:
+            labels[first : first + len(seen)] = batch.joined([best])
+        first += len(seen)
+    return labels
+
+
 def _coarsest(graph: CostGraph) -> Tensor:
     return torch.where(graph.parts.is_bounded, _COARSEST_BOUNDED, _COARSEST_FREE)
 
@@ -285,5 +314,6 @@ def _coarsest(graph: CostGraph) -> Tensor:
 def _better(graph: CostGraph, first: Tensor, second: Tensor) -> Tensor:
     """Return, for each instance, the labels nearer to the bounds, or else the cheaper."""
     nearer = graph.excess(second) - graph.excess(first)
+    nearer = nearer.where((strays := graph.strays(second) - graph.strays(first)) == 0, strays)
     is_cheaper = graph.total_cost(first) <= graph.total_cost(second)
     return first.where(graph.instances.spread((nearer > 0) | (is_cheaper & (nearer == 0))), second)

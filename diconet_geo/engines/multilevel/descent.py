@@ -11,6 +11,7 @@ from ...core.run import Run, share_of
 from ...ops.cost_graph import CostGraph
 from ...ops.kernels.shared import RoundWeights, Schedule
 from ...ops.revise import revise
+from .connection import reconnected
 from .levels import Coarsening
 
 #: A cut of less than this share of all edges is thin: revising it costs little beside coarsening.
@@ -53,7 +54,7 @@ class Descent:
         for number, level in reversed(list(enumerate(coarsening.levels))):
             graph, is_coarse = coarsening.graphs[number], always if number else ends_coarse
             until = share_of(deadline, sizes[number] / sum(sizes[: number + 1]))
-            labels = level.hand_down(labels)
+            labels = reconnected(graph, level.hand_down(labels))
             if time.monotonic() < until:
                 labels = self.revise(graph, labels, level.active, is_coarse, until)
             if time.monotonic() >= until:

@@ -7,10 +7,13 @@ import torch
 
 from ...data.constraints import FREE
 from ...data.elements import Costs, Elements
+from ...data.hypergraphs import NetList
 from ...data.packed import Packed
-from ...ops.cost_graph import CostGraph, PartBounds
+from ...ops.cost_graph import CostGraph
 from ...ops.edges import Edges
+from ...ops.nets import Nets
 from ...ops.segments import Segments
+from .bounds import bounds_of
 from .memberships import memberships_of
 
 
@@ -28,6 +31,10 @@ def cost_graph(batch: Packed) -> CostGraph:
     is_local = batch.joined([np.array([_is_local(*each) for each in costs])])
     bare, edges = constraints_alone(batch), replace(batch.edges, attr=None)
     graph = replace(bare, edges=edges, cost=cost, node_cost=node_cost, is_local=is_local)
+    if any(each.nets is not None for each in batch.members):
+        nets = _nets(batch, costs, units)
+        edges, strength = nets.guide()
+        return replace(graph, edges=edges, cost=strength, nets=nets)
     if batch.members[0].groups is None:
         return graph
     groups = memberships_of(batch, costs, units)
@@ -39,17 +46,30 @@ def constraints_alone(batch: Packed) -> CostGraph:
     rules = [each.constraints for each in batch.members if each.constraints is not None]
     if len(rules) < len(batch.members):
         raise TypeError("multilevel labelling needs the constraints of a partition")
-    pinned, segments = None, Segments(batch.budget)
+    pinned = None
     if any(each.pinned is not None for each in rules):
         pins = [np.full(len(r.weight), FREE) if r.pinned is None else r.pinned for r in rules]
         pinned = batch.joined(pins).long()
-    bounds = batch.joined([np.array([(each.low, each.high) for each in rules], np.float64)])
-    parts = PartBounds(segments, *segments.spread(bounds).T)
-    weight = batch.joined([each.weight for each in rules]).double()
+    parts, weights = bounds_of(batch, rules)
+    weight, loads = weights[:, 0].contiguous(), weights[:, 1:] if weights.shape[1] > 1 else None
     none, is_local = batch.salt[:0], torch.ones_like(batch.salt, dtype=torch.bool)
     edges = Edges(Segments(none.new_zeros(len(weight)), 0), none)
     terms = none.float(), weight, None, pinned
-    return CostGraph(batch.instances, edges, *terms, parts, batch.salt, is_local)
+    return CostGraph(batch.instances, edges, *terms, parts, batch.salt, is_local, loads=loads)
+
+
+def _nets(batch: Packed, costs: list[Costs], units: list[float]) -> Nets:
+    """Beside a hypergraph, a graph's edges are nets of two pins."""
+    columns, first_net, first_pin = [], 0, 0
+    for seen, (edge_cost, _), unit in zip(batch.members, costs, units):
+        assert seen.edge_index is not None
+        net = np.arange(len(edge_cost)).repeat(2)
+        own = seen.nets or NetList(net, seen.edge_index.T.ravel(), edge_cost / 2)
+        counts_parts = np.full(len(own.weight), seen.counts_parts)
+        weight = _scaled(own.weight, unit)
+        columns.append((own.net + first_net, own.pin + first_pin, weight, counts_parts))
+        first_net, first_pin = first_net + len(weight), first_pin + len(seen)
+    return Nets.of(first_pin, *map(batch.joined, zip(*columns)))
 
 
 def _is_local(edge_cost: np.ndarray, node_cost: np.ndarray | None) -> bool:
@@ -58,7 +78,7 @@ def _is_local(edge_cost: np.ndarray, node_cost: np.ndarray | None) -> bool:
 
 def _unit(costs: Costs, seen: Elements) -> float:
     penalties = None if seen.groups is None else seen.groups().penalty[~seen.groups().is_hard]
-    for terms in (*costs, penalties):
+    for terms in (seen.nets and seen.nets.weight, *costs, penalties):
         if terms is not None and terms.size:
             least, most = terms.min(), terms.max()
             if least == most != 0:

@@ -80,11 +80,12 @@ def _mending(
 def _with_part_bounds(seen: Elements, terms: GroupTerms) -> GroupTerms:
     """Bounds on the parts' weights are groups too, so that one projection meets both kinds."""
     rules = seen.constraints
-    if rules is None or np.isinf(rules.high):
+    if rules is None or not rules.is_bounded:
         return terms
-    part, each = np.arange(seen.budget).repeat(len(seen)), np.ones(seen.budget)
-    member, weight = np.tile(np.arange(len(seen)), seen.budget), np.tile(rules.weight, seen.budget)
-    bounds = rules.low * each, rules.high * each, np.inf * each
-    added = member, len(terms.least) + part, part, weight, *bounds
+    shape = seen.budget, rules.loads.shape[1], len(seen)
+    part, load, member = np.indices(shape).reshape(3, -1)
+    low, high = (own[: seen.budget].ravel() for own in rules.bounds)
+    group, hard = len(terms.least) + part * shape[1] + load, np.full(len(low), np.inf)
+    added = member, group, part, rules.loads[member, load], low, high, hard
     own = (getattr(terms, field.name) for field in fields(terms))
     return GroupTerms(*map(np.concatenate, zip(own, added)))

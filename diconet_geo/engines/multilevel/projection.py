@@ -6,27 +6,27 @@ from torch import Tensor
 from ...data.constraints import FREE
 from ...ops.cost_graph import CostGraph
 from ...ops.segments import Segments, positions_of
+from .packing import packings
 
 _MOST_ROUNDS = 256
-#: The last resort places one vertex per instance at a time, and so only this many.
-_MOST_DEALS = 4096
 
 
 def projected(graph: CostGraph, labels: Tensor) -> Tensor:
     """Return `labels` with vertices moved out of heavy parts and into light ones, cheapest first.
 
     With uneven vertex weights this is bin packing, so it can fail; the task's check says so.
+    Parts that must be connected are left as they are.
     """
     part = graph.part_of(labels)
     offset = part - labels
-    is_free = (
-        graph.weight > 0 if graph.pinned is None else (graph.weight > 0) & (graph.pinned == FREE)
-    )
+    is_free = (graph.weight > 0) & ~graph.instances.spread(graph.parts.is_connected)
+    if graph.pinned is not None:
+        is_free &= graph.pinned == FREE
     for _ in range(_MOST_ROUNDS):
         weights = graph.part_weights(part - offset)
         if not bool(((weights > graph.parts.high) | (weights < graph.parts.low)).any()):
             return part - offset
-        rows, destination = _moves(graph, part, weights, is_free)
+        rows, destination = _moves(graph, part, weights[:, 0], is_free)
         if not len(rows):
             break
         part[rows] = destination
@@ -37,7 +37,7 @@ def _moves(
     graph: CostGraph, part: Tensor, weights: Tensor, is_free: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Return vertices and their new parts, such that no bound is broken that was met."""
-    parts, low, high = graph.parts.segments, graph.parts.low, graph.parts.high
+    parts, low, high = graph.parts.segments, graph.parts.low[:, 0], graph.parts.high[:, 0]
     over, under = (weights - high).clamp(min=0), (low - weights).clamp(min=0)
     # Heavy parts are relieved first. Then any part with weight to spare fills the light ones.
     relieving = parts.spread(parts.sum(over) > 0)
@@ -98,20 +98,16 @@ def _leading(
 
 
 def _repacked(graph: CostGraph, labels: Tensor, is_free: Tensor) -> Tensor:
-    """The last resort: deal out the vertices of failing instances, heaviest to lightest parts."""
-    parts, failing = graph.parts.segments, graph.excess(labels) > 0
-    rows = positions_of(is_free & graph.instances.spread(failing))
-    queue = Segments.of(graph.instances.index[rows], graph.instances.count)
-    rows = rows[queue.descending(graph.weight[rows])]
-    part, done = graph.part_of(labels), 0 * queue.sizes
-    weights = graph.part_weights(labels).index_add_(0, part[rows], -graph.weight[rows])
-    first, dealt = parts.ptr[:-1], labels.clone()
-    for _ in range(_MOST_DEALS):
-        if not len(waiting := positions_of(done < queue.sizes)):
-            better = graph.excess(dealt) < graph.excess(labels)
-            return dealt.where(graph.instances.spread(better), labels)
-        vertex, lightest = rows[queue.ptr[waiting] + done[waiting]], parts.argmax(-weights)[waiting]
-        weights[lightest] += graph.weight[vertex]
-        dealt[vertex] = lightest - first[waiting]
-        done[waiting] += 1
+    """Give each instance that still fails the first packing that meets its bounds, if any does."""
+    failing = (graph.excess(labels) > 0) & ~graph.parts.is_connected
+    for instance in positions_of(failing).tolist():
+        rows = slice(*graph.instances.ptr[instance : instance + 2].tolist())
+        parts = slice(*graph.parts.segments.ptr[instance : instance + 2].tolist())
+        inputs = graph.weights[rows], labels[rows], is_free[rows], graph.parts.high[parts]
+        for packing in packings(*(each.numpy(force=True) for each in inputs)):
+            packed = labels.clone()
+            packed[rows] = torch.from_numpy(packing).to(labels.device)
+            if graph.excess(packed)[instance] == 0:
+                labels = packed
+                break
     return labels

@@ -4,10 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .ising import CHUNK
 from .jit import Array, step
 from .lanes import LANES, ROW, load, maximum, minimum, store, store_columns, where_below
-from .shared import COUNT_ROUNDING, HARD_MARKUP, VIOLATED, GroupArrays
+from .shared import CHUNK, COUNT_ROUNDING, HARD_MARKUP, VIOLATED, GroupArrays
 
 #: The fields of `PairCounts.table` `[blocks, fields, LANES]`.
 _COUNT, _LEAST, _MOST, _PRICE, _IS_HARD, _MULTIPLIER, _FIELDS = range(7)

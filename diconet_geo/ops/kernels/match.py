@@ -69,7 +69,8 @@ def _links(
     first, last = graph.first_vertex[instance], graph.first_vertex[instance + 1]
     first_edge, target, edge_cost = graph.first_edge, graph.target, graph.cost
     weight, pinned, part = graph.weight, graph.pinned, graph.first_part[instance]
-    takes_opposites = graph.first_part[instance + 1] - part == 2 and graph.high[part] == math.inf
+    is_two_way = graph.first_part[instance + 1] - part == 2
+    takes_opposites = is_two_way and graph.high[part, 0] == math.inf
     room = (first_edge[last] - first_edge[first]) // 2 + 1
     a, b, cost = np.empty(room, np.uint32), np.empty(room, np.uint32), np.empty(room, np.float32)
     degree, count = np.empty(last - first + LANES, np.float32), 0

@@ -7,7 +7,7 @@ import numpy as np
 
 from .basics import hashed, now
 from .counts import PairCounts, mean_square, note_flips, tell
-from .ising import CHUNK, Ising
+from .ising import Ising
 from .jit import Array, step
 from .lanes import (
     LANES,
@@ -25,7 +25,10 @@ from .lanes import (
     total,
     where_below,
 )
+from .nets import PairNets, multiply, stakes
 from .shared import (
+    CHUNK,
+    LEAST_CHANCE,
     LEAST_SLOPE,
     LONGEST_STEP,
     LOOSEST,
@@ -49,7 +52,8 @@ from .shared import (
     Schedule,
 )
 
-#: The fields of `work` `[blocks, fields, LANES]`. The hidden units' static inputs follow them.
+#: The fields of `work` `[blocks, fields, LANES]`. The hidden units' static inputs follow them, and
+#: then a share and a reach for each further load.
 _X, _Y, _VELOCITY, _MEMORY, _PUSH, _SCALE, _OUTSIDE = range(7)
 _SHARE, _REACH, _FIELD_SHARE, _RELIEF, _DEGREE, _SIGN, _HIDDEN = range(7, 14)
 _SEEN, _SAID, _STATIC = len(SEEN), len(SAID), len(STATIC)
@@ -71,14 +75,18 @@ def _clipped(x: Any) -> Any:
 
 
 @step
-def _measure(problem: Ising, counts: PairCounts | None, work: Array) -> tuple[float, float, bool]:
-    """Fill in what follows from the couplings and the weights.
+def _chance(x: Any) -> Any:
+    return maximum(0.5 + 0.5 * x, LEAST_CHANCE)
 
-    Returns the total weight, the mean degree, and whether the mean field is damped.
-    """
+
+@step
+def _measure(
+    problem: Ising, counts: PairCounts | None, nets: PairNets | None, work: Array
+) -> tuple[float, bool]:
+    """Fill in what follows from the couplings. Returns the mean degree, and whether to damp."""
     first_edge, coupling, size = problem.first_edge, problem.coupling, len(problem.spin)
     zero: Any = np.float32(0)
-    weights = degrees = couplings = repulsion = strength = fields = 0.0
+    degrees = couplings = repulsion = strength = fields = 0.0
     for row in range(size):
         signed = magnitude = square = zero
         for chunk in range(first_edge[row], first_edge[row + 1], CHUNK):
@@ -87,30 +95,51 @@ def _measure(problem: Ising, counts: PairCounts | None, work: Array) -> tuple[fl
                 signed, magnitude, square = signed + own, magnitude + abs(own), square + own * own
         block, lane, field = row // LANES, row % LANES, problem.field[row]
         at_stake = np.float32(0.0 if counts is None else mean_square(counts, row))
-        scale = np.float32(1) / math.sqrt(square + field * field + at_stake + np.float32(TINY))
         own_degree = magnitude + abs(field) + math.sqrt(at_stake)
+        if nets is not None:
+            of_nets, at_stake = stakes(nets, row)
+            own_degree += of_nets
+        scale = np.float32(1) / math.sqrt(square + field * field + at_stake + np.float32(TINY))
         work[block, _SCALE, lane], work[block, _OUTSIDE, lane] = scale, field * scale
         work[block, _DEGREE, lane], work[block, _SIGN, lane] = own_degree, problem.spin[row]
-        work[block, _SHARE, lane], work[block, _FIELD_SHARE, lane] = problem.weight[row], magnitude
-        weights, degrees = weights + problem.weight[row], degrees + own_degree
+        work[block, _FIELD_SHARE, lane], degrees = magnitude, degrees + own_degree
         couplings, repulsion, fields = couplings + magnitude, repulsion - signed, fields + field
         strength += magnitude * magnitude * scale
 
-    weights, degree, couplings = weights + TINY, degrees / size + TINY, couplings + TINY
+    degree, couplings = degrees / size + TINY, couplings + TINY
     level = min(max(fields / max(repulsion, TINY), -1.0), 1.0)  # where the field balances the mean
     repulsion /= couplings
     excess = 1 - STRONGEST_MEAN_FIELD / max(repulsion * strength / couplings, STRONGEST_MEAN_FIELD)
     for block in range(len(work)):
-        share = load(work, (block, _SHARE, 0)) * (1 / weights)
-        looseness = maximum(load(work, (block, _DEGREE, 0)) * (1 / degree), LOOSEST)
         magnitude_of = load(work, (block, _FIELD_SHARE, 0))
-        store(work, (block, _SHARE, 0), share)
-        store(work, (block, _REACH, 0), share * size / looseness)
         store(work, (block, _FIELD_SHARE, 0), magnitude_of * (1 / couplings))
         relief, outside = magnitude_of * (excess * repulsion), load(work, (block, _OUTSIDE, 0))
         store(work, (block, _RELIEF, 0), relief)
         store(work, (block, _OUTSIDE, 0), outside - relief * level * load(work, (block, _SCALE, 0)))
-    return weights, degree, excess > 0
+    return degree, excess > 0
+
+
+@step
+def _share_field(work: Array, number: int) -> int:
+    """Return the field of a load's shares; that of its reaches is the next."""
+    return _SHARE if number == 0 else work.shape[1] - 2 * number
+
+
+@step
+def _weigh(weight: Array, bounds: Array, degree: float, work: Array) -> Array:
+    """Fill in the shares and the reaches. Returns the bounds `[2, L]` on the mean positions."""
+    means = np.empty_like(bounds)
+    for number in range(len(weight)):
+        field, whole = _share_field(work, number), weight[number].sum() + TINY
+        for row in range(weight.shape[1]):
+            work[row // LANES, field, row % LANES] = weight[number, row] / whole
+        for block in range(len(work)):
+            looseness = maximum(load(work, (block, _DEGREE, 0)) * (1 / degree), LOOSEST)
+            reach = load(work, (block, field, 0)) * weight.shape[1] / looseness
+            store(work, (block, field + 1, 0), reach)
+        for side in range(2):
+            means[side, number] = min(max(2 * bounds[side, number] / whole - 1, -1.0), 1.0)
+    return means
 
 
 @step
@@ -150,19 +179,19 @@ def _row(layer: Array, unit: int, seen: Any) -> Any:
 
 
 @step
-def _price(work: Array, price: float, low: float, high: float) -> float:
+def _price(work: Array, field: int, price: float, low: float, high: float) -> float:
     """Return the push per unit of reach that brings the weighted mean position within bounds."""
     leverage = filled(0)
     for block in range(len(work)):
         y = load(work, (block, _Y, 0))
-        own = load(work, (block, _SHARE, 0)) * load(work, (block, _REACH, 0))
+        own = load(work, (block, field, 0)) * load(work, (block, field + 1, 0))
         leverage += where_below(y * y, MOVABLE * MOVABLE, own, 0)
     slope, price = total(leverage) + LEAST_SLOPE, price * PUSH_KEPT
     for _ in range(NEWTON_STEPS):
         means = filled(0)
         for block in range(len(work)):
-            pushed = load(work, (block, _Y, 0)) + price * load(work, (block, _REACH, 0))
-            means += load(work, (block, _SHARE, 0)) * _clipped(pushed)
+            pushed = load(work, (block, _Y, 0)) + price * load(work, (block, field + 1, 0))
+            means += load(work, (block, field, 0)) * _clipped(pushed)
         mean = np.float64(total(means))
         if low <= mean <= high:
             break
@@ -217,43 +246,44 @@ def _counted(heard: Any, sign: Any, scale: Any, held: Any) -> Any:
 def positions(
     problem: Ising,
     counts: PairCounts | None,
+    nets: PairNets | None,
     network: RoundWeights,
     schedule: Schedule,
     start: Array,
     keys: Array,
     state: Array,
     rows: Array,
-    low: float,
-    high: float,
+    bounds: Array,
     clock: int,
 ) -> tuple[Array, int]:
     """Return the positions after the rounds, before they are clipped, and the rounds made."""
     size, width, readout = len(start), len(network.static), network.readout
-    blocks, fields = (size + LANES - 1) // LANES, _HIDDEN + width
+    loads = len(problem.weight)
+    blocks, fields = (size + LANES - 1) // LANES, _HIDDEN + width + 2 * (loads - 1)
     work = _aligned(blocks * fields * LANES).reshape(blocks, fields, LANES)
     shown, pulls = _aligned(blocks * LANES * ROW), _aligned(blocks * LANES * ROW)
-    weights, degree, is_damped = _measure(problem, counts, work)
+    degree, is_damped = _measure(problem, counts, nets, work)
+    limits = _weigh(problem.weight, bounds, degree, work)
+    low, high = limits[0], limits[1]
     _add_static(work, network.static, size, degree, schedule)
     if len(state):
         _add_embeddings(work, network.static, state, rows)
-    is_bounded = high < math.inf
-    low, high = (
-        min(max(2 * low / weights - 1, -1.0), 1.0),
-        min(max(2 * high / weights - 1, -1.0), 1.0),
-    )
+    bounded_loads = loads * (bounds[1, 0] < math.inf)
 
     chunks, has_edges = _chunks(problem.first_edge), problem.coupling.any()
     if counts is not None:
         memberships, units = _chunks(counts.first_membership), width + _SAID
         told, heard = _aligned(2 * len(counts.table) * LANES * ROW), _aligned(len(pulls))
         changes = _aligned(np.int64(LANES))
+    if nets is not None:
+        incidences, products = _chunks(nets.first_net), _aligned(len(nets.first_pin) * ROW)
     noise = np.zeros(blocks * LANES, np.int32)
     for row in range(size):
         work[row // LANES, _X, row % LANES] = start[row]
         noise[row] = hashed(keys[row]) / NOISE_UNIT
 
     early, drift = network.early.ravel(), network.drift.ravel()
-    layer, price = np.empty_like(early), 0.0
+    layer, prices = np.empty_like(early), np.zeros(loads)
     turn, rounds, progress = 0, schedule.rounds, 0.0
     is_timed, reading = (
         schedule.deadline < math.inf,
@@ -269,7 +299,11 @@ def positions(
         for block in range(blocks):
             x, memory = load(work, (block, _X, 0)), load(work, (block, _MEMORY, 0))
             sign = where_below(x, 0, -1, 1)
-            store_columns(shown, block * LANES * ROW, (x, sign, memory, memory))
+            if nets is None:
+                store_columns(shown, block * LANES * ROW, (x, sign, memory, memory))
+            else:
+                chances = _chance(x), _chance(sign), _chance(0 - x), _chance(0 - sign)
+                store_columns(shown, block * LANES * ROW, chances)
             if counts is not None:
                 change = sign - load(work, (block, _SIGN, 0))
                 if total(change * change):
@@ -283,12 +317,20 @@ def positions(
 
         if has_edges:
             _gather(shown, problem.neighbour, problem.coupling, chunks, pulls)
+        if nets is not None:
+            multiply(nets, shown, products)
+            _gather(products, nets.net, nets.is_real, incidences, pulls)
         if counts is not None:
             tell(counts.table, network.rates, progress, told)
             _gather(told, counts.slot, counts.size, memberships, heard)
 
         for block in range(blocks):
-            of_x, of_signs, of_memory, _ = load_columns(pulls, block * LANES * ROW)
+            sums = load_columns(pulls, block * LANES * ROW)
+            of_x, of_signs, of_memory = sums[0], sums[1], sums[2]
+            if nets is not None:  # each product, less the vertex's own factor
+                own = load_columns(shown, block * LANES * ROW)
+                of_x, of_memory = sums[0] / own[0] - sums[2] / own[2], filled(0)
+                of_signs = sums[1] / own[1] - sums[3] / own[3]
             if is_damped:
                 relief = load(work, (block, _RELIEF, 0))
                 of_x, of_signs = of_x + relief * mean_x, of_signs + relief * mean_sign
@@ -321,15 +363,17 @@ def positions(
             store(work, (block, _Y, 0), x + move * sign + shake * draw(noise, block * LANES))
             store(work, (block, _MEMORY, 0), _clipped(memory) * sign)
 
-        if is_bounded:
-            price = _price(work, price, low, high)
+        for number in range(bounded_loads):
+            field = _share_field(work, number)
+            price = prices[number] = _price(work, field, prices[number], low[number], high[number])
+            for block in range(blocks):
+                push = price * load(work, (block, field + 1, 0))
+                store(work, (block, _Y, 0), load(work, (block, _Y, 0)) + push)
+                store(
+                    work, (block, _PUSH, 0), push + min(number, 1) * load(work, (block, _PUSH, 0))
+                )
         for block in range(blocks):
             y = load(work, (block, _Y, 0))
-            if is_bounded:
-                push = price * load(work, (block, _REACH, 0))
-                y += push
-                store(work, (block, _PUSH, 0), push)
-                store(work, (block, _Y, 0), y)
             store(work, (block, _VELOCITY, 0), _clipped(y) - load(work, (block, _X, 0)))
             store(work, (block, _X, 0), _clipped(y))
 

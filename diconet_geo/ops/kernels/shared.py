@@ -38,6 +38,12 @@ LEAST_RATIO = 1e-3
 MOST_SWEEPS = 48
 #: Pairs of parts meet by the length of their border, up to this; and then by chance, in steps.
 LONGEST_BORDER, CHANCE_STEPS = 127, 8
+#: A vertex's edges are padded to whole chunks of this many, so that a round needs no branch.
+CHUNK = 4
+#: Where uneven weights miss their bounds, all choices for so many least sure vertices are tried.
+UNSURE = 10
+#: A pin has at least this chance of being in either part, so that a product can be divided by it.
+LEAST_CHANCE = 1e-3
 #: In a graph this small, every vertex takes part.
 SMALL_GRAPH = 100
 #: How far from the middle a fresh position starts.
@@ -81,8 +87,19 @@ class GroupArrays(NamedTuple):
     is_hard: Any
 
 
+class NetArrays(NamedTuple):
+    """`Nets` as arrays: each net's pins from `first_pin`, each vertex's nets from `first_net`."""
+
+    first_pin: Any
+    pin: Any
+    first_net: Any
+    net: Any
+    weight: Any
+    counts_parts: Any
+
+
 class Graph(NamedTuple):
-    """A `CostGraph` as arrays. `node_cost`, `pinned` and `state` have no rows if they are absent.
+    """A `CostGraph` as arrays. `node_cost`, `pinned`, `state` and `loads` may have no rows.
 
     Attributes:
         first_vertex, first_part: `[B + 1]`, where each instance's vertices and parts start.
@@ -97,9 +114,11 @@ class Graph(NamedTuple):
     node_cost: Any
     pinned: Any
     state: Any
+    loads: Any
     first_part: Any
     low: Any
     high: Any
+    is_connected: Any
     salt: Any
     is_local: Any
 

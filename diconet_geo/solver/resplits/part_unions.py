@@ -109,5 +109,7 @@ def _part(cutter: Cutter, positions: np.ndarray, union: np.ndarray) -> Elements:
     pinned = None
     if whole.pinned is not None and (pins := whole.pinned[positions]).max() != FREE:
         pinned = np.where(pins == FREE, FREE, np.searchsorted(union, pins))
-    own = Constraints(len(union), whole.weight[positions], whole.low, whole.high, pinned)
+    low, high = (own[union] for own in whole.bounds)
+    weight, is_even = whole.weight[positions], whole.is_even
+    own = Constraints(len(union), weight, low, high, pinned, None, whole.is_filled, is_even)
     return replace(part, constraints=own)

@@ -1,0 +1,49 @@
+"""Projection onto connected parts: a part keeps one piece, and its neighbours get the others."""
+
+import torch
+from torch import Tensor
+
+from ...data.constraints import FREE
+from ...ops.cost_graph import CostGraph
+from ...ops.kernels.shared import TINY
+from ...ops.segments import Segments, positions_of
+
+
+def reconnected(graph: CostGraph, labels: Tensor) -> Tensor:
+    """Return `labels` with stray pieces handed to the part to which they are most strongly tied.
+
+    A part keeps its heaviest piece, or else those with pins. The bounds are left to revising.
+    """
+    if not bool(graph.parts.is_connected.any()):
+        return labels
+    part = graph.part_of(labels)
+    offset, piece = part - labels, graph.edges.pieces(part)
+    is_stray = ~_is_kept(graph, part, piece) & graph.instances.spread(graph.parts.is_connected)
+    count = graph.parts.segments.total
+    while len(rows := positions_of(is_stray)):
+        leaving, by_source = graph.edges.by_source.take(rows)
+        target = graph.edges.target[leaving]
+        ties = positions_of(~is_stray[target])
+        if not len(ties):  # whole components are left
+            break
+        keys = by_source.spread(piece[rows])[ties] * count + part[target[ties]]
+        keys, offer = keys.unique(return_inverse=True)
+        strength = graph.cost.new_zeros(len(keys)).index_add_(0, offer, graph.cost[leaving[ties]])
+        movers, offers = (keys // count).unique_consecutive(return_counts=True)
+        taker = torch.full_like(part, -1)
+        taker[movers] = keys[Segments(offers, len(keys)).argmax(strength)] % count
+        is_moved = taker[piece] >= 0
+        part, is_stray = taker[piece].where(is_moved, part), is_stray & ~is_moved
+    return part - offset
+
+
+def _is_kept(graph: CostGraph, part: Tensor, piece: Tensor) -> Tensor:
+    """Return `[N]`: whether a vertex lies in a piece that its part keeps."""
+    claim = graph.weight + TINY
+    claim = torch.zeros_like(claim).index_add_(0, piece, claim)
+    if graph.pinned is not None:
+        claim[piece[positions_of(graph.pinned != FREE)]] = torch.inf
+    best = claim.new_zeros(graph.parts.segments.total).scatter_reduce_(0, part, claim, "amax")
+    is_best = claim == best[part]
+    last = part.new_zeros(len(best)).scatter_reduce_(0, part, piece * is_best, "amax")
+    return (piece == last[part]) | claim[piece].isinf()
