@@ -11,9 +11,13 @@ from typing import Any
 from torch_geometric.data import Data
 
 from .api.registry import get_task
+from .data.graph_sources import is_graph
 from .data.graphs import as_graph
-from .data.schema import argument_names
+from .data.hypergraphs import is_hypergraph
+from .data.schema import argument_names, weight_options
+from .data.weight_names import WeightNames
 from .io.pins import Pins
+from .io.previous import PartLines
 from .io.records import ReadOptions, Record
 from .io.source import STANDARD_INPUT
 from .limits import LimitError, Limits
@@ -24,6 +28,7 @@ logger = logging.getLogger("diconet_geo")
 #: What a folder of instances may also hold: notes, pictures, and a table of reference values.
 _OTHER_SUFFIXES = {".md", ".rst", ".pdf", ".png", ".jpg", ".py", ".ini", ".crs", ".tour"}
 _OTHER_NAMES = ("readme", "license", "licence", "known.csv", "thumbs.db", ".", "~$")
+_CONVERTED = ("edge_weight", "edge_attr", "node_weight", "loop_weight")
 
 
 def read(
@@ -48,6 +53,7 @@ def read(
     each instance's `notes`, and is logged at level INFO.
     """
     task = get_task(task)
+    weights = WeightNames(**{name: arguments.pop(name, None) for name in weight_options(task)})
     if unknown := arguments.keys() - set(argument_names(task)):
         raise TypeError(f"unexpected argument {unknown.pop()!r} for {task.name}")
     added: dict[str, Any] = {
@@ -60,7 +66,7 @@ def read(
     for name in added.keys() & set(task.arguments):  # a task's own argument keeps its name
         arguments[name] = added.pop(name)
     layout = (columns, header, delimiter, decimal, skip_bad_rows)
-    options = ReadOptions(*layout, Limits.of(limits), arguments, **added)
+    options = ReadOptions(*layout, Limits.of(limits), arguments, weights=weights, **added)
     return [record.instance for _, _, record in records(task, [Path(path)], options)]
 
 
@@ -112,16 +118,20 @@ def file_records(task: Task, file: Path, options: ReadOptions) -> list[Record]:
 
 def _finished(task: Task, record: Record, options: ReadOptions) -> Record:
     instance = record.instance
-    if task.graph:
-        instance = as_graph(instance, task.attributes, options.limits)
+    if task.graph and not is_hypergraph(instance) and (is_graph(instance) or not task.has_groups):
+        instance = as_graph(instance, task.attributes, options.limits, loops=task.loops is True)
         for name, value in record.instance.items():
-            if name not in instance and name not in ("edge_weight", "edge_attr", "node_weight"):
+            if name not in instance and name not in _CONVERTED:
                 instance[name] = value
     if isinstance(pins := options.arguments.get("pinned"), Pins):
         pins.require_among(instance.get("nodes", range(instance.num_nodes)))
     instance.notes = "; ".join(record.notes)
     for name, value in options.arguments.items():
-        instance[name] = value
+        if name in task.part_options:
+            value = value.by_row(record) if isinstance(value, PartLines) else value
+            instance.part_options = instance.get("part_options", {}) | {name: value}
+        else:
+            instance[name] = value
     if record.kept is not None and isinstance(ends := options.arguments.get("ends"), tuple | list):
         if skipped := [row for row in ends if row not in record.kept]:
             raise ValueError(f"ends names row {skipped[0]}, which is not among the rows kept")

@@ -71,6 +71,8 @@ class Task:
     noun = "input"
     #: Whether a graph's `x`, `edge_attr` and weights matter.
     attributes = True
+    #: Whether a graph's self-loops count. Their weights are then in `loop_weight`.
+    loops = False
     #: Names by which to find the columns of a table: the spellings of each column, in order.
     column_names: ClassVar[Sequence[Sequence[str]]] = ()
     #: The arguments of which one value is itself a sequence or a mapping.

@@ -82,4 +82,9 @@ def mt_kahypar(nets: list[list[int]], n: int, k: int, imbalance: float, seed: in
     context = _mtkahypar().context_from_preset(mtkahypar.PresetType.DEFAULT)
     context.set_partitioning_parameters(k, imbalance, mtkahypar.Objective.CUT)
     mtkahypar.set_seed(seed)
-    return _mtkahypar().create_hypergraph(context, n, len(nets), nets).partition(context).get_partition()
+    return (
+        _mtkahypar()
+        .create_hypergraph(context, n, len(nets), nets)
+        .partition(context)
+        .get_partition()
+    )

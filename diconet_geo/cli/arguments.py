@@ -34,7 +34,15 @@ _common = _options(
     option("--capacity", metavar="C", help="The knapsack's capacity."),
     option("--imbalance", type=float, help="How far a part may exceed its share, such as 0.03."),
     option("--pinned", type=FILE, help="Rows of node,label: vertices whose labels are fixed."),
-    option("--metric", help="How points' distances are measured, such as haversine or EUC_2D."),
+    option("--min-weight", metavar="W", help="The least that a part weighs; or one for each part."),
+    option("--max-weight", metavar="W", help="The most that a part weighs; or one for each part."),
+    option("--connected", is_flag=True, default=None, help="Every part must be connected."),
+    option("--previous", type=FILE, help="An earlier partition, from which few vertices move."),
+    option("--move-cost", type=float, help="What a vertex pays to leave its part; 1 by default."),
+    option("--node-weight", metavar="NAME", help="The attribute of vertex weights; A,B for two."),
+    option("--edge-weight", metavar="NAME", help="The attribute of edge weights; false for none."),
+    option("--resolution", type=float, help="Above 1 for smaller communities."),
+    option("--metric", help="Such as haversine or EUC_2D for points; cut or km1 for hypergraphs."),
     option("--ends", metavar="I,J", help="The 0-based rows at which an open path starts and ends."),
     option("--arg", "args", metavar="NAME=VALUE", multiple=True, help="Another task's argument."),
     option("--format", metavar="NAME", help="Such as csv, json, edgelist, adjlist or metis."),
@@ -54,6 +62,7 @@ _common = _options(
         help="elements, edges, bytes, work, depth.",
     ),
 )
+_shares = option("--sizes", "shares", metavar="5,3,2", help="The parts' target shares.")
 _solving = _options(
     option("--samples", default=1, help="Keep the best of the greedy answer and sampled ones."),
     option("--passes", type=click.IntRange(0), help="Re-split and solve again this many times."),
@@ -79,6 +88,7 @@ def diconet() -> None:
 @click.argument("task")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=FILE)
 @_solving
+@_shares
 @option("--start", type=FILE, help="Go on from the answers that --output wrote.")
 @option("--output", type=FILE, help="Write the answers (.csv, .tsv, .json, .jsonl, .part, .tour).")
 @option("--plot", type=FILE, help="Draw the answers (.png, .svg, .pdf).")
@@ -104,6 +114,7 @@ def solve(**arguments: Any) -> None:
 @option("--validation", type=FILE, help="Keep the weights that do best on these instances.")
 @option("--lr", type=float, help="The learning rate.")
 @option("--set", "settings", metavar="NAME=VALUE", multiple=True, help="Change a setting.")
+@_shares
 @option("--resume", is_flag=True, help="Go on with the interrupted run in --out.")
 @_common
 def train(**arguments: Any) -> None:

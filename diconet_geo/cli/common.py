@@ -11,8 +11,10 @@ from typing import Any
 import torch
 
 from ..api.registry import get_task, task_names
-from ..data.schema import argument_names
+from ..data.schema import argument_names, weight_options
+from ..data.weight_names import WEIGHT_OPTIONS, WeightNames
 from ..io.pins import read_pins
+from ..io.previous import read_previous
 from ..io.records import ReadOptions
 from ..limits import Limits
 from ..model import DiCoNet
@@ -22,6 +24,7 @@ from .console import doing
 
 #: Per-instance arguments that have a flag of their own.
 ARGUMENT_FLAGS = ("k", "capacity", "imbalance", "pinned", "metric", "ends")
+ARGUMENT_FLAGS += ("min_weight", "max_weight", "connected", "previous", "move_cost", "resolution")
 _READING_FLAGS = (
     "columns",
     "header",
@@ -48,6 +51,7 @@ class Common:
             delimiter={"\\t": "\t", "tab": "\t"}.get(options["delimiter"], options["delimiter"]),
             limits=self.limits,
             arguments=self.arguments,
+            weights=_weight_names(self.task, options),
             **{name: options[name] for name in _READING_FLAGS},
         )
 
@@ -111,14 +115,27 @@ def assignments(texts: Sequence[str], names: Sequence[str] | None, kind: str) ->
     return found
 
 
+def _weight_names(task: Task, options: dict[str, Any]) -> WeightNames:
+    given = {name: options[name] for name in WEIGHT_OPTIONS if options[name] is not None}
+    if given.keys() - {*weight_options(task)}:
+        raise ValueError(f"--node-weight and --edge-weight are for graphs, not for {task.name}")
+    if "," in given.get("node_weight", ""):
+        given["node_weight"] = [name.strip() for name in given["node_weight"].split(",")]
+    return WeightNames(**{name: str(own).lower() != "false" and own for name, own in given.items()})
+
+
 def _arguments(task: Task, options: dict[str, Any]) -> dict[str, Any]:
     given = [f"{name}={options[name]}" for name in ARGUMENT_FLAGS if options[name] is not None]
+    given += [f"sizes={options['shares']}"] if options.get("shares") else []
     arguments = assignments([*given, *options["args"]], argument_names(task), "argument")
-    if options["pinned"] is not None:
+    for name, read in ("pinned", read_pins), ("previous", read_previous):
         try:
-            arguments["pinned"] = read_pins(options["pinned"])
+            arguments |= {} if options[name] is None else {name: read(options[name])}
         except ValueError as error:
-            raise ValueError(f"{options['pinned']}: {error}") from None
+            raise ValueError(f"{options[name]}: {error}") from None
+    for name in {"sizes", "min_weight", "max_weight"} & arguments.keys() & {*task.part_options}:
+        if "," in str(arguments[name]):
+            arguments[name] = list(map(typed, arguments[name].split(",")))
     if options["ends"] is not None:
         ends = tuple(map(typed, options["ends"].split(",")))
         if len(ends) != 2 or not all(type(end) is int for end in ends):

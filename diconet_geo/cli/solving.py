@@ -147,7 +147,8 @@ def _summary(name: str, result: Solved) -> str:
     solution, answer = result.solution, result.answer()
     shown = " ".join(map(str, answer[:SHOWN])) + (" ..." if len(answer) > SHOWN else "")
     verdict = "valid" if solution.valid else f"NOT VALID ({solution.problem})"
-    passes = len(solution.history) - 1
+    passes, weights = len(solution.history) - 1, solution.weight_range
+    weights = weights and f", {weights}"
     history = (
         f", {passes} pass{'es' * (passes > 1)} from {solution.history[0]:.10g}"
         if passes > 0
@@ -155,7 +156,7 @@ def _summary(name: str, result: Solved) -> str:
     )
     return (
         f"{name}: n = {solution.tree.size}, cost {solution.cost:.10g}, {verdict}"
-        f"{history}{', refined' * solution.refined}, {result.seconds:.2f} s\n"
+        f"{weights}{history}{', refined' * solution.refined}, {result.seconds:.2f} s\n"
         f"  {len(answer)} {'indices' if solution.labels is None else 'labels'}: {shown}"
     )
 

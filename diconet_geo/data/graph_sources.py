@@ -16,6 +16,7 @@ from torch_geometric import EdgeIndex
 from torch_geometric.data import Data
 
 from ..arrays import as_matrix
+from .weight_names import WeightNames, column
 
 #: Where PyG's transforms put the edges.
 EDGE_HOLDERS = ("edge_index", "adj_t", "adj")
@@ -81,12 +82,20 @@ def unpadded(data: Data) -> Data:
     return data
 
 
-def source_of(value: Any, n: int, attributes: bool) -> Source:
+def source_of(value: Any, n: int, attributes: bool, names: WeightNames) -> Source:
     """Return the parts of a graph of any kind, which has `n` vertices."""
     if isinstance(value, nx.Graph):
-        found = from_networkx(value, attributes)
+        found = from_networkx(value, attributes, names)
+    elif isinstance(value, Data):
+        found = from_data(names.applied_to(value), n, attributes)
+    elif names.of_vertices or names.edge_weight:
+        raise TypeError("a matrix has no named attributes; node_weight also takes the weights")
     else:
-        found = from_data(value, n, attributes) if isinstance(value, Data) else from_matrix(value)
+        found = from_matrix(value)
+    if names.node_weight is not None and not names.of_vertices:
+        found.node_weight = None if names.node_weight is False else names.node_weight
+    if names.edge_weight is False:
+        found.edge_weight = None
     return _without_coefficients(found, n) if attributes else found
 
 
@@ -120,7 +129,7 @@ def _is_skew(matrix: Any) -> bool:
     return bool(may_be and (matrix - matrix.T).nnz and not (matrix + matrix.T).nnz)
 
 
-def from_networkx(graph: nx.Graph, attributes: bool) -> Source:
+def from_networkx(graph: nx.Graph, attributes: bool, names: WeightNames) -> Source:
     number = {node: i for i, node in enumerate(graph)}
     adjacency = [neighbors for _, neighbors in graph.adjacency()]
     source = np.repeat(
@@ -142,6 +151,10 @@ def from_networkx(graph: nx.Graph, attributes: bool) -> Source:
     for name, items in (("x", vertices), ("edge_attr", edges)):
         if items and all(name in item for item in items):
             setattr(found, name, [np.asarray(item[name]) for item in items])
+    if names.of_vertices:
+        found.node_weight = list(zip(*(column(vertices, x, "vertices") for x in names.of_vertices)))
+    if isinstance(names.edge_weight, str):
+        found.edge_weight = column(edges, names.edge_weight, "ends of edges")
     return found
 
 

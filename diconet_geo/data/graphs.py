@@ -15,18 +15,26 @@ from torch_geometric.data import Data
 from ..arrays import as_matrix
 from ..limits import Limits
 from .graph_sources import Source, is_graph, node_count, source_of
+from .weight_names import WeightNames
 
 #: The two directions of an edge agree if their weights differ by less than this share.
 _ROUNDING = 1e-6
 
 
-def as_graph(value: Any, attributes: bool = True, limits: Limits | None = None) -> Data:
+def as_graph(
+    value: Any,
+    attributes: bool = True,
+    limits: Limits | None = None,
+    names: WeightNames | None = None,
+    loops: bool = False,
+) -> Data:
     """Return `value` with each edge once in each direction, sorted, and no self-loops.
 
     The result has `edge_index`, `num_nodes` and, for a networkx graph, the vertex names in `nodes`.
     With `attributes` it has `edge_weight`, `edge_attr`, `node_weight`, and any `x` and `pos`.
     Coordinates to draw it by are in `plot_pos`.
     Parallel edges add up, and two directions of equal weight are one edge.
+    With `loops`, the self-loops' weights are kept in `loop_weight` `[n]`.
     """
     if not (is_graph(value) or isinstance(value, Data)):
         raise TypeError(
@@ -35,7 +43,12 @@ def as_graph(value: Any, attributes: bool = True, limits: Limits | None = None) 
         )
     limits, n = limits or Limits(), node_count(value)
     limits.enforce("elements", n)
-    source = source_of(value, n, attributes)
+    source = source_of(value, n, attributes, names or WeightNames())
+    looped = source.ends[0, source.ends[0] == source.ends[1]]
+    if isinstance(value, Data) and "loop_weight" in value:
+        looped = np.append(looped, np.flatnonzero(value.loop_weight))
+    if len(looped) and not loops:
+        warnings.warn(f"dropped the self-loops of {len(np.unique(looped))} vertices", stacklevel=2)
     edges = _SortedEdges.of(source.ends, n) or _SimpleEdges(source.ends, n)
     limits.enforce("edges", edges.index.shape[1] // 2)
 
@@ -47,7 +60,16 @@ def as_graph(value: Any, attributes: bool = True, limits: Limits | None = None) 
     if attributes:
         for name, matrix in (_vertex_columns(source, n) | _edge_columns(source, edges)).items():
             data[name] = torch.from_numpy(matrix)
+    if loops:
+        data.loop_weight = torch.from_numpy(_loop_weights(value, source, n))
     return data
+
+
+def _loop_weights(value: Any, source: Source, n: int) -> np.ndarray:
+    u, v = source.ends
+    weight = _listed_attributes(source, len(u))[0]
+    kept = value.get("loop_weight", 0.0) if isinstance(value, Data) else 0.0
+    return np.bincount(u[u == v], None if weight is None else weight[u == v], n) + np.asarray(kept)
 
 
 def _coordinates(value: Any, source: Source, n: int) -> np.ndarray | None:
@@ -69,9 +91,6 @@ class _SimpleEdges:
     def __init__(self, ends: np.ndarray, n: int) -> None:
         self.listed, self._ends, self._bits = ends.shape[1], ends, int(n).bit_length()
         self._is_kept = ends[0] != ends[1]
-        if not self._is_kept.all():
-            loops = len(np.unique(ends[0, ~self._is_kept]))
-            warnings.warn(f"dropped the self-loops of {loops} vertices", stacklevel=3)
         key = self._keys()
         key.sort()
         self._is_first = np.ones(len(key), bool)
@@ -182,19 +201,24 @@ def _vertex_columns(source: Source, n: int) -> dict[str, np.ndarray]:
 
 
 def _edge_columns(source: Source, edges: _SimpleEdges | _SortedEdges) -> dict[str, np.ndarray]:
-    """`edge_weight` and a one-column `edge_attr` stand in for each other."""
-    weight = attr = None
-    if source.edge_weight is not None:
-        weight = _rows(source.edge_weight, "edge_weight", edges.listed, "edge", 1)
-    if source.edge_attr is not None:
-        attr = _rows(source.edge_attr, "edge_attr", edges.listed, "edge").astype(np.float64)
-        if attr.shape[1] == 1 and (weight is None or np.array_equal(weight, attr)):
-            weight, attr = attr, None
-    total = edges.total(None if weight is None else weight[:, 0].astype(np.float64, copy=False))
+    weight, attr = _listed_attributes(source, edges.listed)
+    total = edges.total(weight)
     return {
         "edge_weight": total,
         "edge_attr": total[:, None] if attr is None else edges.first(attr),
     }
+
+
+def _listed_attributes(source: Source, listed: int) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """Return any weights and other attributes. A one-column `edge_attr` stands in for weights."""
+    weight = attr = None
+    if source.edge_weight is not None:
+        weight = _rows(source.edge_weight, "edge_weight", listed, "edge", 1)
+    if source.edge_attr is not None:
+        attr = _rows(source.edge_attr, "edge_attr", listed, "edge").astype(np.float64)
+        if attr.shape[1] == 1 and (weight is None or np.array_equal(weight, attr)):
+            weight, attr = attr, None
+    return None if weight is None else weight[:, 0].astype(np.float64, copy=False), attr
 
 
 def _rows(value: Any, name: str, count: int, unit: str, width: int | None = None) -> np.ndarray:

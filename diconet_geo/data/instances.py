@@ -17,7 +17,8 @@ from .graph_sources import EDGE_HOLDERS, is_graph, node_count, unpadded
 from .graphs import as_graph
 from .hypergraphs import is_hypergraph
 from .part_options import implied_parts
-from .schema import Schema, argument_names
+from .schema import Schema, argument_names, weight_options
+from .weight_names import WeightNames
 
 _CONVERTED = {"x", "pos", "edge_attr", "edge_weight", "weight", "num_nodes", "nodes", *EDGE_HOLDERS}
 
@@ -29,12 +30,19 @@ def as_instance(task: Schema, value: Any, arguments: Mapping[str, Any], limits: 
         if value.num_graphs > 1:
             raise TypeError(f"expected one instance, found a Batch of {value.num_graphs}")
         (value,) = unbatched(value, _not_given(task, arguments))
+    names = WeightNames(**{name: arguments.get(name) for name in weight_options(task)})
+    if is_hypergraph(value):
+        value, names = names.applied_to(value), WeightNames()
     value = task.instance_from(value, limits)
     if is_hypergraph(value) and task.graph and not task.has_groups:
         raise TypeError(f"{task.name} takes graphs, found a hypergraph; partition takes those")
     value = unpadded(value) if isinstance(value, Data) else value
     if task.graph:
-        data = as_graph_instance(value, task.attributes, limits, not task.has_groups)
+        how = names, task.loops is True
+        data = as_graph_instance(value, task.attributes, limits, not task.has_groups, *how)
+        if data.get("node_weight", torch.empty(0)).dim() > 1 and not task.part_options:
+            loads = data.node_weight.shape[1]
+            raise ValueError(f"for {task.name}, node_weight must have 1 column, found {loads}")
     else:
         data = _with_own_attributes(_as_set(task, value, limits), value)
     if options := _part_options(task, value, arguments):
@@ -50,10 +58,18 @@ def as_instance(task: Schema, value: Any, arguments: Mapping[str, Any], limits: 
     return data
 
 
-def as_graph_instance(value: Any, attributes: bool, limits: Limits, needs_edges: bool) -> Data:
+def as_graph_instance(
+    value: Any,
+    attributes: bool,
+    limits: Limits,
+    needs_edges: bool,
+    names: WeightNames | None = None,
+    loops: bool = False,
+) -> Data:
     """Return a graph with its user's attributes. If not `needs_edges`, a `Data` may have none."""
     if needs_edges or not isinstance(value, Data) or _has_edges(value):
-        return _with_own_attributes(as_graph(value, attributes, limits), value)
+        return _with_own_attributes(as_graph(value, attributes, limits, names, loops), value)
+    value = value if names is None else names.applied_to(value)
     known = {name: value[name] for name in ("x", "pos", "node_weight", "nodes") if name in value}
     none = torch.zeros(2, 0, dtype=torch.long, device="cpu")
     data = as_graph(Data(edge_index=none, num_nodes=node_count(value), **known), attributes, limits)
@@ -148,6 +164,10 @@ def per_instance(task: Schema, arguments: Mapping[str, Any], count: int) -> list
     """Return each instance's arguments, from keywords with one value or one per instance."""
     spread: list[dict[str, Any]] = [{} for _ in range(count)]
     for name, value in arguments.items():
+        if name in weight_options(task):
+            for own in spread:
+                own[name] = value
+            continue
         if name not in argument_names(task):
             takes = ", ".join(argument_names(task)) or "none"
             raise TypeError(f"unexpected argument {name!r}; {task.name} takes: {takes}")

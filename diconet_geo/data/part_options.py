@@ -1,6 +1,7 @@
 """What a caller asks of a partition's parts, checked: sizes, bounds, pins and previous labels."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -109,7 +110,10 @@ def moves_of(instance: Data) -> tuple[np.ndarray, np.ndarray] | None:
 def labels_of(instance: Data, name: str, given: Any, parts: int | None) -> np.ndarray:
     """Return `[n]` from a sequence or a mapping of labels, with `FREE` where one is lacking."""
     given, n = _as_labels(given), instance.num_nodes
-    rows = _rows_of(instance, name, given) if isinstance(given, Mapping) else None
+    rows = None
+    if isinstance(given, Mapping):
+        given = _by_row(instance, name, given, must_know=parts is not None)
+        rows = list(given)
     labels = np.asarray(given if rows is None else list(given.values()))
     is_whole = labels.dtype.kind in "iu" or (labels.dtype.kind == "f" and not (labels % 1).any())
     if labels.shape != (n if rows is None else len(rows),) or not is_whole:
@@ -132,16 +136,22 @@ def _as_labels(given: Any) -> Any:
     return given.to_dict() if hasattr(given, "to_dict") else given
 
 
-def _rows_of(instance: Data, name: str, labels: Mapping[Any, Any]) -> list[int]:
+def _by_row(
+    instance: Data, name: str, labels: Mapping[Any, Any], must_know: bool
+) -> dict[int, Any]:
     """A file names its nodes as text, so a node also matches by its spelling."""
     nodes = instance.get("nodes", range(instance.num_nodes))
     row_of: dict[Any, int] = {str(node): row for row, node in enumerate(nodes)}
     row_of |= {node: row for row, node in enumerate(nodes)}
     rows = [row_of.get(node, row_of.get(str(node))) for node in labels]
-    if None in rows:
-        stranger = list(labels)[rows.index(None)]
-        raise ValueError(f"{name} names {stranger!r}, which the instance does not have")
-    return [row for row in rows if row is not None]
+    if strangers := [node for node, row in zip(labels, rows) if row is None]:
+        message = f"{name} names {strangers[0]!r}, which the instance does not have"
+        if must_know or 2 * len(strangers) > len(rows):
+            raise ValueError(message)
+        warnings.warn(
+            f"{message}; {len(strangers)} such vertices are taken to be gone", stacklevel=1
+        )
+    return {row: label for row, label in zip(rows, labels.values()) if row is not None}
 
 
 def _numbers(name: str, given: Any) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from torch_geometric.data import Data
 
 from ..limits import Limits
+from .weight_names import WEIGHT_OPTIONS
 
 
 class Schema(Protocol):
@@ -19,6 +20,8 @@ class Schema(Protocol):
     def graph(self) -> bool: ...
     @property
     def attributes(self) -> bool: ...
+    @property
+    def loops(self) -> bool: ...
     @property
     def width(self) -> int | None: ...
     @property
@@ -47,3 +50,8 @@ class Schema(Protocol):
 def argument_names(task: Schema) -> tuple[str, ...]:
     """Return the names of all per-instance arguments, the optional ones included."""
     return tuple(dict.fromkeys([*task.arguments, *task.optional_arguments, *task.part_options]))
+
+
+def weight_options(task: Schema) -> list[str]:
+    """Return those of `node_weight` and `edge_weight` that name attributes for this task."""
+    return [name for name in WEIGHT_OPTIONS if task.graph and name not in argument_names(task)]

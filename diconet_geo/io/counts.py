@@ -23,7 +23,7 @@ def refuse_counted(table: Table) -> None:
     if _is_hmetis(first, rows, table):
         doubt = f"{line}, and the vertices, which are {first[1]}, as in an hMETIS hypergraph"
         if any(len(row) != 2 for row in rows):
-            raise ValueError(f"{doubt}; that format is not read. If it is none, name its --format")
+            raise ValueError(f"{doubt}; say what it is, as with --format hmetis")
         warn(f"{doubt}; it is read as an edge, so delete it if it is none")
 
 

@@ -32,10 +32,14 @@ def find_edge_layout(
     if not start and table.header is None and options.header is not False and rows:
         start, header = _find_header(rows, options)
     width = len(header) if header else max(map(len, rows[start:]), default=2)
+    name = options.weights.edge_weight
+    named = naming.as_asked([name], header, width)[:1] if isinstance(name, str) else []
     if options.columns is None:
-        chosen = _default_columns(header, rows[start:], width)
+        chosen = _default_columns(header, rows[start:], width, named)
     elif len(chosen := naming.as_asked(options.columns, header, width)) not in (2, 3):
         raise ValueError(f"an edge list takes 2 columns, or 3 with a weight, found {len(chosen)}")
+    if named:
+        chosen = [*chosen[:2], *named]
     body = [(line, row) for (line, _), row in zip(table.head, rows)][start:]
     notes = [f"columns {naming.listed(chosen, header)}"]
     notes += [f"edges start at line {body[0][0]}"] if start and body else []
@@ -74,11 +78,13 @@ def paired_columns(row: Sequence[str], pairs: Sequence[tuple[str, str]]) -> list
     return next(([names.index(a), names.index(b)] for a, b in pairs if {a, b} <= {*names}), [])
 
 
-def _default_columns(header: list[str] | None, rows: list[list[str]], width: int) -> list[int]:
+def _default_columns(
+    header: list[str] | None, rows: list[list[str]], width: int, named: list[int]
+) -> list[int]:
     if header is None:
         third = [row[2] for row in rows if len(row) > 2]
         return [0, 1, 2] if third and 2 * len(third) >= len(rows) else [0, 1]
-    weight = naming.by_name(("weight",), header)
+    weight = named[0] if named else naming.by_name(("weight",), header)
     others = [c for c in range(width) if c != weight and (width == 2 or header[c])]
     ends = paired_columns(header, ENDS + GROUPS) or others
     if len(ends) != 2:
@@ -91,7 +97,8 @@ def _default_columns(header: list[str] | None, rows: list[list[str]], width: int
 
 def _find_header(rows: list[list[str]], options: ReadOptions) -> tuple[int, list[str] | None]:
     """Return the first row of edges, and the header above it."""
-    asked = {naming.plain(str(name)) for name in naming.requested(options.columns)}
+    names = [*naming.requested(options.columns), *filter(None, [options.weights.edge_weight])]
+    asked = {naming.plain(str(name)) for name in names}
     asked = {name for name in asked if not name.isdigit()}
     first = next((i for i, row in enumerate(rows) if len(row) > 1), 0)
     for i, row in enumerate(rows[: first + _TITLES]):

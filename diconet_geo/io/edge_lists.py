@@ -93,7 +93,12 @@ def parse_edge_list(table: Table, source: Source, attributes: bool) -> Record:
         notes.append("a bipartite graph, whose two sides are named 'left 1' and 'right 1'")
     else:
         _warn_of_names(layout.header or [], edges)
-    if attributes and edges.weights is None and not options.columns:
+    if (
+        attributes
+        and edges.weights is None
+        and not options.columns
+        and options.weights.edge_weight is None
+    ):
         warn_of_weights(layout)
     notes += [f"rows with one name, kept as vertices: {edges.alone}"] if edges.alone else []
     return graph_record(edges.ends, edges.names, edges.weights, notes=notes, dialect=table.dialect)
@@ -249,8 +254,8 @@ def _sized(table: Table, source: Source) -> tuple[TableLayout, _Edges] | None:
         )
     if is_gset and not options.format and (edges.ends[0] == edges.ends[1]).any():
         raise ValueError(
-            "it has rows `i i q`, and such a diagonal marks a QUBO, not a Gset graph; QUBOs are "
-            "not read. If those rows are self-loops, --format edgelist leaves them out"
+            "it has rows `i i q`, and such a diagonal marks a QUBO, not a Gset graph; the task "
+            "qubo reads those. If those rows are self-loops, --format edgelist leaves them out"
         )
     options.limits.enforce("elements", n)
     return layout, _Edges((vertices - low)[edges.ends], numbered(n, low), edges.weights, 0)

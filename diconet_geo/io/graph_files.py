@@ -5,12 +5,14 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+from ..data.weight_names import WeightNames
 from . import metis, networkx_files, table_files
 from .adjacency import parse_adjacency
 from .dimacs import read_binary_dimacs, read_dimacs
 from .edge_lists import edge_table, parse_edge_list
 from .formats import format_of
 from .groups import read_toronto
+from .hmetis import read_hmetis
 from .json_tables import json_table, load_json
 from .matrix_market import read_matrix_market
 from .networkx_files import json_graph, parse_networkx
@@ -23,6 +25,7 @@ _DATA_LINE = re.compile(r"^[ \t]*[^%#\s].*", re.M)
 _READERS = {
     "dimacs": read_dimacs,
     "dimacs-binary": read_binary_dimacs,
+    "hmetis": read_hmetis,
     "metis": metis.read_metis,
     "mtx": read_matrix_market,
     "stu": read_toronto,
@@ -41,9 +44,9 @@ def _parse(source: Source, attributes: bool) -> Record:
     title, name, *_ = format_of(source)
     source.has_lines = name in ("csv", "edgelist", "dimacs")
     if name == "csv" and source.options.format is None and (record := _guessed(source)):
-        return record
+        return _unnamed(record, source.options)
     if name in _READERS:
-        return _READERS[name](source)
+        return _unnamed(_READERS[name](source), source.options)
     if reader := networkx_files.READERS.get(name):
         return parse_networkx(lambda: reader(source), title, source, attributes)
     if name == "json" and (read := json_graph(document := load_json(source))):
@@ -56,7 +59,23 @@ def _parse(source: Source, attributes: bool) -> Record:
         table = table_files.READERS[name](source)
     else:
         raise ValueError(f"it is {title}, and a graph is needed")
-    return parse_adjacency(table, source.options) or parse_edge_list(table, source, attributes)
+    if record := parse_adjacency(table, source.options):
+        return _unnamed(record, source.options)
+    return _unnamed(parse_edge_list(table, source, attributes), source.options, has_columns=True)
+
+
+def _unnamed(record: Record, options: ReadOptions, has_columns: bool = False) -> Record:
+    """Return the record of a format whose weights have no other name than `weight`."""
+    names = options.weights
+    edges = None if has_columns and names.edge_weight else names.edge_weight
+    for name, asked in ("node_weight", names.of_vertices), ("edge_weight", [edges] * bool(edges)):
+        if asked and (asked != ["weight"] or name not in record.instance):
+            raise ValueError(
+                f"it has no attribute {asked[0]!r} to take for {name}; JSON, GraphML, GEXF and "
+                "GML files have named attributes"
+            )
+    rest = WeightNames(None if names.of_vertices else names.node_weight, None if edges else edges)
+    return replace(record, instance=rest.applied_to(record.instance))
 
 
 def _guessed(source: Source) -> Record | None:

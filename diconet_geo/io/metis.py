@@ -18,16 +18,14 @@ def read_metis(source: Source) -> Record:
         raise ValueError("a METIS file must start with 'VERTICES EDGES' and perhaps a format")
     n, m, body = int(header[1]), int(header[2]), list(lines)
     has_sizes, has_weights, has_edge_weights = (digit == "1" for digit in f"{header[3] or 0:0>3}")
-    if int(header[4] or 1) > 1:
-        raise ValueError(
-            f"it has {header[4]} balance constraints, and multi-constraint METIS graphs are not "
-            "read; keep one weight per vertex"
-        )
+    if (loads := int(header[4] or 1)) > 1 and not has_weights:
+        raise ValueError(f"the METIS header states {loads} weights a vertex, and its format none")
+    loads = max(loads, 1) * has_weights
     source.limits.enforce("elements", n)
     source.limits.enforce("edges", m)
     while body and not body[-1][1]:
         body.pop()
-    leading, step = has_sizes + has_weights, 1 + has_edge_weights
+    leading, step = has_sizes + loads, 1 + has_edge_weights
     if len(body) > n or (leading and len(body) < n):
         raise ValueError(f"the METIS header states {n} vertices, but {len(body)} lines follow")
 
@@ -40,7 +38,7 @@ def read_metis(source: Source) -> Record:
         raise ValueError(f"line {line}: METIS vertices must be from 1 to {n}, found {found:.15g}")
     _check_both_directions(u, v.astype(np.int64), n, m)
     edge_weight = listed[1::step] if has_edge_weights else None
-    node_weight = [row[leading - 1] for row in rows] if has_weights else None
+    node_weight = [row[has_sizes:leading] for row in rows] if loads else None
     notes = ["the vertices' communication sizes are left out"] * has_sizes
     return graph_record([u, v], numbered(n), edge_weight, node_weight, notes=notes)
 
@@ -48,6 +46,10 @@ def read_metis(source: Source) -> Record:
 def _numbers(line: int, words: list[str], leading: int, step: int) -> list[float]:
     if len(words) < leading or (len(words) - leading) % step:
         raise ValueError(f"line {line}: a weight that the METIS header announces is missing")
+    return numbers_in(line, words)
+
+
+def numbers_in(line: int, words: list[str]) -> list[float]:
     try:
         return list(map(float, words))
     except ValueError:

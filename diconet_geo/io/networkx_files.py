@@ -15,9 +15,13 @@ from xml.etree import ElementTree
 
 import networkx as nx
 import numpy as np
+import torch
 
+from ..arrays import as_matrix
 from ..data.graphs import as_graph
+from ..data.weight_names import column
 from ..limits import LimitError
+from .columns import requested
 from .records import Record, numbered, warn
 from .source import Source
 
@@ -43,7 +47,8 @@ def parse_networkx(
         raise
     except (*_MALFORMED, AttributeError, StopIteration, RecursionError) as error:
         raise ValueError(f"it cannot be read as {title}: {error or 'it ends early'}") from None
-    notes = []
+    notes, asked, places = [], source.options.weights, requested(source.options.columns)
+    named = {"vertex": {*asked.of_vertices, *places}, "edge": {asked.edge_weight}}
     for kind, items in (("vertex", graph.nodes(data=True)), ("edge", graph.edges(data=True))):
         names: set[str] = set()
         for *_, values in items:
@@ -51,14 +56,23 @@ def parse_networkx(
             if isinstance(values.get("weight"), str):
                 with suppress(ValueError):
                     values["weight"] = float(values["weight"])
-        if attributes and (unused := names - _USED[kind]):
+        if attributes and (unused := names - _USED[kind] - named[kind]):
             notes.append(f"{kind} attributes left out: {', '.join(sorted(map(str, unused)))}")
     try:
-        data = as_graph(graph, attributes, source.limits)
+        data = as_graph(graph, attributes, source.limits, asked, loops=True)
+        if places:
+            data.plot_pos = torch.from_numpy(_coordinates(graph, places))
     except TypeError as error:
         raise ValueError(str(error)) from None
     data.nodes = list(map(str, data.nodes))
     return Record(data, notes=notes)
+
+
+def _coordinates(graph: nx.Graph, names: list[str | int]) -> np.ndarray:
+    if len(names) != 2:
+        raise ValueError(f"here --columns names two coordinates of the vertices, found {names}")
+    vertices = [vertex for _, vertex in graph.nodes(data=True)]
+    return as_matrix(list(zip(*(column(vertices, str(x), "vertices") for x in names))), "--columns")
 
 
 def _xml(source: Source) -> str:

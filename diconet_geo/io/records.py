@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
+from ..data.weight_names import WeightNames
 from ..limits import Limits
 
 #: The line on which a row starts, and its cells.
@@ -34,6 +35,7 @@ class ReadOptions:
     format: str | None = None
     encoding: str | None = None
     comments: bool = True
+    weights: WeightNames = field(default_factory=WeightNames)
     #: What was read from each pipe, for the next reader that is tried on it.
     pipes: dict[Path, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 

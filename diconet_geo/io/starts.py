@@ -203,6 +203,20 @@ def _answers_in(row: list[str], column: str) -> list[int]:
     return [i for i, x in enumerate(row) if x.strip().lower().replace(OWN_PREFIX, "") == column]
 
 
+def labels_in_json(path: Path) -> Any:
+    """Return the labels of the one answer in a file, by vertex if it names them."""
+    saved, *others = _from_json(load_json(Source(path, ReadOptions())), "label").values()
+    if others:
+        raise ValueError(f"it holds {len(others) + 1} answers, and one is needed")
+    labels = [-1 if label is None else label for label in saved.by_row]
+    return labels if saved.nodes is None else dict(zip(saved.nodes, labels))
+
+
+def labels_in_lines(text: str, record: Record) -> Sequence[int | None]:
+    """Return the label of each row, given the text of a `.part` file."""
+    return _from_part(text, record).by_row
+
+
 def _from_part(text: str, record: Record) -> _Saved:
     labels, order = list(map(_whole, text.split())), output.part_order(record)
     if len(labels) != len(order):

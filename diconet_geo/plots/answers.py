@@ -52,7 +52,8 @@ def _draw_elements(solution: Solution, ax: Axes, colors: np.ndarray) -> None:
     instance, places = solution.instance, places_of(solution.instance)
     is_graph = "edge_index" in instance
     if is_graph:
-        draw_edges(ax, instance, places)
+        is_bounded = bool(solution.weight_range) and not solution.task.maximize
+        draw_edges(ax, instance, places, solution.labels if is_bounded else None)
     scatter(ax, places, colors, largest=120 if is_graph else 25)
     if solution.ordered:
         x, y = places.xy[solution.answer].T

@@ -1,12 +1,14 @@
 """The strokes that every picture is made of."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 from torch_geometric.data import Data
 
@@ -19,14 +21,30 @@ _DRAWN_EDGES = 40_000
 #: Vector formats store more marks than this as pixels.
 _RASTERIZED = 5000
 _GOLDEN_RATIO = 0.618034
+_MOST_APART = 64
+#: About how much a difference in red, green and blue shows.
+_EYE_WEIGHTS = (3, 4, 2)
 
 
 def palette(labels: np.ndarray) -> np.ndarray:
     """Return a colour `[n, 4]` per label, different for different labels."""
     count = labels.max(initial=0) + 1
-    if count <= 20:
-        return colormaps["tab10" if count <= 10 else "tab20"](labels)
+    if count <= 10:
+        return colormaps["tab10"](labels)
+    if count <= _MOST_APART:
+        return _colors_apart()[labels]
     return colormaps["turbo"](labels * _GOLDEN_RATIO % 1)
+
+
+@cache
+def _colors_apart() -> np.ndarray:
+    """Return colours of which each is as far as can be from those before, and from grey."""
+    grid = np.indices((7, 7, 7)).reshape(3, -1).T / 6
+    chosen = [np.zeros(3), np.ones(3), np.array(GREY[:3])]
+    for _ in range(_MOST_APART):
+        distance = np.square(grid[:, None] - np.array(chosen)) @ _EYE_WEIGHTS
+        chosen.append(grid[distance.min(1).argmax()])
+    return to_rgba_array(np.array(chosen[-_MOST_APART:]))
 
 
 def scatter(ax: Axes, places: Places, colors: np.ndarray, largest: float = 25) -> None:
@@ -42,14 +60,16 @@ def scatter(ax: Axes, places: Places, colors: np.ndarray, largest: float = 25) -
         ax.set(xlabel=places.axes[0], ylabel=places.axes[1])
 
 
-def draw_edges(ax: Axes, graph: Data, places: Places) -> None:
+def draw_edges(ax: Axes, graph: Data, places: Places, parts: np.ndarray | None = None) -> None:
+    """Edges between two `parts` are drawn in black, above the others."""
     ends = graph.edge_index.numpy().T
     ends = ends[ends[:, 0] < ends[:, 1]]
-    lines = list(places.xy[ends[:: 1 + len(ends) // _DRAWN_EDGES]])
-    many = len(lines) > _RASTERIZED
-    ax.add_collection(
-        LineCollection(lines, colors="0.8", linewidths=0.4, zorder=1, rasterized=many)
-    )
+    is_cut = np.zeros(len(ends), bool) if parts is None else parts[ends[:, 0]] != parts[ends[:, 1]]
+    styles = {"colors": "0.8", "linewidths": 0.4}, {"colors": "black", "linewidths": 0.9}
+    for own, style in zip([ends[~is_cut], ends[is_cut]][: 1 + is_cut.any()], styles):
+        lines = list(places.xy[own[:: 1 + len(own) // _DRAWN_EDGES]])
+        many = len(lines) > _RASTERIZED
+        ax.add_collection(LineCollection(lines, zorder=1, rasterized=many, **style))
 
 
 def legend(ax: Axes, colors: Mapping[str, Any], title: str | None = None) -> None:

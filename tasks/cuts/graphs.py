@@ -111,3 +111,15 @@ def netlist(n: int, rng: np.random.Generator) -> HyperGraphData:
     pin = places.searchsorted(places[driver] // module * module + rng.integers(module)) % n
     index = np.stack([rng.permutation(n)[pin], net])
     return HyperGraphData(edge_index=torch.from_numpy(index), num_nodes=n)
+
+
+def planted(n: int, rng: np.random.Generator) -> np.ndarray:
+    """Communities of unequal sizes, whose members have unequal degrees."""
+    shares = rng.pareto(2, int(rng.integers(2, max(n**0.6, 3)))) + 1
+    community = np.sort(rng.choice(len(shares), n, p=shares / shares.sum()))
+    reach = np.append(0, (rng.pareto(rng.uniform(1.3, 4), n) + 1).cumsum())
+    u = reach.searchsorted(reach[-1] * rng.random(int(n * rng.uniform(1.3, 7))), "right") - 1
+    low, high = (reach[community.searchsorted(community[u], side)] for side in ("left", "right"))
+    is_inner = rng.random(len(u)) > rng.uniform(0.05, 0.55)
+    place = rng.uniform(low * is_inner, np.where(is_inner, high, reach[-1]))
+    return np.stack([u, reach.searchsorted(place, "right") - 1])

@@ -80,6 +80,8 @@ class CoarseToFine(GrowingRule):
     cycle_rounds = Option(0, 0, 10**6)
     #: Pass n has n times the final rounds, up to this many times.
     longest_pass = Option(1, 1, 1024)
+    #: A hypergraph's first answer has had this many passes, as one try varies widely.
+    net_passes = Option(3, 0, 1024)
     #: The most rounds at a time in training.
     training_rounds = Option(24, 1, 10**6)
 
@@ -95,8 +97,12 @@ class CoarseToFine(GrowingRule):
         whole = cost_graph(run.batch)
         rival = self._unpenalised(run, whole, effort)
         graph, number = renumbered(whole)
+        began = time.monotonic()
         labels, found = self._labelled(graph, run, merge, effort, run.deadline)
-        levels = found()
+        levels, took = found(), time.monotonic() - began
+        for again in range(self.net_passes * (graph.nets is not None and not run.training)):
+            if time.monotonic() + took < run.deadline:
+                labels = self._combined(reseeded(graph, again), run, merge, labels, effort)
         if number is not None:
             lowest, labels = levels[0], labels.index_select(0, number)
             state = None if lowest.state is None else lowest.state[number]

@@ -73,6 +73,22 @@ HARD_MARKUP = 2
 #: `SECOND_THOUGHT`, and the flip's net cost is also seen `SHARPNESS` times as steep.
 LOUDEST, SECOND_THOUGHT, SHARPNESS = 4.0, 0.25, 4.0
 
+# Communities
+
+#: Vertices choose their communities in this many turns a round.
+CLASSES = 8
+#: What a vertex sees of a community: by how much it gains less than the best, in mean edges; the
+#: share of the vertex's edges that lead there; and its share of their joint weight.
+CHOICE = ("regret", "is best", "is own", "link", "size", "noise", "progress")
+
+
+class ChoiceWeights(NamedTuple):
+    """The network that scores communities: as `LinkWeights`, over `CHOICE`."""
+
+    layer: Any
+    bias: Any
+    readout: Any
+
 
 class GroupArrays(NamedTuple):
     """`Memberships` as arrays. `first_membership` `[N + 1]` says where each vertex's start."""

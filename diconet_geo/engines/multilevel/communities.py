@@ -1,0 +1,167 @@
+"""Communities: vertices point at them, and are contracted, and point again on the way down."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ...core.levels import Level, hierarchy_of
+from ...core.options import Option
+from ...core.rule import GrowingRule
+from ...core.run import Run
+from ...data.cells import Cells
+from ...data.hierarchy import Hierarchy
+from ...ops.contract import contract
+from ...ops.cost_graph import CostGraph
+from ...ops.kernels.shared import CHOICE, ChoiceWeights
+from ...ops.match import relative_sizes
+from ...ops.point import first_members, point
+from ...ops.segments import Segments
+from ...solver.resplit import Resplit
+from .graphs import cost_graph
+from .levels import reseeded
+
+#: The hand-set rule is Louvain's: the community that gains most, and in a tie the vertex's own.
+_HAND_SET = {"regret": 1.0, "is best": 0.3, "is own": 0.1, "noise": 0.02}
+_INITIAL_SHARE = 0.1
+_MOST_LEVELS = 64
+
+
+class ChoiceNetwork(nn.Module):
+    """Scores a community for a vertex. Its linear part starts as the hand-set rule."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.layer = nn.Linear(len(CHOICE), width + 1)
+        self.readout = nn.Linear(width, 1, bias=False)
+        self.hand_set(_INITIAL_SHARE)
+
+    def weights(self) -> ChoiceWeights:
+        return ChoiceWeights(self.layer.weight, self.layer.bias, self.readout.weight[0])
+
+    @torch.no_grad()
+    def hand_set(self, share: float = 0.0) -> None:
+        """Become the hand-set rule, plus `share` of what the hidden units add."""
+        self.readout.weight.mul_(share)
+        rule = [_HAND_SET.get(name, 0.0) for name in CHOICE]
+        self.layer.weight[-1] = self.layer.weight.new_tensor(rule)
+
+
+class Pointing(GrowingRule):
+    """Finds any number of connected parts, for the cut plus half the squares of their weights.
+
+    A cycle contracts what points together until nothing does, and revises each level on the way
+    down. After the first, it contracts only within the communities that it has, as Leiden does.
+    """
+
+    rounds = Option[int]()
+    cycles = Option(2, 1, 1024)
+
+    def network(self) -> ChoiceNetwork:
+        return ChoiceNetwork(self.settings.width)
+
+    @torch.no_grad()
+    def grow(self, run: Run, merge: Any) -> Hierarchy:
+        graph = cost_graph(run.batch)
+        labels, levels = self._cycle(graph, run, None, None)
+        for cycle in range(1, self.cycles):
+            if time.monotonic() < run.deadline:
+                found, levels = self._cycle(reseeded(graph, cycle), run, labels, labels)
+                labels = _better(graph, found, labels)
+        return hierarchy_of(_nested(levels, graph.instances, labels), _numbered(graph, labels))
+
+    def embed_elements(self, roots: Cells, run: Run, merge: Any) -> Tensor:
+        return relative_sizes(cost_graph(run.batch))
+
+    @torch.no_grad()
+    def revisit(self, run: Run, labels: Tensor) -> Tensor:
+        """Return labels `[N]` that combine `labels` with a fresh answer."""
+        graph = cost_graph(run.batch)
+        labels = first_members(
+            labels + graph.instances.spread(graph.instances.ptr[:-1]), graph.size
+        )
+        fresh, _ = self._cycle(graph, run, None, None)
+        agreed = (labels * graph.size + fresh).unique(return_inverse=True)[1]
+        best = _better(graph, fresh, labels)
+        found, _ = self._cycle(reseeded(graph, 1), run, best, agreed)
+        found, _ = self._cycle(reseeded(graph, 2), run, found, found)
+        return _numbered(graph, _better(graph, found, best))
+
+    def _cycle(
+        self, graph: CostGraph, run: Run, labels: Tensor | None, kept: Tensor | None
+    ) -> tuple[Tensor, list[Level]]:
+        """Return better `labels`, and the levels. No level joins across the labels of `kept`."""
+        graphs, levels, active = [graph], list[Level](), torch.ones_like(graph.is_local)
+        while len(levels) < _MOST_LEVELS:
+            fine = graphs[-1]
+            coarse, parent, leaders = contract(
+                fine, self._point(fine, run, None, active, kept), None
+            )
+            if not bool((active := coarse.instances.sizes < fine.instances.sizes).any()):
+                break
+            graphs.append(replace(coarse, salt=reseeded(fine, 0).salt.where(active, fine.salt)))
+            levels.append(Level(fine.instances, parent, active))
+            labels, kept = (None if own is None else own[leaders] for own in (labels, kept))
+        if labels is not None:
+            labels = first_members(labels, graph.size)
+        labels = self._point(graphs[-1], run, labels, torch.ones_like(active), None)
+        for fine, level in zip(reversed(graphs[:-1]), reversed(levels)):
+            start = first_members(level.hand_down(labels), fine.size)
+            labels = self._point(fine, run, start, level.active, None)
+        return graph.edges.pieces(labels), levels
+
+    def _point(
+        self, graph: CostGraph, run: Run, labels: Tensor | None, active: Tensor, kept: Tensor | None
+    ) -> Tensor:
+        assert isinstance(run.network, ChoiceNetwork)
+        labels = torch.arange(graph.size, device=active.device) if labels is None else labels
+        found, scored = point(graph, run.network.weights(), self.rounds or 1, labels, active, kept)
+        run.split_scores += scored
+        return found
+
+
+class Regrouping(Resplit):
+    """Solves afresh, and then again from the groups on which both answers agree."""
+
+    def propose(self, answers: Sequence[np.ndarray], number: int) -> list[np.ndarray]:
+        if not isinstance(rule := self.engine.rule, Pointing):
+            raise TypeError("Regrouping needs the rule Pointing")
+        owners = range(len(self.jobs))
+        run = self.begin([job.seen for job in self.jobs], owners)
+        dense = [np.unique(answer, return_inverse=True)[1] for answer in answers]
+        labels = rule.revisit(run, run.batch.joined(dense)).cpu().numpy()
+        self.count(run, owners)
+        return np.split(labels, run.batch.instances.ptr[1:-1].tolist())
+
+
+def _better(graph: CostGraph, first: Tensor, second: Tensor) -> Tensor:
+    def cost(labels: Tensor) -> Tensor:
+        held = torch.zeros_like(graph.weight).index_add_(0, labels, graph.weight)
+        return graph.total_cost(labels) + graph.instances.sum(held.square()) / 2
+
+    return first.where(graph.instances.spread(cost(first) <= cost(second)), second)
+
+
+def _numbered(graph: CostGraph, leader: Tensor) -> Tensor:
+    """Return labels from 0 in each instance, in the order of the communities' first members."""
+    leads = leader == torch.arange(graph.size, device=leader.device)
+    return (graph.instances.cumsum(leads.long()) - 1)[leader]
+
+
+def _nested(levels: list[Level], instances: Segments, leader: Tensor) -> list[Level]:
+    """Return the levels, cut where they cross the final communities, which lie below the root."""
+    nested, size = [], len(leader)
+    ancestor = cell = torch.arange(size, device=leader.device)
+    owner, below = instances.index, instances
+    for level in [*levels, None]:
+        ancestor = leader if level is None else level.parent[ancestor]
+        keys, above = (leader * size + ancestor).unique(return_inverse=True)
+        parent = cell.new_zeros(below.total).index_copy_(0, cell, above)
+        joined = Segments.of(owner[keys // size], instances.count)
+        nested.append(Level(below, parent, joined.sizes < below.sizes))
+        cell, below = above, joined
+    return [*nested, Level(below, below.index, torch.ones_like(below.sizes, dtype=torch.bool))]

@@ -1,0 +1,3 @@
+from .task import Communities
+
+__all__ = ["Communities"]
