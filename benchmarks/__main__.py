@@ -9,12 +9,16 @@ from pathlib import Path
 import torch
 
 from . import (
+    bounds,
+    communities,
     compiling,
     cuts,
     devices,
     groups,
+    hypergraphs,
     kernels,
     operations,
+    pages,
     peers,
     reading,
     scaling,
@@ -28,7 +32,10 @@ CASES = peers.CASES
 #: The parts that print a table of their own, each with its header.
 OTHERS = {
     **cuts.TABLES,
+    **bounds.TABLES,
     **groups.TABLES,
+    "hypergraphs": (hypergraphs.HEADER, hypergraphs.rows),
+    "communities": (communities.HEADER, communities.rows),
     "compiling": (compiling.HEADER, compiling.rows),
     "evolution": (compiling.EVOLUTION_HEADER, compiling.evolution),
     "wide": (wide.HEADER, wide.rows),
@@ -44,10 +51,14 @@ OTHERS = {
 }
 
 
-def show(header: list[str], rows: Iterable[list[str]]) -> None:
-    for line in chain([header, ["---"] * len(header)], rows):
-        print(f"| {' | '.join(line)} |", flush=True)
+def show(header: list[str], rows: Iterable[list[str]]) -> list[str]:
+    """Print a table as its rows come, and return its lines."""
+    lines = []
+    for cells in chain([header, ["---"] * len(header)], rows):
+        lines.append(f"| {' | '.join(cells)} |")
+        print(lines[-1], flush=True)
     print()
+    return lines
 
 
 def main() -> None:
@@ -58,18 +69,22 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="the folder of public benchmark files")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--scale", type=float, default=1.0, help="shrink the inputs")
+    parser.add_argument("--write", action="store_true", help="put the tables into the manual")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(known):
         parser.error(f"unknown part {unknown.pop()}")
-    parts = options.parts or known
+    if options.write and (options.scale != 1 or options.data is None):
+        parser.error("--write needs --data, and the full scale")
     bench = Bench(options.device, options.repeats, options.scale, options.data)
     warnings.filterwarnings("ignore", ".*self-loops")
     print(f"torch {torch.__version__}, {options.device}, {torch.get_num_threads()} threads\n")
-    if cases := [CASES[part] for part in parts if part in CASES]:
-        show(peers.HEADER, chain.from_iterable(case(bench) for case in cases))
-    for name, (header, rows) in OTHERS.items():
-        if name in parts:
-            show(header, rows(bench))
+    tables = {name: (peers.HEADER, rows) for name, rows in CASES.items()} | OTHERS
+    for name in options.parts or known:
+        header, rows = tables[name]
+        print(f"<!-- benchmarks {name} -->")
+        lines = show(header, rows(bench))
+        if options.write and lines[2:]:
+            pages.write(name, lines)
 
 
 if __name__ == "__main__":

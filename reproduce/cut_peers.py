@@ -1,6 +1,9 @@
-"""METIS, KaHIP and simulated annealing, from the `benchmarks` extra, on SciPy matrices."""
+"""METIS, KaHIP, Mt-KaHyPar and simulated annealing, from the `benchmarks` extra."""
 
+import subprocess
 from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -31,15 +34,19 @@ def metis(
     tries: int = 1,
     recursive: bool = False,
     imbalance: float = IMBALANCE,
+    connected: bool = False,
+    **weights: Any,
 ) -> Any:
-    """Weights are left out, as they are for KaHIP."""
+    """Edge weights are left out, as they are for KaHIP. `weights` are `vweights` and `tpwgts`."""
     import pymetis
 
     thousandths = max(round(1000 * imbalance), 1)
-    options = pymetis.Options(seed=seed + 1, ufactor=thousandths, ncuts=tries)
+    options = pymetis.Options(
+        seed=seed + 1, ufactor=thousandths, ncuts=tries, contig=int(connected)
+    )
     own = pymetis.zero_copy_dtype()
     edges = pymetis.CSRAdjacency(graph.indptr.astype(own), graph.indices.astype(own))
-    return pymetis.part_graph(k, edges, options=options, recursive=recursive).vertex_part
+    return pymetis.part_graph(k, edges, options=options, recursive=recursive, **weights).vertex_part
 
 
 def mean_metis_cut(graph: csr_array, k: int, imbalance: float = IMBALANCE) -> float:
@@ -88,3 +95,15 @@ def mt_kahypar(nets: list[list[int]], n: int, k: int, imbalance: float, seed: in
         .partition(context)
         .get_partition()
     )
+
+
+def gpmetis(graph: csr_array, k: int, loads: np.ndarray, seed: int = 0) -> np.ndarray:
+    """Balance whole-numbered `loads` `[n, c]`, which only METIS's own program does."""
+    lines = [f"{len(loads)} {graph.nnz // 2} 010 {loads.shape[1]}"]
+    for own, neighbors in zip(loads.tolist(), np.split(graph.indices + 1, graph.indptr[1:-1])):
+        lines.append(" ".join(map(str, [*own, *neighbors.tolist()])))
+    with TemporaryDirectory() as folder:
+        (path := Path(folder) / "graph").write_text("\n".join(lines) + "\n")
+        options = [f"-seed={seed + 1}", f"-ufactor={round(1000 * IMBALANCE)}"]
+        subprocess.run(["gpmetis", *options, path, str(k)], check=True, capture_output=True)
+        return np.loadtxt(f"{path}.part.{k}", np.int64)

@@ -18,7 +18,7 @@ settings.register_profile("quick", max_examples=25, derandomize=True, deadline=N
 settings.load_profile("quick")
 
 TASKS = ["convex_hull", "sorting", "coloring", "knapsack", "clustering", "independent_set", "tsp"]
-TASKS += ["partition", "max_cut"]
+TASKS += ["partition", "max_cut", "communities"]
 
 
 @functools.cache

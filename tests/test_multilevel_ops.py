@@ -21,6 +21,7 @@ from diconet_geo.ops.edges import Edges
 from diconet_geo.ops.kernels.shared import Schedule
 from diconet_geo.ops.match import match
 from diconet_geo.ops.nest import nest
+from diconet_geo.ops.nets import Nets
 from diconet_geo.ops.revise import revise
 from diconet_geo.ops.segments import Segments
 from diconet_geo.tasks.cuts import graphs
@@ -136,6 +137,47 @@ def test_a_few_rounds_of_revising(both, seed, name, fresh):
     if not fresh:
         is_met = graph.excess(labels) == 0
         assert (graph.total_cost(kernel[0]) <= graph.total_cost(labels))[is_met].all()
+
+
+def with_loads(graph, rng):
+    """Add two loads, whose bounds a part meets if it has its share of them."""
+    loads, parts = torch.from_numpy(rng.uniform(0, 3, (graph.size, 2))), graph.parts
+    even = parts.segments.spread(graph.instances.sum(loads) / parts.segments.sizes[:, None])
+    low, high = torch.cat([parts.low, 0.9 * even], 1), torch.cat([parts.high, 1.05 * even], 1)
+    return replace(graph, loads=loads, parts=replace(parts, low=low, high=high))
+
+
+def with_nets(graph, rng):
+    """Replace the edges by nets of vertices whose numbers are near."""
+    net = torch.arange(graph.size).repeat_interleave(4)
+    last = graph.instances.spread(graph.instances.ptr[1:] - 1)[net]
+    pin = (net + torch.from_numpy(rng.integers(12, size=len(net)))).minimum(last)
+    weight = torch.from_numpy(rng.uniform(1, 2, graph.size)).float()
+    nets = Nets.of(graph.size, net, pin, weight, graph.instances.index % 2 == 1)
+    edges, strength = nets.guide()
+    return replace(graph, edges=edges, cost=strength, nets=nets)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2, 5])
+@pytest.mark.parametrize("more", [lambda graph, _: graph, with_loads, with_nets])
+def test_revising_with_no_slack_and_with_loads_or_nets(both, seed, more):
+    graph = more(cost_graph(seed), np.random.default_rng(seed))
+    labels, network = some_labels(graph, seed), shipped("partition").engine.split.weights()
+    schedule, active = Schedule(3, 2, False, math.inf), torch.ones(len(KINDS), dtype=torch.bool)
+    kernel, twin = both(revise, graph, network, schedule, labels, active, 0 * active.double())
+    assert all(map(torch.equal, kernel, twin)) and (kernel[0] != labels).sum() > 20
+    assert (graph.strays(kernel[0]) <= graph.strays(labels)).all()
+    assert torch.equal(*both(graph.edges.pieces, labels))
+
+
+def test_contraction_keeps_what_nets_cost():
+    graph = with_nets(cost_graph(0), np.random.default_rng(0))
+    coarse, parent, _ = contract(graph, *match(*matching(graph, 1))[:2])
+    labels = some_labels(coarse, 0)
+    assert coarse.nets.by_net.count < graph.nets.by_net.count
+    torch.testing.assert_close(
+        coarse.total_cost(labels), graph.total_cost(labels[parent]), atol=1e-4, rtol=0
+    )
 
 
 def test_a_deadline_cuts_the_rounds_short(both):

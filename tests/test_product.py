@@ -46,6 +46,8 @@ def test_examples_run(name, brief, capsys):
     out = capsys.readouterr().out
     if name in ("set_cover", "max_sat"):
         assert ", valid" in out
+    elif name == "cluster_gcn":
+        assert float(re.search(r"([\d.]+)%", out)[1]) > 80
     else:
         assert "untrained" in out if name.startswith("custom") else Path(f"{name}.png").exists()
     assert "False" not in out
