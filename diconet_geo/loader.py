@@ -12,6 +12,9 @@ from torch_geometric.data import Data
 from .limits import whole_number
 from .model import DiCoNet
 
+#: Around hubs, contraction joins strangers. So each bisection is of the vertices themselves.
+_FOR_HUBS: dict[str, Any] = {"start_size": 200_000, "starts": 1, "rounds": 32}
+
 
 class ClusterData(loader.ClusterData):
     """A graph in `num_parts` parts with few edges between them, for PyG's `ClusterLoader`.
@@ -42,6 +45,6 @@ class ClusterData(loader.ClusterData):
             print(f"cutting {num_nodes:,} vertices into {self.num_parts:,} parts", file=sys.stderr)
         is_edge = edge_index[0] != edge_index[1]
         graph = Data(edge_index=edge_index[:, is_edge], num_nodes=num_nodes)
-        model = DiCoNet.from_pretrained("partition").to(edge_index.device)
+        model = DiCoNet.from_pretrained("partition", **_FOR_HUBS).to(edge_index.device)
         found = model.solve(graph, k=self.num_parts, seed=self._seed, edge_weight=False)
         return torch.from_numpy(found.answer).to(edge_index.device)

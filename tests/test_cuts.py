@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from conftest import draw, quietly, shipped
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from torch_geometric.data import Batch, Data
 from torch_geometric.utils import to_scipy_sparse_matrix
@@ -189,3 +190,10 @@ def test_a_short_run_mends_weights_that_do_nothing():
     model.fit(draw(model, 60, 61, 62, 63), steps=12, lr=0.005, progress=False)
     gain = model.task.sense * (before - sum(each.cost for each in model.solve_batch(graphs)))
     assert gain > 0.15 * abs(before)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_single_flip_improves_the_cut_of_a_dense_graph(seed):
+    weights = np.triu(np.random.default_rng(seed).normal(size=(600, 600)), 1)
+    side = 2 * shipped("max_cut").solve(csr_array(weights + weights.T)).labels - 1
+    assert (side * ((weights + weights.T) @ side)).max() <= 0

@@ -99,3 +99,15 @@ def test_a_selection_with_conflicts_learns_to_leave_out_what_costs(tmp_path):
 def test_conflicts_need_a_graph():
     with pytest.raises(TypeError, match="samples must be graphs"):
         DiCoNet(type("Wrong", (Positive,), {"conflicts": True}))
+
+
+def test_a_cost_for_orders_is_not_taken_for_a_selection():
+    class Jobs(Task):
+        def sample(self, size, rng):
+            return rng.random(size)
+
+        def cost(self, instance, order):
+            return instance.x[order, 0].cumsum(0).sum()
+
+    with pytest.raises(TypeError, match="depends on the order"):
+        DiCoNet(Jobs())

@@ -16,6 +16,7 @@ from torch_geometric.data.separate import separate
 from torch_geometric.loader.dataloader import Collater
 
 from .graph_sources import node_count
+from .hypergraphs import is_hypergraph
 
 BOOKKEEPING = {"batch", "ptr", "num_nodes"}
 #: float32 holds every whole number below this.
@@ -40,6 +41,8 @@ def unbatched(batch: Batch, arguments: Sequence[str] = ()) -> list[Data]:
     batch = copy.copy(batch).cpu()  # one transfer, not one per instance
     for name in arguments:
         _warn_of_rounding(name, getattr(batch, name, None))
+    if is_hypergraph(batch):  # its edge_index counts two things, which only PyG can tell apart
+        return list(batch.to_data_list())
     slices = getattr(batch, "_slice_dict", {})
     noted = {name: at for name, at in slices.items() if _still_fits(batch, name, at)}
     if slices and "batch" not in batch:  # nothing told PyG the number of vertices

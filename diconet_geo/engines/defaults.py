@@ -82,7 +82,24 @@ def recipes(task: Declared) -> dict[str, Recipe]:
     return {"default": Recipe(Binary, merge, settings), "flat": flat}
 
 
+def _refuse_ordering(task: Declared) -> None:
+    """A cost for orders, taken for one of subsets, would be least for the empty list."""
+    rows = np.arange(task.probe.num_nodes)
+    trials = rows[:0], rows, rows[::-1], rows[::2], rows[:1]
+    try:
+        none, every, backwards, *some = (task.checked_cost(task.probe, each) for each in trials)
+    except Exception:  # a cost need not accept lists that no solver would give
+        return
+    is_empty_best = task.sense * none < min(task.sense * cost for cost in (every, *some))
+    if is_empty_best and not np.isclose(every, backwards, rtol=1e-4):
+        raise TypeError(
+            f"{task.name}.cost depends on the order of its indices, but a task with only a cost "
+            "selects a subset, which has none. To learn an order, define target(instance)"
+        )
+
+
 def _selection(task: Declared) -> Recipe:
+    _refuse_ordering(task)
     if not task.conflicts:
         settings = Settings(rounds=4, steps=600)
         return Recipe(Selection, Collect, settings, resplit=resplits.Subsets)

@@ -134,7 +134,7 @@ class PairNets:
 
         pins, by_net = whole.by_net.take(net)
         theirs = part.index_fill(0, rows, -1)[whole.pin[pins]]
-        fixed = by_net.sum((theirs[:, None] == by_net.spread(choice.T[keys // count])).long())
+        fixed = by_net.sum((theirs[:, None] == by_net.spread(choice.T[keys // count])).float())
         is_lost = (fixed.sum(1) + sizes < by_net.sizes) & ~whole.counts_parts[net]
         is_open = ~is_lost & (fixed.amin(1) == 0) & (fixed.sum(1) + sizes > 1)
         at, inner = inner.take(kept := positions_of(is_open))
@@ -159,5 +159,5 @@ class PairNets:
 
     def kept(self, spin: Tensor) -> Tensor:
         """Return `[H]`: the weight of the nets that `spin` leaves whole."""
-        is_whole = self.by_net.sum(torch.stack([spin < 0, spin > 0], 1)[self.row].long()) == 0
+        is_whole = self.by_net.sum(torch.stack([spin < 0, spin > 0], 1)[self.row].float()) == 0
         return (self.worth * is_whole).sum(1)

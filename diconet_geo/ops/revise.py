@@ -67,7 +67,9 @@ def _twin(
     # Among many parts a pair has few vertices, and two that repel would flip in step for ever.
     is_shaken = ~graph.is_local & (graph.parts.segments.sizes > 2)
     held = graph.part_weights(labels) if bool(graph.parts.is_bounded.any()) else None
-    is_uneven = graph.is_uneven & (slack == 0) & (graph.groups is None and graph.nets is None)
+    may_enumerate = (slack == 0) & (graph.groups is None and graph.nets is None)
+    is_uneven = may_enumerate & graph.is_uneven
+    is_frustrated = may_enumerate & ~graph.is_local & ~is_shaken
     stays_connected = not schedule.fresh and bool(graph.parts.is_connected.any())
     meetings = Meetings(graph, part, active, is_whole)
     for sweep, (met, share) in enumerate(meetings.sweeps()):
@@ -96,7 +98,7 @@ def _twin(
         y, rounds = positions(problem, network, timed, start, keys, state)
         scored.index_add_(0, pairs.instance, rounds * segments.sizes)
 
-        spin = rounded(problem, y, is_uneven[pairs.instance])
+        spin = rounded(problem, y, is_uneven[pairs.instance], is_frustrated[pairs.instance])
         spin = spin if schedule.fresh else problem.accepted(spin)
         if stays_connected:
             after = graph.piece_counts(_moved(part, rows, segments, pairs, spin))
@@ -128,5 +130,5 @@ def _bounds(graph: CostGraph, held: Tensor, pairs: PartPairs, slack: Tensor) -> 
     middle, width = (least + most) / 2, grain.minimum(least - most)
     shared = torch.stack([middle - width / 2, middle + width / 2])
     bounds = torch.stack([least, most]).where(least <= most, shared)
-    unbounded = torch.stack([-high[first], high[first]])
+    unbounded = torch.stack([-high[first, :1], high[first, :1]])
     return bounds.where(high[first, :1].isfinite(), unbounded)

@@ -73,7 +73,7 @@ class CoarseToFine(GrowingRule):
     slack = Option(0.5)
     #: At the end, two parts are revised again on the finest level, for this many rounds.
     final_rounds = Option(100, 0, 10**6)
-    #: More parts go through their pairs again, in this many cycles. Where all edges attract,
+    #: More parts, or two with repelling edges, then get this many cycles. Where all edges attract,
     #: weight must travel from part to part, so that is multiplied by the root of their number.
     final_cycles = Option(1, 0, 10**4)
     #: The rounds in such a cycle; 0 for `rounds`.
@@ -246,7 +246,8 @@ class CoarseToFine(GrowingRule):
         rounds = math.ceil(effort * self.cycle_rounds)
         descent = replace(descent, cut_share=None)  # the cycles already grow with the parts
         root = count.double().sqrt().round().long().clamp(max=_MOST_CYCLES)
-        cycles = self.final_cycles * root.where(graph.is_local, 1) * (count > 2)
+        cycles = self.final_cycles * root.where(graph.is_local, 1)
+        cycles = cycles * ((count > 2) | ((count == 2) & ~graph.is_local))
         for cycle in range(most := int(cycles.max())):
             until, again = share_of(deadline, 1 / (most - cycle)), reseeded(graph, 2 + cycle)
             labels = descent.revise(again, labels, cycles > cycle, never, until, rounds)

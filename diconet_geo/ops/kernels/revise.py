@@ -66,9 +66,10 @@ def revise(
         for load in range(1, held.shape[1]):
             for vertex in range(first, stop):
                 held[labels[vertex], load] += graph.loads[vertex, load - 1]
-        is_uneven &= slack[instance] == 0 and groups is None and nets is None
+        may_enumerate = slack[instance] == 0 and groups is None and nets is None
         grain, is_local = held[:, 0].sum() / (stop - first), graph.is_local[instance]
         is_whole = schedule.fresh or not is_local or stop - first <= SMALL_GRAPH
+        kinds = may_enumerate and is_uneven, may_enumerate and parts == 2 and not is_local
         by_border = is_local and (parts > 2 or not is_whole)
         pairs = borders(graph, instance, labels) if by_border else ring(parts)
         order, sweep = sweeps(pairs, parts, graph.salt[instance])
@@ -106,20 +107,20 @@ def revise(
             if groups is not None:
                 counts = pair_counts(groups, count, one, other, rows, group_place)
                 y, rounds = positions(problem, counts, None, *inputs)
-                offered = rounded(problem, y, bounds, is_uneven)
+                offered = rounded(problem, y, bounds, *kinds)
                 spin, saved = offered.copy(), recount(counts, groups, count, problem.spin, offered)
                 if not schedule.fresh:
                     accept(problem, None, spin, bounds, saved)
                     recount(counts, groups, count, offered, spin)
             if nets is not None:
                 y, rounds = positions(problem, None, own_nets, *inputs)
-                spin = rounded(problem, y, bounds, is_uneven)
+                spin = rounded(problem, y, bounds, *kinds)
                 if not schedule.fresh:
                     accept(problem, own_nets, spin, bounds, None)
             if groups is None:  # noqa: SIM102 - Numba drops a branch only on a plain test
                 if nets is None:
                     y, rounds = positions(problem, None, None, *inputs)
-                    spin = rounded(problem, y, bounds, is_uneven)
+                    spin = rounded(problem, y, bounds, *kinds)
                     if not schedule.fresh:
                         accept(problem, None, spin, bounds, None)
             scored[instance] += rounds * len(rows)

@@ -29,11 +29,11 @@ def signs(y: Array) -> Array:
 
 
 @step
-def rounded(problem: Ising, y: Array, bounds: Array, is_uneven: bool) -> Array:
+def rounded(problem: Ising, y: Array, bounds: Array, is_uneven: bool, is_frustrated: bool) -> Array:
     spin, is_met = signs(y), True
     for load in range(len(problem.weight)):
         is_met &= lean(y, problem.weight[load], spin, bounds[0, load], bounds[1, load])
-    if is_uneven and not is_met:
+    if is_frustrated or (is_uneven and not is_met):
         _enumerate(problem, y, spin, bounds)
     return spin
 

@@ -8,6 +8,10 @@ from ....data.cells import Cells
 from .binary import Binary
 from .cut import Cut
 
+#: Early in training, one part for all is often better than a random cut, and then nothing else is
+#: ever tried. So a cell's mean score is held at 0 at first, and by the end may reach this.
+_MOST_LEAN = 12.0
+
 
 class Parts(Binary):
     """Cuts until each of the task's `parts` has a cell; a `balanced` task fixes their sizes."""
@@ -32,6 +36,9 @@ class Parts(Binary):
     def _sides(self, scores: Tensor, cells: Cells, run: Run) -> Tensor:
         segments, parts = cells.segments, cells.budget
         if not run.task.balanced:
+            if run.training:
+                mean, most = segments.mean(scores), _MOST_LEAN * run.progress**2
+                scores = scores - segments.spread(mean - mean.clamp(-most, most))
             return run.split_chooser.sides(scores, segments, cells.instance)
         left = parts - parts // 2
         size = left * (segments.sizes // parts) + torch.minimum(segments.sizes % parts, left)
