@@ -15,6 +15,7 @@ from . import (
     cuts,
     devices,
     groups,
+    headline,
     hypergraphs,
     kernels,
     operations,
@@ -31,11 +32,13 @@ from .measure import Bench
 CASES = peers.CASES
 #: The parts that print a table of their own, each with its header.
 OTHERS = {
+    "headline": (headline.HEADER, headline.rows),
     **cuts.TABLES,
     **bounds.TABLES,
     **groups.TABLES,
     "hypergraphs": (hypergraphs.HEADER, hypergraphs.rows),
     "communities": (communities.HEADER, communities.rows),
+    "peers": (peers.HEADER, lambda bench: chain.from_iterable(c(bench) for c in CASES.values())),
     "compiling": (compiling.HEADER, compiling.rows),
     "evolution": (compiling.EVOLUTION_HEADER, compiling.evolution),
     "wide": (wide.HEADER, wide.rows),
@@ -75,11 +78,11 @@ def main() -> None:
         parser.error(f"unknown part {unknown.pop()}")
     if options.write and (options.scale != 1 or options.data is None):
         parser.error("--write needs --data, and the full scale")
-    bench = Bench(options.device, options.repeats, options.scale, options.data)
+    bench = Bench(options.device, options.repeats, options.scale, options.data, options.write)
     warnings.filterwarnings("ignore", ".*self-loops")
     print(f"torch {torch.__version__}, {options.device}, {torch.get_num_threads()} threads\n")
     tables = {name: (peers.HEADER, rows) for name, rows in CASES.items()} | OTHERS
-    for name in options.parts or known:
+    for name in options.parts or OTHERS:
         header, rows = tables[name]
         print(f"<!-- benchmarks {name} -->")
         lines = show(header, rows(bench))

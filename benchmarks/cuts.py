@@ -20,7 +20,7 @@ from diconet_geo.reproduce.cuts import PARTS, SEEDS, controls, geometric
 from diconet_geo.reproduce.table import mean, shown
 from diconet_geo.tasks.cuts import graphs
 
-from .measure import Bench, in_pairs, isolated, one_thread, peak_megabytes
+from .measure import Bench, isolated, one_thread, peak_megabytes
 
 HEADER = ["case", "method", "quality", "seconds", "time over the first row's"]
 Row = list[str]
@@ -116,13 +116,14 @@ def _in_kahips_time(bench: Bench, case: tuple[csr_array, int]) -> list[tuple[flo
     return [(peers.cut(graph, labels), took) for took, labels in found]
 
 
+@one_thread
 def partition_passes(bench: Bench) -> Iterator[Row]:
     """Ours gets, on each graph, the time that KaHIP's strong preset took on it."""
     if bench.data is None or not find_spec("kahip"):
         return
     public, _ = known(bench, "partition", "partition")
     cases = [(graph, k) for k in PARTS for graph in public]
-    found = np.reshape(in_pairs(partial(_in_kahips_time, bench), cases), (len(PARTS), -1, 3, 2))
+    found = np.reshape([_in_kahips_time(bench, case) for case in cases], (len(PARTS), -1, 3, 2))
     for k, own in zip(PARTS, found):
         cuts, seconds = own.T
         names = ("KaHIP, strong", TRAINED, HAND_SET)
@@ -193,10 +194,16 @@ def max_cut(bench: Bench) -> Iterator[Row]:
     yield from _rows("default", results, 4)
 
 
+def annealing_pace(bench: Bench, graph: csr_array) -> tuple[float, float]:
+    """Return the seconds that annealing takes before its first sweep, and for each."""
+    few, many = (bench.once(partial(peers.annealed, graph, n))[0] for n in (1, 4 * SWEEPS))
+    return few, max(many - few, few / 2) / (4 * SWEEPS)
+
+
 def _within(bench: Bench, case: tuple[csr_array, float]) -> list[tuple[float, float]]:
     graph, seconds = case
-    few, many = (bench.once(partial(peers.annealed, graph, n))[0] for n in (1, SWEEPS))
-    sweeps = max(round(SWEEPS * (seconds - few) / max(many - few, few / 2)), 1)
+    fixed, sweep = annealing_pace(bench, graph)
+    sweeps = max(round((seconds - fixed) / sweep), 1)
     found = [bench.once(partial(peers.annealed, graph, sweeps))]
     if found[0][0] < 0.9 * seconds:  # a sweep's time falls with their number: give it its due
         sweeps = round(sweeps * seconds / found[0][0])
@@ -208,12 +215,13 @@ def _within(bench: Bench, case: tuple[csr_array, float]) -> list[tuple[float, fl
     return [(peers.cut(graph, labels), took) for took, labels in found]
 
 
+@one_thread
 def max_cut_passes(bench: Bench) -> Iterator[Row]:
     if bench.data is None or not find_spec("dwave"):
         return
     public, best = known(bench, "max_cut", "maxcut")
     cases = [(graph, seconds * bench.scale) for seconds in SECONDS for graph in public]
-    found = np.reshape(in_pairs(partial(_within, bench), cases), (len(SECONDS), -1, 3, 2))
+    found = np.reshape([_within(bench, case) for case in cases], (len(SECONDS), -1, 3, 2))
     for seconds, own in zip(SECONDS, found):
         names, (cuts, took) = ("annealing, as long", TRAINED, HAND_SET), own.T
         results = {n: ([np.mean(c / best)], t.sum()) for n, c, t in zip(names, cuts, took)}

@@ -2,7 +2,7 @@
 
 import csv
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -20,12 +20,13 @@ from diconet_geo.tasks.groups.task import Mixture, Stated
 
 from .measure import Bench, one_thread
 
-HEADER = ["problem", "shipped", "seconds", "hand-set", "untrained", "greedy", "annealing, as long"]
+HEADER = ["problem", "shipped", "after `fit`", "seconds", "hand-set", "untrained", "greedy"]
+HEADER += ["annealing, as long", "HiGHS, 10 s"]
 QUBO_HEADER = ["problem", "shipped", "hand-set", "annealing, as long"]
 #: The annealer's first and last temperatures are the best of these, in units of the mean price.
 _HOT, _COLD = (0.1, 0.2, 0.4, 0.8), (0.003, 0.02, 0.08)
 _TUNING_SHARE, _TUNING_SWEEPS = 0.1, 500
-_QUBO_SECONDS = 0.3
+_QUBO_SECONDS, _EXACT_SECONDS, _FIT_MINUTES = 0.3, 10, 3
 _PENALTIES = (2, 10, 100)
 
 
@@ -59,6 +60,20 @@ class _Covering:
                     is_open[own], total = False, total + self.price[member]
         return total
 
+    def by_highs(self, seconds: float) -> float:
+        """Return the best that an exact solver has found after so many seconds."""
+        import highspy
+
+        solver, n, rows = highspy.Highs(), len(self.price), len(self.penalty)
+        for name, value in ("output_flag", False), ("threads", 1), ("time_limit", float(seconds)):
+            solver.setOptionValue(name, value)
+        solver.addRows(rows, np.ones(rows), np.full(rows, np.inf), 0, [], [], [])
+        columns = len(self.group), self.first[:-1], self.group, np.ones(len(self.group))
+        solver.addCols(n, self.price, np.zeros(n), np.ones(n), *columns)
+        solver.changeColsIntegrality(n, np.arange(n), np.ones(n, np.uint8))
+        solver.run()
+        return float(solver.getInfo().objective_function_value)
+
     def annealed(self, sweeps: int, hot: float, cold: float) -> float:
         unit, draws = self.price.mean() or 1, np.random.default_rng(0).exponential(size=2**20)
         heats = unit * np.linspace(hot, cold, max(sweeps, 2))
@@ -90,31 +105,53 @@ def _anneal(
     return (price * chosen).sum() + (penalty * (count == 0)).sum()
 
 
+class _Family(Stated):
+    """The problems that a user would fit to."""
+
+    def __init__(self, makers: Sequence[Any]) -> None:
+        self.makers = makers
+
+    def sample(self, size: int, rng: np.random.Generator) -> Data:
+        return self.makers[rng.integers(len(self.makers))](size, rng)
+
+
+#: The problems that share one `fit`, by their name and size.
+_FAMILIES: tuple[dict[tuple[str, int], Any], ...] = (
+    {
+        ("dominating set, random", 20_000): partial(problems.dominating_set, geometric=False),
+        ("dominating set, geometric", 20_000): partial(problems.dominating_set, geometric=True),
+    },
+    {("weighted set cover", 10_000): problems.set_cover},
+    {
+        (f"3-SAT, {each} clauses each", 20_000): partial(problems.satisfiability, clauses=each)
+        for each in (4.3, 6)
+    },
+)
+
+
 @one_thread
 def groups(bench: Bench) -> Iterator[list[str]]:
     shipped = DiCoNet(Stated).to(bench.device)
     controls = variant(shipped, revises=False), DiCoNet(Mixture).to(bench.device)
     shipped.solve(shipped.task.example(50))
-    families: dict[str, tuple[int, Any]] = {
-        "dominating set, random": (20_000, partial(problems.dominating_set, geometric=False)),
-        "dominating set, geometric": (20_000, partial(problems.dominating_set, geometric=True)),
-        "weighted set cover": (10_000, problems.set_cover),
-        "3-SAT, 4.3 clauses each": (20_000, partial(problems.satisfiability, clauses=4.3)),
-        "3-SAT, 6 clauses each": (20_000, partial(problems.satisfiability, clauses=6)),
-    }
-    for name, (size, make) in families.items():
-        rng, n = np.random.default_rng(0), bench.size(size)
-        instance, small = make(n, rng), _Covering(make(max(int(n * _TUNING_SHARE), 20), rng))
-        took, found = bench.once(partial(shipped.solve, instance))
-        answers = [found, *(model.solve(instance) for model in controls)]
-        ours, *others = (f"{each.cost:,.0f}" if each.valid else "not valid" for each in answers)
+    for family in _FAMILIES:
+        fitted = DiCoNet(_Family(list(family.values()))).to(bench.device)
+        fitted.fit(minutes=_FIT_MINUTES * bench.scale, progress=False)
+        for (name, size), make in family.items():
+            rng, n = np.random.default_rng(0), bench.size(size)
+            instance, small = make(n, rng), _Covering(make(max(int(n * _TUNING_SHARE), 20), rng))
+            took, found = bench.once(partial(fitted.solve, instance))
+            answers = [shipped.solve(instance), found, *(own.solve(instance) for own in controls)]
+            ours = [f"{each.cost:,.0f}" if each.valid else "not valid" for each in answers]
 
-        peer, heats = _Covering(instance), [(hot, cold) for hot in _HOT for cold in _COLD]
-        heat = min(heats, key=lambda each: small.annealed(_TUNING_SWEEPS, *each))
-        trial = bench.once(partial(peer.annealed, _TUNING_SWEEPS, *heat))[0]
-        annealed = peer.annealed(int(_TUNING_SWEEPS * took / trial), *heat)
-        greedy = f"{peer.greedy():,.0f}" if peer.is_hard else ""
-        yield [f"{name}, {n:,}", ours, f"{took:.2f}", *others, greedy, f"{annealed:,.0f}"]
+            peer, heats = _Covering(instance), [(hot, cold) for hot in _HOT for cold in _COLD]
+            heat = min(heats, key=lambda each: small.annealed(_TUNING_SWEEPS, *each))
+            trial = bench.once(partial(peer.annealed, _TUNING_SWEEPS, *heat))[0]
+            annealed = f"{peer.annealed(int(_TUNING_SWEEPS * took / trial), *heat):,.0f}"
+            greedy, exact = f"{peer.greedy():,.0f}" if peer.is_hard else "", ""
+            if peer.is_hard and find_spec("highspy"):
+                exact = f"{peer.by_highs(_EXACT_SECONDS * bench.scale):,.0f}"
+            yield [f"{name}, {n:,}", *ours[:2], f"{took:.2f}", *ours[2:], greedy, annealed, exact]
 
 
 def _annealed(q: np.ndarray, bench: Bench, seconds: float) -> np.ndarray:

@@ -1,15 +1,15 @@
 """`partition` on circuits, beside Mt-KaHyPar."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
-from typing import Any
 
 import numpy as np
+from torch_geometric.data import Data
 
 from diconet_geo import Limits, read
-from diconet_geo.data.hypergraphs import with_nets
+from diconet_geo.data.hypergraphs import NetList, with_nets
 from diconet_geo.reproduce import cut_peers as peers
 from diconet_geo.reproduce.cuts import geometric
 from diconet_geo.tasks.cuts import graphs
@@ -18,45 +18,53 @@ from .cuts import HAND_SET, TRAINED, USUAL_CONTROLS, model_for
 from .measure import Bench, one_thread
 
 HEADER = ["method", "cut over the best known", "seconds", "time over the first row's"]
-Row = list[str]
+IMBALANCE = 0.04
+_SECONDS, _SEEDS = 30, 3
+#: Each circuit's nets as Mt-KaHyPar takes them, so that listing them is not counted as its time.
+_listed: dict[int, tuple[Data, NetList, list[list[int]]]] = {}
 
-_IMBALANCE, _NET_SECONDS, _NET_SEEDS = 0.04, 30, 3
+
+def public(bench: Bench) -> tuple[list[Data], np.ndarray]:
+    """Return the circuits, and their best known cuts."""
+    assert bench.data is not None
+    with (bench.data / "hypergraphs" / "known.csv").open() as file:
+        known = list(csv.DictReader(file))
+    circuits = [read("partition", bench.data / "hypergraphs" / row["file"])[0] for row in known]
+    for circuit in circuits:
+        nets = with_nets(circuit, Limits()).nets
+        pins = np.split(nets.pin, np.flatnonzero(np.diff(nets.net)) + 1)
+        _listed[id(circuit)] = circuit, nets, [each.tolist() for each in pins]
+    return circuits, np.array([float(row["value"]) for row in known])
+
+
+def theirs(circuit: Data, seed: int) -> float:
+    _, nets, pins = _listed[id(circuit)]
+    return nets.cost(np.array(peers.mt_kahypar(pins, circuit.num_nodes, 2, IMBALANCE, seed)), "cut")
+
+
+def _ours(bench: Bench, control: str, seconds: float | None, circuit: Data, seed: int) -> float:
+    model = model_for(bench, "partition", control, seed)
+    found = model.solve(circuit, imbalance=IMBALANCE, seed=seed, seconds=seconds)
+    assert found.valid
+    return found.cost
 
 
 @one_thread
-def rows(bench: Bench) -> Iterator[Row]:
+def rows(bench: Bench) -> Iterator[list[str]]:
     if bench.data is None or not find_spec("mtkahypar"):
         return
-    with (bench.data / "hypergraphs" / "known.csv").open() as file:
-        rows = list(csv.DictReader(file))
-    circuits = [read("partition", bench.data / "hypergraphs" / row["file"])[0] for row in rows]
-    nets = [with_nets(each, Limits()).nets for each in circuits]
-    lists = [np.split(own.pin, np.flatnonzero(np.diff(own.net)) + 1) for own in nets]
-    lists = [[net.tolist() for net in own] for own in lists]
-
-    def theirs(number: int, seed: int) -> Any:
-        return peers.mt_kahypar(lists[number], circuits[number].num_nodes, 2, _IMBALANCE, seed)
-
-    def ours(control: str, seconds: float | None, number: int, seed: int) -> np.ndarray:
-        model = model_for(bench, "partition", control, seed)
-        found = model.solve(circuits[number], imbalance=_IMBALANCE, seed=seed, seconds=seconds)
-        assert found.valid
-        return found.answer
-
+    circuits, best = public(bench)
     bench.model("partition").solve(graphs.netlist(300, np.random.default_rng(0)))
-    methods = {"Mt-KaHyPar, default": (theirs, _NET_SEEDS)}
-    methods |= {name: (partial(ours, name, None), _NET_SEEDS) for name in USUAL_CONTROLS}
+    methods: dict[str, tuple[Callable[[Data, int], float], int]]
+    methods = {"Mt-KaHyPar, default": (theirs, _SEEDS)}
+    methods |= {name: (partial(_ours, bench, name, None), _SEEDS) for name in USUAL_CONTROLS}
     for name in TRAINED, HAND_SET:
-        timed = partial(ours, name, _NET_SECONDS * bench.scale)
-        methods[f"{name}, `seconds={_NET_SECONDS}`"] = timed, 1
+        timed = partial(_ours, bench, name, _SECONDS * bench.scale)
+        methods[f"{name}, `seconds={_SECONDS}`"] = timed, 1
     first = None
     for name, (method, seeds) in methods.items():
-        ratios, seconds = [], 0.0
-        for number, seed in np.ndindex(len(rows), seeds):
-            took, labels = bench.once(partial(method, number, seed))
-            ratios.append(
-                nets[number].cost(np.asarray(labels), "cut") / float(rows[number]["value"])
-            )
-            seconds += took / seeds
-        first = first or seconds
-        yield [name, f"{geometric(ratios):.3f}", f"{seconds:.1f}", f"{seconds / first:.1f}"]
+        runs = [[bench.once(partial(method, c, seed)) for c in circuits] for seed in range(seeds)]
+        took, cuts = np.moveaxis(runs, 2, 0)
+        first = first or took.sum() / seeds
+        figures = f"{took.sum() / seeds:.1f}", f"{took.sum() / seeds / first:.1f}"
+        yield [name, f"{geometric(cuts / best):.3f}", *figures]

@@ -1,16 +1,27 @@
 """Seeded instances for each task: one of any size, or a batch to train on."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from scipy.sparse import coo_array
 from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet
 from diconet_geo.tasks.clustering.generators import gaussian_grid
 from diconet_geo.tasks.cuts import graphs
+from diconet_geo.tasks.groups import problems
 
 _DISTINCT_EXAMPLES = 8
+_GENERATORS: dict[str, Any] = {
+    "communities": lambda n, rng: graphs.as_data(graphs.delaunay(rng.random((n, 2))), n),
+    "hypergraph": graphs.netlist,
+    "qubo": lambda n, rng: coo_array((rng.normal(size=5 * n), graphs.uniform(n, 10, rng)), (n, n)),
+    "dominating set": partial(problems.dominating_set, geometric=False),
+    "set cover": problems.set_cover,
+    "3-SAT": partial(problems.satisfiability, clauses=4.3),
+}
 
 
 def training_batch(model: DiCoNet, count: int) -> list[Data]:
@@ -28,6 +39,8 @@ def large(task: str, n: int) -> Any:
         return graphs.as_data(graphs.delaunay(rng.random((n, 2))), n)
     if task in ("independent_set", "max_cut"):
         return graphs.as_data(graphs.uniform(n, 10, rng), n)
+    if task in _GENERATORS:
+        return _GENERATORS[task](n, rng)
     if task == "coloring":
         u = rng.integers(n, size=5 * n)
         edges = np.stack([u, (u + rng.integers(1, n, size=5 * n)) % n])

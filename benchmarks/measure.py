@@ -5,7 +5,7 @@ import resource
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import wraps
@@ -26,6 +26,7 @@ class Bench:
     repeats: int
     scale: float
     data: Path | None
+    writes: bool = False
 
     def model(self, task: str, **settings: Any) -> DiCoNet:
         return DiCoNet.from_pretrained(task, **settings).to(self.device)
@@ -64,12 +65,6 @@ def one_thread(part: Callable[..., Iterator[Any]]) -> Callable[..., Iterator[Any
             torch.set_num_threads(before)
 
     return limited
-
-
-def in_pairs(function: Callable[[Any], Any], cases: Iterable[Any]) -> list[Any]:
-    """Return `function` of each case, from two processes of one thread."""
-    with ProcessPoolExecutor(2, get_context("spawn"), torch.set_num_threads, (1,)) as pool:
-        return list(pool.map(function, cases))
 
 
 def isolated(function: Callable[..., Any], *args: Any) -> Any:

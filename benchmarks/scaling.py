@@ -1,26 +1,31 @@
-"""Time and peak memory from 100,000 to 1,000,000 elements, each size in a process of its own."""
+"""Time and peak memory for ten times the elements, each size in a process of its own."""
 
 from collections.abc import Iterator
+
+from diconet_geo import DiCoNet
+from diconet_geo.api.registry import task_names
+from diconet_geo.tasks.groups.task import Stated
 
 from .instances import large
 from .measure import Bench, isolated, peak_megabytes
 
-HEADER = ["task", "time ratio", "small, MB", "large, MB", "memory ratio"]
-HEADER += ["the same, above the loaded process"]
+HEADER = ["task", "elements, at most", "time ratio", "MB, at most", "memory ratio"]
+_SIZES = dict.fromkeys(("convex_hull", "sorting", "knapsack", "clustering", "coloring"), 1_000_000)
+_SIZES |= {"communities": 1_000_000}
+_SIZES |= dict.fromkeys(("hypergraph", "qubo", "dominating set", "set cover", "3-SAT"), 200_000)
 
 
-def _run(bench: Bench, task: str, n: int, repeats: int) -> tuple[float, float, float]:
-    model = bench.model(task)
-    model.solve(large(task, 100))
-    loaded = peak_megabytes(bench.device)
-    instance = large(task, n)
+def _run(bench: Bench, name: str, n: int, repeats: int) -> tuple[float, float]:
+    task = {"hypergraph": "partition"}.get(name, name)
+    model = bench.model(task) if task in task_names() else DiCoNet(Stated).to(bench.device)
+    model.solve(large(name, 100))
+    instance = large(name, n)
     seconds = bench.time(lambda: model.solve(instance).valid, repeats)[0]
-    return seconds, peak_megabytes(bench.device), loaded
+    return seconds, peak_megabytes(bench.device)
 
 
 def rows(bench: Bench) -> Iterator[list[str]]:
-    for task in ("convex_hull", "sorting", "knapsack", "clustering", "coloring"):
-        fast, low, idle = isolated(_run, bench, task, bench.size(100_000), bench.repeats)
-        slow, high, loaded = isolated(_run, bench, task, bench.size(1_000_000), 1)
-        figures = slow / fast, low, high, high / low, (high - loaded) / max(low - idle, 1)
-        yield [task, *(f"{x:.0f}" if x > 99 else f"{x:.3g}" for x in figures)]
+    for name, size in _SIZES.items():
+        fast, low = isolated(_run, bench, name, bench.size(size // 10), bench.repeats)
+        slow, high = isolated(_run, bench, name, n := bench.size(size), 1)
+        yield [name, f"{n:,}", f"{slow / fast:.1f}", f"{high:,.0f}", f"{high / low:.1f}"]

@@ -1,4 +1,4 @@
-"""Train a GNN on batches of clusters, as Cluster-GCN does, with no METIS. The graph is generated."""
+"""Train a GNN on batches of clusters, as Cluster-GCN does, with no METIS. The graph is random."""
 
 import torch
 from torch_geometric.data import Data

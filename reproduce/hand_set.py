@@ -90,6 +90,19 @@ class _Density(_Column):
     column = 2
 
 
+class _LeastWaste(_Column):
+    """An item that is denser than the break, and then the one that wastes least room and profit."""
+
+    def forward(self, x: Tensor, *structure: Tensor) -> Tensor:
+        denser, ratio, waste = x[:, 0], x[:, 2], x[:, 6]
+        return self.gain * (5 + ratio).where(denser > 0, -waste)
+
+
+def by_waste() -> DiCoNet:
+    """Return the control for the knapsack that fills the last room by the feature `waste`."""
+    return DiCoNet("knapsack", split=_LeastWaste)
+
+
 @torch.no_grad()
 def _write(model: DiCoNet, part: str, features: Sequence[str], units: Units) -> None:
     """Set all weights of one of the model's perceptrons."""

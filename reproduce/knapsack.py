@@ -8,6 +8,7 @@ import numpy as np
 
 from diconet_geo.tasks.knapsack import Knapsack, baselines
 
+from .hand_set import by_waste, hand_set
 from .lab import Lab, classical, costs
 from .table import Cell, Table, mean
 
@@ -30,8 +31,7 @@ def tables(lab: Lab) -> Iterator[Table]:
         "Knapsack",
         "Mean optimum / value. Generated: 300 instances a size, values and weights U(0, 1), "
         "capacity U(0.2 n, 0.3 n), optimum by HiGHS. Files: Pisinger's, of 100 to 10,000 items, "
-        "with their published optima. The greedy rule is also the best single feature with no "
-        "learning.",
+        "with their published optima. The hand-set rows score by one feature.",
         [*(f"n = {n}" for n in SIZES), *[f"{len(files)} knapPI files"] * bool(files)],
         5,
     )
@@ -41,6 +41,8 @@ def tables(lab: Lab) -> Iterator[Table]:
     if flat := lab.model(TASK, "flat"):
         table.add("GNN without recursion", row(partial(costs, flat)))
     table.controls([row(partial(costs, each)) for each in lab.untrained(TASK)], False)
+    for label, control in ("value per weight", hand_set("knapsack")), ("waste", by_waste()):
+        table.add(f"the same recursion, hand-set by {label}", row(partial(costs, control)))
     for label, tries in (("greedy, skipping misfits", 1), ("the same, 16 noisy tries", 16)):
         table.add(label, row(partial(classical, TASK, partial(baselines.greedy, tries=tries))))
     table.published(
