@@ -148,6 +148,15 @@ def test_a_part_in_two_pieces_is_not_valid():
         solve(nx.path_graph(4), connected=True, start=[0, 1, 1, 0])
 
 
+def test_connected_parts_of_a_tree_are_balanced_by_whole_branches():
+    comb = nx.path_graph(40)
+    for foot in range(40):
+        nx.add_path(comb, [foot, *range(40 + 9 * foot, 49 + 9 * foot)])
+    weight = np.r_[np.ones(40), np.repeat([1, 3], 180)]
+    found = solve(comb, k=4, connected=True, node_weight=weight, imbalance=0.11, pinned={0: 2})
+    assert found.valid and pieces(comb, found.labels) == [1] * 4 and found.labels[0] == 2
+
+
 def test_repartitioning_moves_little():
     graph, weight = grid(40), 1 + (np.arange(1600) < 160)
     before = solve(graph, k=4)

@@ -22,6 +22,7 @@ from ...ops.kernels.shared import TINY
 from ...ops.noise import hashed
 from ...ops.renumber import renumbered
 from ...ops.segments import Segments
+from .balancing import balanced, best_copies, better
 from .bisection import bisected
 from .connection import reconnected
 from .counting import counted, shipped_network
@@ -43,8 +44,8 @@ _EDGES_PER_VERTEX = 12
 #: Of the time that is left, the share of the bisections, and then of the way down.
 _BISECTING_SHARE, _DESCENDING_SHARE = 0.3, 0.5
 _MOST_CYCLES = 8
-#: Balancing ends after so many cycles, or after `_PATIENCE` that leave `_PROGRESS` of the excess.
-_MOST_BALANCING_CYCLES, _PATIENCE, _PROGRESS = 200, 8, 0.99
+#: A pass over connected parts solves copies of this many vertices in all, but no more copies.
+_TRIED_VERTICES, _MOST_TRIES = 3000, 32
 #: A start takes about this many times as long as its coarsening.
 _START_OVER_COARSENING = 3
 #: In training, the final rounds are up to this many times fewer than `training_rounds`.
@@ -107,7 +108,7 @@ class CoarseToFine(GrowingRule):
             lowest, labels = levels[0], labels.index_select(0, number)
             state = None if lowest.state is None else lowest.state[number]
             levels[0] = Level(lowest.instances, lowest.parent[number], lowest.active, state)
-        labels = labels if rival is None else _better(whole, labels, rival)
+        labels = labels if rival is None else better(whole, labels, rival)
         return hierarchy_of(levels, labels if run.training else _exact_if_tiny(run.batch, labels))
 
     def embed_elements(self, roots: Cells, run: Run, merge: Coarsener) -> Tensor:
@@ -118,7 +119,7 @@ class CoarseToFine(GrowingRule):
         """Return labels `[N]` that combine `labels` with a fresh answer, in pass `number`."""
         whole, effort = cost_graph(run.batch), min(number + 1, self.longest_pass)
         if (rival := self._unpenalised(run, whole, effort)) is not None:
-            labels = _better(whole, rival, labels)
+            labels = better(whole, rival, labels)
         graph, moved_to = renumbered(whole)
         if moved_to is None:
             return self._combined(graph, run, merge, labels, effort)
@@ -129,8 +130,8 @@ class CoarseToFine(GrowingRule):
         self, graph: CostGraph, run: Run, merge: Coarsener, labels: Tensor, effort: float
     ) -> Tensor:
         descent, deadline = self._descent(run), run.deadline
-        fresh, _ = self._labelled(graph, run, merge, effort, share_of(deadline, 0.5))
-        best = _better(graph, fresh, labels)
+        fresh = self._afresh(graph, run, merge, effort, share_of(deadline, 0.5))
+        best = better(graph, fresh, labels)
         kept = torch.stack([labels, fresh, best], 1)
         coarsening = merge.coarsen(reseeded(graph, 1), _coarsest(graph), run, descent.owner, kept)
         assert coarsening.kept is not None
@@ -143,7 +144,23 @@ class CoarseToFine(GrowingRule):
         labels = descent.revise(top, labels, ~never, never, deadline)
         labels = descent.descend(coarsening, labels, never, share_of(deadline, _DESCENDING_SHARE))
         labels = self._finished(coarsening.graphs[0], labels, descent, effort, deadline)
-        return _better(graph, labels, best)
+        return better(graph, labels, best)
+
+    def _afresh(
+        self, graph: CostGraph, run: Run, merge: Coarsener, effort: float, deadline: float
+    ) -> Tensor:
+        """Connected parts of a small graph often miss their bounds, so they get many tries."""
+        tries = Segments(
+            (_TRIED_VERTICES // graph.instances.sizes * graph.parts.is_connected).clamp(
+                1, _MOST_TRIES
+            )
+        )
+        if tries.total == tries.count:
+            return self._labelled(graph, run, merge, effort, deadline)[0]
+        copies = reseeded(graph.copies(tries.index), tries.ranges(0 * tries.sizes))
+        labels, _ = self._labelled(copies, run, merge, effort, deadline, tries.index)
+        excess = copies.excess(labels) + copies.strays(labels) * copies.instances.sum(copies.weight)
+        return labels[copies.instances.take(best_copies(copies, tries, labels, excess))[0]]
 
     def _unpenalised(self, run: Run, graph: CostGraph, effort: float) -> Tensor | None:
         """Return labels `[N]` from the groups that penalties hide, if any instance has such."""
@@ -168,9 +185,15 @@ class CoarseToFine(GrowingRule):
         return Descent(run, owner, run.network.weights(), rounds or 1, self.band, slack)
 
     def _labelled(
-        self, graph: CostGraph, run: Run, merge: Coarsener, effort: float, deadline: float
+        self,
+        graph: CostGraph,
+        run: Run,
+        merge: Coarsener,
+        effort: float,
+        deadline: float,
+        owner: Tensor | None = None,
     ) -> tuple[Tensor, Levels]:
-        count, descent = graph.parts.segments.sizes, self._descent(run)
+        count, descent = graph.parts.segments.sizes, self._descent(run, owner)
         start_size = (graph.instances.sizes // _MOST_SHRINKING).clamp(min=self.start_size)
         size = start_size.maximum(_VERTICES_PER_PART * count)
         coarsening = merge.coarsen(graph, size, run, descent.owner)
@@ -178,10 +201,10 @@ class CoarseToFine(GrowingRule):
         is_coarse, upper_levels = top.instances.sizes < graph.instances.sizes, []
         starts = torch.ones_like(count) if run.training else self._starts(top, start_size)
 
-        def bisect(cells: CostGraph, owner: Tensor, share: float) -> Tensor:
-            timed = share_of(until, share)
-            own = _affordable(starts[owner], cells, owner, run, merge, timed)
-            sides, levels = self._best_start(cells, own, is_coarse[owner], owner, run, merge, timed)
+        def bisect(cells: CostGraph, whole: Tensor, share: float) -> Tensor:
+            timed, owner = share_of(until, share), descent.owner[whole]
+            own = _affordable(starts[whole], cells, owner, run, merge, timed)
+            sides, levels = self._best_start(cells, own, is_coarse[whole], owner, run, merge, timed)
             upper_levels.append(levels)
             return sides
 
@@ -223,8 +246,7 @@ class CoarseToFine(GrowingRule):
 
         allowed = 2 * copies.grain * (1 + descent.slack * is_coarse)
         excess = (copies.excess(sides) - allowed).clamp(min=0)
-        is_nearest = excess == starts.spread(starts.min(excess))
-        best = starts.argmax(-copies.total_cost(sides).where(is_nearest, torch.inf))
+        best = best_copies(copies, starts, sides, excess)
         return sides[copies.instances.take(best)[0]], partial(coarsening.to_roots, best)
 
     def _starts(self, top: CostGraph, start_size: Tensor) -> Tensor:
@@ -239,7 +261,7 @@ class CoarseToFine(GrowingRule):
     ) -> Tensor:
         """Return the labels within their bounds, after `effort` times the final rounds."""
         count, never = graph.parts.segments.sizes, torch.zeros_like(graph.is_local)
-        labels = projected(graph, _balanced(graph, labels, descent, share_of(deadline, 0.5)))
+        labels = projected(graph, balanced(graph, labels, descent, share_of(deadline, 0.5)))
         if rounds := math.ceil(effort * self.final_rounds):
             until = share_of(deadline, 0.5) if bool((count > 2).any()) else deadline
             labels = descent.revise(reseeded(graph, 1), labels, count == 2, never, until, rounds)
@@ -261,7 +283,13 @@ class Counting(CoarseToFine):
         return Reviser(self.settings.width, counts=True)
 
     def _labelled(
-        self, graph: CostGraph, run: Run, merge: Coarsener, effort: float, deadline: float
+        self,
+        graph: CostGraph,
+        run: Run,
+        merge: Coarsener,
+        effort: float,
+        deadline: float,
+        owner: Tensor | None = None,
     ) -> tuple[Tensor, Levels]:
         assert graph.groups is not None
         memberships = graph.groups.by_vertex.ptr[graph.instances.ptr].diff()
@@ -273,7 +301,7 @@ class Counting(CoarseToFine):
     def _combined(
         self, graph: CostGraph, run: Run, merge: Coarsener, labels: Tensor, effort: float
     ) -> Tensor:
-        return _better(graph, self._labelled(graph, run, merge, effort, run.deadline)[0], labels)
+        return better(graph, self._labelled(graph, run, merge, effort, run.deadline)[0], labels)
 
 
 def _affordable(
@@ -290,21 +318,6 @@ def _affordable(
     return starts.clamp(max=int(min(max(affordable, 1), int(starts.max()))))
 
 
-def _balanced(graph: CostGraph, labels: Tensor, descent: Descent, deadline: float) -> Tensor:
-    """Let excess weight travel from part to part, where single moves would scatter vertices."""
-    labels, never = reconnected(graph, labels), torch.zeros_like(graph.is_local)
-    is_hard, descent = graph.is_uneven | graph.parts.is_connected, replace(descent, cut_share=None)
-    least, idle = torch.full_like(graph.grain, torch.inf), torch.zeros_like(graph.salt)
-    for cycle in range(_MOST_BALANCING_CYCLES):
-        excess = graph.excess(labels)
-        least, idle = excess.minimum(least), (idle + 1) * (excess > _PROGRESS * least)
-        active = is_hard & (excess > 0) & (idle < _PATIENCE)
-        if not bool(active.any()) or (cycle >= _PATIENCE and time.monotonic() > deadline):
-            break
-        labels = descent.revise(reseeded(graph, -2 - cycle), labels, active, never, math.inf)
-    return labels
-
-
 def _exact_if_tiny(batch: Packed, labels: Tensor) -> Tensor:
     first = 0
     for seen in batch.members:
@@ -316,11 +329,3 @@ def _exact_if_tiny(batch: Packed, labels: Tensor) -> Tensor:
 
 def _coarsest(graph: CostGraph) -> Tensor:
     return torch.where(graph.parts.is_bounded, _COARSEST_BOUNDED, _COARSEST_FREE)
-
-
-def _better(graph: CostGraph, first: Tensor, second: Tensor) -> Tensor:
-    """Return, for each instance, the labels nearer to the bounds, or else the cheaper."""
-    nearer = graph.excess(second) - graph.excess(first)
-    nearer = nearer.where((strays := graph.strays(second) - graph.strays(first)) == 0, strays)
-    is_cheaper = graph.total_cost(first) <= graph.total_cost(second)
-    return first.where(graph.instances.spread((nearer > 0) | (is_cheaper & (nearer == 0))), second)

@@ -28,7 +28,7 @@ from .levels import reseeded
 #: The hand-set rule is Louvain's: the community that gains most, and in a tie the vertex's own.
 _HAND_SET = {"regret": 1.0, "is best": 0.3, "is own": 0.1, "noise": 0.02}
 _INITIAL_SHARE = 0.1
-_MOST_LEVELS = 64
+_MOST_LEVELS, _TRAINING_CYCLES = 64, 2
 
 
 class ChoiceNetwork(nn.Module):
@@ -59,7 +59,7 @@ class Pointing(GrowingRule):
     """
 
     rounds = Option[int]()
-    cycles = Option(2, 1, 1024)
+    cycles = Option(4, 1, 1024)
 
     def network(self) -> ChoiceNetwork:
         return ChoiceNetwork(self.settings.width)
@@ -68,7 +68,7 @@ class Pointing(GrowingRule):
     def grow(self, run: Run, merge: Any) -> Hierarchy:
         graph = cost_graph(run.batch)
         labels, levels = self._cycle(graph, run, None, None)
-        for cycle in range(1, self.cycles):
+        for cycle in range(1, min(self.cycles, _TRAINING_CYCLES) if run.training else self.cycles):
             if time.monotonic() < run.deadline:
                 found, levels = self._cycle(reseeded(graph, cycle), run, labels, labels)
                 labels = _better(graph, found, labels)
