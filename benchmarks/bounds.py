@@ -49,7 +49,7 @@ def districts(bench: Bench) -> Iterator[Row]:
             (graph,) = read(
                 "partition", bench.data / "districts" / row["file"], node_weight="TOTPOP"
             )
-            bounds = {"min_weight": int(row["least"]), "max_weight": int(row["most"])}
+            bounds: Any = {"min_weight": int(row["least"]), "max_weight": int(row["most"])}
             found = model_for(bench, "partition", control).solve(
                 graph,
                 k=int(row["k"]),

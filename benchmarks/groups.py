@@ -68,7 +68,7 @@ class _Covering:
         for name, value in ("output_flag", False), ("threads", 1), ("time_limit", float(seconds)):
             solver.setOptionValue(name, value)
         solver.addRows(rows, np.ones(rows), np.full(rows, np.inf), 0, [], [], [])
-        columns = len(self.group), self.first[:-1], self.group, np.ones(len(self.group))
+        columns: Any = len(self.group), self.first[:-1], self.group, np.ones(len(self.group))
         solver.addCols(n, self.price, np.zeros(n), np.ones(n), *columns)
         solver.changeColsIntegrality(n, np.arange(n), np.ones(n, np.uint8))
         solver.run()
@@ -112,7 +112,7 @@ class _Family(Stated):
         self.makers = makers
 
     def sample(self, size: int, rng: np.random.Generator) -> Data:
-        return self.makers[rng.integers(len(self.makers))](size, rng)
+        return self.makers[int(rng.integers(len(self.makers)))](size, rng)
 
 
 #: The problems that share one `fit`, by their name and size.

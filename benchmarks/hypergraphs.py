@@ -64,7 +64,7 @@ def rows(bench: Bench) -> Iterator[list[str]]:
     first = None
     for name, (method, seeds) in methods.items():
         runs = [[bench.once(partial(method, c, seed)) for c in circuits] for seed in range(seeds)]
-        took, cuts = np.moveaxis(runs, 2, 0)
+        took, cuts = np.moveaxis(np.array(runs), 2, 0)
         first = first or took.sum() / seeds
         figures = f"{took.sum() / seeds:.1f}", f"{took.sum() / seeds / first:.1f}"
         yield [name, f"{geometric(cuts / best):.3f}", *figures]

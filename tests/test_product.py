@@ -78,15 +78,17 @@ def test_benchmarks_run(monkeypatch, capsys):
     assert "exact: True" in capsys.readouterr().out
 
 
-def test_the_readmes_figures_stand_on_the_pages_that_its_rows_link_to():
-    rows = [line for line in PAGES[0].read_text().splitlines() if "](docs/results/" in line]
-    rows = [row for row in rows if row.startswith("|")]
-    number = r"\d[\d,]*\d(?:\.\d+)?|\d(?:\.\d+)?"
-    assert len(rows) >= len(TASKS) - 1
-    for row in rows:
-        pages = [*re.findall(r"\]\((docs/[^)#]+)", row), "docs/performance.md"]
-        known = set(re.findall(number, " ".join((ROOT / page).read_text() for page in pages)))
-        assert set(re.findall(number, row)) <= known, row
+def test_the_benchmarks_write_their_tables_and_no_page_names_another(monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(ROOT)
+    from benchmarks import __main__ as command
+    from benchmarks import pages
+
+    marked = re.findall(r"<!-- benchmarks (\w+) -->\n(\|?)", "".join(map(Path.read_text, PAGES)))
+    assert {name for name, _ in marked} <= command.OTHERS.keys() and all(bar for _, bar in marked)
+    monkeypatch.setattr(pages, "ROOT", tmp_path)
+    (page := tmp_path / "README.md").write_text("<!-- benchmarks a -->\n| old |\n\n| other |\n")
+    pages.write("a", [r"| new \1 |"])
+    assert page.read_text() == "<!-- benchmarks a -->\n| new \\1 |\n\n| other |\n"
 
 
 SOLVE_WITH_EVERY_MODEL = """

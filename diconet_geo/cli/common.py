@@ -22,9 +22,18 @@ from ..reading import records
 from ..task import Task
 from .console import doing
 
+_PART_FLAGS = ("min_weight", "max_weight", "connected", "previous", "move_cost")
 #: Per-instance arguments that have a flag of their own.
-ARGUMENT_FLAGS = ("k", "capacity", "imbalance", "pinned", "metric", "ends")
-ARGUMENT_FLAGS += ("min_weight", "max_weight", "connected", "previous", "move_cost", "resolution")
+ARGUMENT_FLAGS = (
+    "k",
+    "capacity",
+    "imbalance",
+    "pinned",
+    "metric",
+    "ends",
+    "resolution",
+    *_PART_FLAGS,
+)
 _READING_FLAGS = (
     "columns",
     "header",

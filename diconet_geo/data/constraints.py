@@ -60,7 +60,9 @@ class Constraints:
             imbalance = _USUAL_IMBALANCE
         is_weighed = bool(absolute) or imbalance is not None
         weight, is_even = weights_of(instance) if is_weighed else np.ones(n), False
-        loads, low, high = weight.reshape(n, -1) if n else np.ones((0, 1)), 0.0, math.inf
+        loads = weight if weight.ndim == 2 else weight[:, None]
+        low: Any = 0.0
+        high: Any = math.inf
         if absolute:
             given = {
                 name: bound(name, own, parts, loads.shape[1]) for name, own in absolute.items()

@@ -23,7 +23,7 @@ _MOST_MOVE_COSTS = 200_000_000
 def implied_parts(options: Mapping[str, Any]) -> int | None:
     """Return the number of parts that the options list, if any do."""
     for name in ("sizes", "min_weight", "max_weight"):
-        if np.ndim(options.get(name)):
+        if np.ndim(options.get(name, 0)):
             return len(options[name])
     if (previous := options.get("previous")) is None:
         return None

@@ -48,7 +48,10 @@ def parse_networkx(
     except (*_MALFORMED, AttributeError, StopIteration, RecursionError) as error:
         raise ValueError(f"it cannot be read as {title}: {error or 'it ends early'}") from None
     notes, asked, places = [], source.options.weights, requested(source.options.columns)
-    named = {"vertex": {*asked.of_vertices, *places}, "edge": {asked.edge_weight}}
+    named: dict[str, set[Any]] = {
+        "vertex": {*asked.of_vertices, *places},
+        "edge": {asked.edge_weight},
+    }
     for kind, items in (("vertex", graph.nodes(data=True)), ("edge", graph.edges(data=True))):
         names: set[str] = set()
         for *_, values in items:

@@ -78,7 +78,7 @@ def _is_local(edge_cost: np.ndarray, node_cost: np.ndarray | None) -> bool:
 
 def _unit(costs: Costs, seen: Elements) -> float:
     penalties = None if seen.groups is None else seen.groups().penalty[~seen.groups().is_hard]
-    for terms in (seen.nets and seen.nets.weight, *costs, penalties):
+    for terms in (None if seen.nets is None else seen.nets.weight, *costs, penalties):
         if terms is not None and terms.size:
             least, most = terms.min(), terms.max()
             if least == most != 0:

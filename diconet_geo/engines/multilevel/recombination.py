@@ -85,11 +85,12 @@ def _spanning_trees(graph: CostGraph, part: Tensor, rows: Tensor, by_pair: Segme
     """Return each row's parent among `rows`; for a root, their number."""
     size, (u, v) = len(rows), graph.edges.among(rows, by_pair.index).index
     length = 2 + hashed(graph.keys(0, rows)[u] + ((rows[v] - rows[u]) << 32))
-    length = (length + _CROSSING * (part[rows[u]] != part[rows[v]]))[u < v].numpy(force=True)
+    length += _CROSSING * (part[rows[u]] != part[rows[v]])
     # The roots hang from one more vertex, by edges that are longer than any other.
     ends = torch.stack([u, v])[:, u < v].numpy(force=True)
     ends = np.hstack([ends, [np.arange(size), np.full(size, size)]])
-    matrix = coo_array((np.append(length, 4.0 + np.arange(size)), ends), (size + 1,) * 2)
+    lengths = np.append(length[u < v].numpy(force=True), 4.0 + np.arange(size))
+    matrix = coo_array((lengths, ends), (size + 1,) * 2)
     parent = breadth_first_order(minimum_spanning_tree(matrix), size, directed=False)[1]
     return torch.from_numpy(parent[:size]).to(rows)
 

@@ -1,5 +1,7 @@
 """The kernel of `Edges.pieces`, and the same search around a pair's changes."""
 
+from typing import Any
+
 import numpy as np
 
 from .jit import Array, kernel, step
@@ -37,7 +39,8 @@ def pieces_near(
 
     `piece` is -1 for every vertex, before and after.
     """
-    first_edge, target, end, of_first, of_second = graph.first_edge, graph.target, np.int64(0), 0, 0
+    first_edge, target, of_first, of_second = graph.first_edge, graph.target, 0, 0
+    end: Any = np.int64(0)
     for vertex in near:
         for edge in range(first_edge[vertex] - 1, first_edge[vertex + 1]):
             seed = target[edge] if edge >= first_edge[vertex] else np.int64(vertex)

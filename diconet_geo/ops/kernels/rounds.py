@@ -94,7 +94,7 @@ def _measure(
                 own = coupling[np.uint64(chunk + edge)]
                 signed, magnitude, square = signed + own, magnitude + abs(own), square + own * own
         block, lane, field = row // LANES, row % LANES, problem.field[row]
-        at_stake = np.float32(0.0 if counts is None else mean_square(counts, row))
+        at_stake: Any = np.float32(0.0 if counts is None else mean_square(counts, row))
         own_degree = magnitude + abs(field) + math.sqrt(at_stake)
         if nets is not None:
             of_nets, at_stake = stakes(nets, row)
