@@ -8,10 +8,11 @@ import numpy as np
 import torch
 
 
-def as_matrix(value: Any, name: str, width: int | None = None) -> np.ndarray:
+def as_matrix(value: Any, name: str, width: int | None = None, finite: bool = True) -> np.ndarray:
     """Return a finite `[n, d]` copy of `value`, as float64, int64 or uint64.
 
     A vector counts as one column. With `width`, any other number of columns is an error.
+    Unless `finite`, only NaN is refused.
     """
     array = _as_numbers(value, name)
     shape = list(array.shape)
@@ -20,10 +21,15 @@ def as_matrix(value: Any, name: str, width: int | None = None) -> np.ndarray:
     if array.ndim != 2 or array.shape[1] == 0 or width not in (None, array.shape[1]):
         expected = "[n]" if width == 1 else f"[n, {width or 'd'}]"
         raise ValueError(f"{name} must have shape {expected}, found {shape}")
-    if array.dtype.kind == "f" and not np.isfinite(array).all():
-        row, column = np.argwhere(~np.isfinite(array))[0]
+    if (
+        array.dtype.kind == "f"
+        and (is_bad := ~np.isfinite(array) if finite else np.isnan(array)).any()
+    ):
+        row, column = np.argwhere(is_bad)[0]
         found = "NaN" if np.isnan(array[row, column]) else "infinity"
-        raise ValueError(f"{name} must be finite, found {found} in row {row}")
+        raise ValueError(
+            f"{name} must be {'finite' if finite else 'numbers'}, found {found} in row {row}"
+        )
     return array
 
 

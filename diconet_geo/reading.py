@@ -17,12 +17,13 @@ from .io.pins import Pins
 from .io.records import ReadOptions, Record
 from .io.source import STANDARD_INPUT
 from .limits import LimitError, Limits
+from .solver.problem import has_routes
 from .task import Task
 
 logger = logging.getLogger("diconet_geo")
 
 #: What a folder of instances may also hold: notes, pictures, and a table of reference values.
-_OTHER_SUFFIXES = {".md", ".rst", ".pdf", ".png", ".jpg", ".py", ".ini", ".crs", ".tour"}
+_OTHER_SUFFIXES = {".md", ".rst", ".pdf", ".png", ".jpg", ".py", ".ini", ".crs", ".tour", ".sol"}
 _OTHER_NAMES = ("readme", "license", "licence", "known.csv", "thumbs.db", ".", "~$")
 
 
@@ -123,7 +124,11 @@ def _finished(task: Task, record: Record, options: ReadOptions) -> Record:
     for name, value in options.arguments.items():
         instance[name] = value
     if record.kept is not None and isinstance(ends := options.arguments.get("ends"), tuple | list):
-        if skipped := [row for row in ends if row not in record.kept]:
+        if skipped := [row for row in ends if row is not None and row not in record.kept]:
             raise ValueError(f"ends names row {skipped[0]}, which is not among the rows kept")
-        instance.ends = tuple(map(record.kept.index, ends))
+        instance.ends = tuple(None if row is None else record.kept.index(row) for row in ends)
+    if record.kept is not None and has_routes(task):
+        if (depot := options.arguments.get("depot", 0)) not in record.kept:
+            raise ValueError(f"the depot is row {depot}, which is not among the rows kept")
+        instance.depot = record.kept.index(depot)
     return replace(record, instance=instance)

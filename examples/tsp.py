@@ -67,7 +67,7 @@ def main() -> None:
     tours = []
     try:
         cities = read("tsp", options.file)[0] if options.file else cities
-        for passes in (0, 4, 16):
+        for passes in (0, 4, 24):
             began = time.perf_counter()
             tours.append(model.solve(cities, passes=passes, metric=options.metric))
             seconds = time.perf_counter() - began
@@ -75,6 +75,8 @@ def main() -> None:
     except (ValueError, OSError) as error:
         parser.exit(2, f"error: {error}\n")
     instance = tours[0].instance
+    if instance.metric == "precomputed":
+        parser.exit(2, "error: this picture needs points; tour.plot() also draws a matrix\n")
     for name, method in model.task.baselines(1).items():
         print(f"{name:20} {model.task.checked_cost(instance, method(instance)):.6g}")
     draw(tours, options.plot)

@@ -46,6 +46,9 @@ def edges(path, **options):
         ("tsp unit_square.tsp --metric euclidean", 4, 1.4, ""),
         ("tsp xyz.csv", 4, 6, r"3 \(z\) is left out.*--columns 1,2"),
         ("tsp xyz.csv --columns x,y", 4, 6, ""),
+        ("tsp xyz.csv --columns x,y,z", 4, 204.01, ""),
+        ("tsp explicit.tsp", 4, 14, ""),
+        ("tsp distances.csv --metric precomputed", 4, 14, ""),
         ("max_cut qubo.sparse --format edgelist", 3, 4, "self-loops"),
         ("coloring two_mode.net", 5, 2, ""),
         ("max_cut both_ways.net", 2, 5, ""),
@@ -76,7 +79,7 @@ def test_right_values(command, n, cost, warning, run):
     ("command", "message"),
     [
         ("tsp fixed_edges.tsp", "does not support FIXED_EDGES_SECTION.*--columns x,y"),
-        ("tsp explicit.tsp", "matrix of distances, and coordinates are needed.*OR-Tools"),
+        ("convex_hull explicit.tsp", "matrix of distances, and coordinates are needed"),
         ("tsp distances.csv", "matrix of distances(?!.*--columns)"),
         ("tsp distances.csv --columns A,B", "matrix of distances"),
         ("max_cut qubo.sparse", "diagonal marks a QUBO"),

@@ -93,11 +93,11 @@ from diconet_geo import cli, tasks
 from diconet_geo.api.registry import get_task, task_names
 
 assert tasks.__file__.startswith(sys.argv[1])
-points, numbers, edges, qubo = sys.argv[2:]
-options = {"clustering": ["-k", "2"], "knapsack": ["--capacity", "5"]}
+points, numbers, edges, qubo, stops = sys.argv[2:]
+options = {"clustering": ["-k", "2"], "knapsack": ["--capacity", "5"], "cvrp": ["--capacity", "5"]}
 for task in map(get_task, task_names()):
     file = edges if task.graph else numbers if task.width == 1 else points
-    file = qubo if task.name == "qubo" else file
+    file = {"qubo": qubo, "cvrp": stops}.get(task.name, file)
     for folder in task.weights.iterdir():
         argv = ["solve", task.name, file, "--model", str(folder), "--json"]
         try:
@@ -128,6 +128,7 @@ def test_a_wheel_from_a_git_url_solves_files_with_every_shipped_model(tmp_path, 
         "numbers.csv": "3\n1\n2\n",
         "edges.csv": "a,b\nb,c\n",
         "two.sparse": "2 2\n1 1 -1\n1 2 3\n",
+        "stops.csv": "x,y,demand\n1,2,0\n4,1,3\n3,5,4\n",
     }
     paths = [file(content, name) for name, content in files.items()]
     command = [sys.executable, "-c", SOLVE_WITH_EVERY_MODEL, site, *paths]
@@ -139,4 +140,5 @@ def test_a_wheel_from_a_git_url_solves_files_with_every_shipped_model(tmp_path, 
     assert all(each["valid"] for each in answers) and {each["task"] for each in answers} == {
         *TASKS,
         "qubo",
+        "cvrp",
     }

@@ -25,6 +25,8 @@ FORMAT_2 = json.loads((FIXTURES / "format2" / "answers.json").read_text())
 BY_COST = ("partition", "max_cut", "coloring", "independent_set")
 #: Today's names for the recipes that were called "default" in format 2.
 SUPERSEDED = {"shipped/coloring.default": "gnn", "shipped/independent_set.default": "gnn"}
+#: Its new recipe is for more kinds of input, and neither takes a user's `split=`.
+RENAMED_RECIPES = {"shipped/tsp.default": "planar"}
 #: A merge takes this argument by either name, which its signature does not show.
 RENAMED = {"forest": "hierarchy"}
 
@@ -96,7 +98,7 @@ def test_models_of_format_2_open_whole(name):
     model = DiCoNet.from_pretrained(folder, *OWN.get(name.removeprefix("own/"), ()))
     config, weights = json.loads((folder / "config.json").read_text()), model.engine.state_dict()
     assert model.runs == config["training"]
-    assert model.recipe == SUPERSEDED.get(name, config["recipe"])
+    assert model.recipe == (SUPERSEDED | RENAMED_RECIPES).get(name, config["recipe"])
     assert config["settings"].get("options", {}).items() <= model.settings.options.items()
     for key, saved in load_file(folder / "model.safetensors").items():
         assert torch.equal(weights[key], saved), key

@@ -12,10 +12,10 @@ from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet, read
 from diconet_geo.engines.tours import rejoin, switches
-from diconet_geo.engines.tours.fragments import Fragments
-from diconet_geo.engines.tours.links import Links
 from diconet_geo.nn import Segments
 from diconet_geo.ops import neighbours, rings
+from diconet_geo.ops.fragments import Fragments
+from diconet_geo.ops.links import Links
 from diconet_geo.tasks.tsp import TSP, baselines, generators, labels
 
 TASK = TSP()
@@ -44,7 +44,7 @@ def test_passes_shorten_a_tour_and_beat_the_controls():
     points = cities(400)
     tour = solve(points)
     assert tour.indices[0] == 0 and tour.cost == pytest.approx(length(points, tour.indices))
-    assert len(tour.history) == 9 and tour.history == sorted(tour.history, reverse=True)
+    assert len(tour.history) == 13 and tour.history == sorted(tour.history, reverse=True)
     by_length = DiCoNet.from_pretrained("tsp", by_length=True).solve(points)
     searched = length(points, baselines.local_search(tour.instance))
     assert tour.cost < min(0.98 * tour.history[0], 0.98 * by_length.cost, searched)
@@ -183,7 +183,7 @@ def test_a_tsplib_file_is_costed_by_its_own_rule(file):
     ("points", "options", "message"),
     [
         ([], {}, "points is empty"),
-        (SQUARE, {"metric": "EUC_3D"}, "metric must be one of euclidean, haversine, .*'EUC_3D'"),
+        (SQUARE, {"metric": "XRAY1"}, "metric must be one of euclidean, haversine, .*'XRAY1'"),
         (SQUARE, {"ends": 3}, "ends must be two rows"),
         (SQUARE, {"ends": (0, 1, 2)}, "ends must be two rows"),
         (SQUARE, {"ends": (0, 5)}, "from 0 to 4, found 5"),

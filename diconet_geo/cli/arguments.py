@@ -31,11 +31,13 @@ _common = _options(
     option("--device", help="A torch device. By default the GPU, if there is one."),
     option("--seed", type=int, help="0 by default."),
     option("-k", "k", metavar="K", help="The number of clusters or parts."),
-    option("--capacity", metavar="C", help="The knapsack's capacity."),
+    option("--capacity", metavar="C", help="The knapsack's capacity, or a vehicle's."),
+    option("--depot", metavar="ROW", help="The 0-based row at which routes start; 0 by default."),
+    option("--vehicles", metavar="N", help="The most routes allowed."),
     option("--imbalance", type=float, help="How far a part may exceed its share, such as 0.03."),
     option("--pinned", type=FILE, help="Rows of node,label: vertices whose labels are fixed."),
-    option("--metric", help="How points' distances are measured, such as haversine or EUC_2D."),
-    option("--ends", metavar="I,J", help="The 0-based rows at which an open path starts and ends."),
+    option("--metric", help="Such as haversine or EUC_2D; precomputed reads a matrix of costs."),
+    option("--ends", metavar="I,J", help="The 0-based rows at an open path's ends, or any."),
     option("--arg", "args", metavar="NAME=VALUE", multiple=True, help="Another task's argument."),
     option("--format", metavar="NAME", help="Such as csv, json, edgelist, adjlist or metis."),
     option("--encoding", metavar="NAME", help="The text's encoding, if misjudged."),
@@ -80,7 +82,7 @@ def diconet() -> None:
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=FILE)
 @_solving
 @option("--start", type=FILE, help="Go on from the answers that --output wrote.")
-@option("--output", type=FILE, help="Write the answers (.csv, .tsv, .json, .jsonl, .part, .tour).")
+@option("--output", type=FILE, help="Write the answers (.csv .tsv .json .jsonl .part .tour .sol).")
 @option("--plot", type=FILE, help="Draw the answers (.png, .svg, .pdf).")
 @_common
 def solve(**arguments: Any) -> None:

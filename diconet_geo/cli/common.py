@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from ..api.pretrained import recipes_of
 from ..api.registry import get_task, task_names
 from ..data.schema import argument_names
 from ..io.pins import read_pins
@@ -21,7 +22,7 @@ from ..task import Task
 from .console import doing
 
 #: Per-instance arguments that have a flag of their own.
-ARGUMENT_FLAGS = ("k", "capacity", "imbalance", "pinned", "metric", "ends")
+ARGUMENT_FLAGS = ("k", "capacity", "imbalance", "pinned", "metric", "ends", "depot", "vehicles")
 _READING_FLAGS = (
     "columns",
     "header",
@@ -66,7 +67,7 @@ class Common:
 
     def timing(self, model: DiCoNet, passes: int | None, seconds: float | None) -> dict[str, Any]:
         """Return the model's options for passes, but for those that the task has as arguments."""
-        recipe = self.task.recipes()[model.recipe]
+        recipe = recipes_of(self.task)[model.recipe]
         if recipe.resplit is None and (passes or seconds):
             flag = "--passes" if passes else "--seconds"
             message = f"the recipe {model.recipe!r} has no passes, so {flag} changes nothing"
@@ -120,8 +121,10 @@ def _arguments(task: Task, options: dict[str, Any]) -> dict[str, Any]:
         except ValueError as error:
             raise ValueError(f"{options['pinned']}: {error}") from None
     if options["ends"] is not None:
-        ends = tuple(map(typed, options["ends"].split(",")))
-        if len(ends) != 2 or not all(type(end) is int for end in ends):
-            raise ValueError(f"--ends takes two 0-based rows as I,J, found {options['ends']!r}")
+        ends = tuple(None if x.strip() == "any" else typed(x) for x in options["ends"].split(","))
+        if len(ends) != 2 or not all(end is None or type(end) is int for end in ends):
+            raise ValueError(
+                f"--ends takes two 0-based rows as I,J, or any, found {options['ends']!r}"
+            )
         arguments["ends"] = ends
     return arguments

@@ -15,6 +15,7 @@ from ..io.output import Solved
 from ..io.records import Record
 from ..io.starts import Starts
 from ..reading import file_records, files_in
+from ..solver.problem import has_routes
 from .common import Common
 from .console import Status, complain, doing, say
 
@@ -73,7 +74,7 @@ class _Run:
     def __init__(self, common: Common, options: dict[str, Any], as_json: bool) -> None:
         self.common, self.model, self.as_json = common, common.trained(), as_json
         self.merge = self.model.engine.merge
-        self.column = formats.answer_column(self.merge.answer, self.merge.ordered)
+        self.column = formats.answer_column(self.merge.answer, self.merge.ordered, common.task)
         self.effort = {
             "samples": options["samples"],
             "refine": options["refine"],
@@ -153,10 +154,13 @@ def _summary(name: str, result: Solved) -> str:
         if passes > 0
         else ""
     )
+    counted = f"{len(answer)} {'indices' if solution.labels is None else 'labels'}"
+    if has_routes(solution.task):
+        counted = f"{len(solution.routes)} routes, each after the depot"
     return (
         f"{name}: n = {solution.tree.size}, cost {solution.cost:.10g}, {verdict}"
         f"{history}{', refined' * solution.refined}, {result.seconds:.2f} s\n"
-        f"  {len(answer)} {'indices' if solution.labels is None else 'labels'}: {shown}"
+        f"  {counted}: {shown}"
     )
 
 

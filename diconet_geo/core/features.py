@@ -6,18 +6,12 @@ from torch import Tensor
 from ..data.cells import Cells
 from ..data.packed import Packed
 from ..ops.segments import Segments
+from ..ops.squash import squash as squash
 
 #: The least positive float64: a span is never smaller, so dividing by it is safe.
 LEAST_SPAN = 5e-324
-_SQUASH_BOUND = 4
 #: `log_gap` is one half at a gap of exp(-HALF_GAP_LOG).
 HALF_GAP_LOG = 20
-
-
-def squash(x: Tensor) -> Tensor:
-    """Return float32 `x`, bent into (-4, 4) so that an outlier stays near what training saw."""
-    x = x.float()
-    return x / x.abs().mul(1 / _SQUASH_BOUND).add(1)
 
 
 def log_gap(gap: Tensor) -> Tensor:

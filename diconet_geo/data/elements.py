@@ -50,6 +50,11 @@ class Elements:
         return len(self.values)
 
     @property
+    def kind(self) -> str:
+        """Instances of different kinds are not solved in one run."""
+        return "values"
+
+    @property
     def input_rows(self) -> np.ndarray:
         """`[m]` int64: `rows`, spelt out."""
         return np.arange(len(self), dtype=np.int64) if self.rows is None else self.rows

@@ -10,6 +10,7 @@ from typing import Any
 LON_LAT, LAT_LON = "lon,lat", "lat,lon"
 #: Latitude first, each as degrees with the minutes after the point.
 MINUTES = "lat,lon in degrees.minutes"
+ADVICE = "these look like degrees: --metric haversine measures them on the globe"
 OF_TSPLIB: dict[str | None, str] = {"GEO": MINUTES, "GEOM": LAT_LON}
 
 

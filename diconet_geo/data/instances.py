@@ -1,5 +1,6 @@
 """From what a user passes to the checked `Data` that a task's hooks get."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
@@ -10,13 +11,15 @@ from torch.utils.data import DataLoader
 from torch_geometric.data import Batch, Data
 
 from ..arrays import as_matrix
-from ..limits import Limits
+from ..limits import LimitError, Limits
 from . import globe
 from .batches import loaded, refuse_heterogeneous, unbatched
 from .graph_sources import EDGE_HOLDERS, is_graph, node_count, unpadded
 from .graphs import as_graph
 from .schema import Schema, argument_names
 
+#: The `metric` under which the input is a matrix of costs, whose entries count as edges.
+PRECOMPUTED = "precomputed"
 _CONVERTED = {"x", "pos", "edge_attr", "edge_weight", "weight", "num_nodes", "nodes", *EDGE_HOLDERS}
 
 
@@ -32,7 +35,9 @@ def as_instance(task: Schema, value: Any, arguments: Mapping[str, Any], limits: 
     if task.graph:
         data = as_graph_instance(value, task.attributes, limits, not task.has_groups)
     else:
-        data = _with_own_attributes(_as_set(task, value, limits), value)
+        metric = "metric" in task.optional_arguments and _argument(task, "metric", value, arguments)
+        is_matrix = isinstance(metric, str) and metric == PRECOMPUTED
+        data = _with_own_attributes(_as_set(task, value, limits, is_matrix), value)
     for name in argument_names(task):
         if (argument := _argument(task, name, value, arguments)) is not None:
             data[name] = argument
@@ -62,7 +67,7 @@ def _with_own_attributes(data: Data, value: Any, converted: Set[str] = _CONVERTE
     return data
 
 
-def _as_set(task: Schema, value: Any, limits: Limits) -> Data:
+def _as_set(task: Schema, value: Any, limits: Limits, is_matrix: bool) -> Data:
     """Return the points in `pos`, and in `x` too unless the task's samples have features there."""
     points, features = value, None
     if isinstance(value, Data):
@@ -71,7 +76,10 @@ def _as_set(task: Schema, value: Any, limits: Limits) -> Data:
         points, features = (value.x, None) if value.pos is None else (value.pos, value.x)
     elif is_graph(value):
         raise TypeError(f"{task.noun} must be an array, found a graph ({type(value).__name__})")
-    pos = torch.from_numpy(as_matrix(points, task.noun, task.width))
+    if is_matrix and _is_indexed(points) and getattr(points, "ndim", None) != 0:
+        limit_matrix(len(points), limits)
+    noun = "the matrix" if is_matrix else task.noun
+    pos = torch.from_numpy(as_matrix(points, noun, task.width, finite=not is_matrix))
     limits.enforce("elements", len(pos))
     data = Data(x=pos, pos=pos)
     if "metric" in argument_names(task) and hasattr(points, "columns"):
@@ -82,6 +90,15 @@ def _as_set(task: Schema, value: Any, limits: Limits) -> Data:
         else:
             data.features = torch.as_tensor(features).detach().to("cpu", copy=True)
     return data
+
+
+def limit_matrix(rows: int, limits: Limits) -> None:
+    """Raise `LimitError` if a matrix of costs has more entries than there may be edges."""
+    try:
+        limits.enforce("edges", rows * rows)
+    except LimitError as error:
+        most = math.isqrt(limits.edges)
+        raise LimitError(f"a matrix may have {most:,} rows, found {rows:,}: {error}") from None
 
 
 def _argument(task: Schema, name: str, value: Any, arguments: Mapping[str, Any]) -> Any:
@@ -126,7 +143,10 @@ def per_instance(task: Schema, arguments: Mapping[str, Any], count: int) -> list
             takes = ", ".join(argument_names(task)) or "none"
             raise TypeError(f"unexpected argument {name!r}; {task.name} takes: {takes}")
         if name in task.compound_arguments:
-            values = value if _lists_compounds(value) else [value] * count
+            is_free_path = (
+                name == "ends" and isinstance(value, tuple) and not any(map(np.ndim, value))
+            )
+            values = value if _lists_compounds(value) and not is_free_path else [value] * count
         else:
             value = value.tolist() if hasattr(value, "tolist") else value
             values = value if isinstance(value, list | tuple | range) else [value] * count

@@ -1,4 +1,4 @@
-"""Answers as JSON, as the user's own rows with one more column, and as METIS and TSPLIB files."""
+"""Answers as JSON, as the user's own rows with the answer, and as METIS, TSPLIB or CVRPLIB."""
 
 import csv
 import json
@@ -11,13 +11,16 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from ..solver.problem import has_routes
 from ..solver.solution import Solution
 from .numbers import UNIT, is_number
 from .records import Dialect, Record
 
-SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".part", ".tour")
+SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".part", ".tour", ".sol")
 #: The columns that say whose answer a row is, in a table of several instances.
 SOURCE_COLUMNS = ["file", "instance"]
+#: The columns of an answer that is routes.
+ROUTE, STOP = "route", "stop"
 #: Put before the name of the answer's column while the user's table has one of that name.
 OWN_PREFIX = "diconet_"
 
@@ -51,6 +54,21 @@ class Solved:
         rows = range(self.record.row_count)
         return [place.get(row) if self.ordered else int(row in place) for row in rows]
 
+    def routes(self) -> list[list[int]]:
+        """Return the routes in terms of the file's data rows."""
+        rows = self.record.kept or range(self.record.row_count)
+        return [[rows[index] for index in route.tolist()] for route in self.solution.routes]
+
+    def cells(self) -> list[list[int | None]]:
+        """Return what a table gains in each data row. Routes and stops count from 1."""
+        if not has_routes(self.solution.task):
+            return [[each] for each in self.by_row()]
+        found: list[list[int | None]] = [[None, None]] * self.record.row_count
+        for number, route in enumerate(self.routes(), 1):
+            for stop, row in enumerate(route, 1):
+                found[row] = [number, stop]
+        return found
+
     def to_json(self) -> dict[str, Any]:
         solution = self.solution
         found = {
@@ -64,6 +82,8 @@ class Solved:
             "seconds": round(self.seconds, 6),
             "indices" if solution.labels is None else "labels": self.answer(),
         }
+        if has_routes(solution.task):
+            found["routes"] = self.routes()
         if "nodes" in solution.instance:
             found["nodes"] = list(solution.instance.nodes)
         return found | ({"interrupted": True} if solution.interrupted else {})
@@ -80,8 +100,10 @@ def table_of(record: Record) -> tuple[list[tuple[str, int]], Sequence[Sequence[A
     return distinct(header + [""] * (width - len(header))), rows
 
 
-def answer_column(kind: str, ordered: bool) -> str:
-    """Return the name of the column for answers of `kind` labels or indices."""
+def answer_column(kind: str, ordered: bool, task: Any = None) -> str:
+    """Return the name of the last column for answers of `kind` labels or indices."""
+    if has_routes(task):
+        return STOP
     return "label" if kind == "labels" else "position" if ordered else "selected"
 
 
@@ -93,11 +115,15 @@ def output_suffix(path: Path) -> str:
 def check_fits(path: Path, column: str, count: int) -> None:
     """Raise an error unless the format of `path` holds `count` answers of the kind `column`."""
     suffix = output_suffix(path)
+    if suffix in (".part", ".tour") and column == STOP:
+        raise ValueError(f"{path}: a {suffix} file holds no routes; use .sol or .csv")
+    if suffix == ".sol" and column != STOP:
+        raise ValueError(f"{path}: a .sol file holds routes from a depot; use .csv or .json")
     if suffix == ".part" and column == "position":
         raise ValueError(f"{path}: a .part file holds labels, not an order; use .tour or .csv")
     if suffix == ".tour" and column != "position":
         raise ValueError(f"{path}: a .tour file holds an order, not labels; use .part or .csv")
-    if suffix in (".part", ".tour") and count > 1:
+    if suffix in (".part", ".tour", ".sol") and count > 1:
         raise ValueError(f"{path}: a {suffix} file holds one answer, not {count}; use .jsonl")
 
 
@@ -106,8 +132,8 @@ def render(path: Path, results: Sequence[Solved], several: bool) -> bytes:
     suffix = output_suffix(path)
     if suffix in (".csv", ".tsv"):
         return _to_csv(results, suffix, several)
-    if suffix in (".part", ".tour"):
-        return (_to_part if suffix == ".part" else _to_tour)(results[0]).encode()
+    if writer := {".part": _to_part, ".tour": _to_tour, ".sol": _to_sol}.get(suffix):
+        return writer(results[0]).encode()
     objects = [json.dumps(each.to_json()) for each in results]
     if suffix == ".json" and several:
         return ("[\n" + ",\n".join(objects) + "\n]\n").encode()
@@ -134,15 +160,16 @@ def _to_csv(results: Sequence[Solved], suffix: str, several: bool) -> bytes:
     columns = list(dict.fromkeys(key for keys, _ in tables for key in keys))
     names = [name for name, _ in columns]
     kind = "indices" if results[0].solution.labels is None else "labels"
-    own = answer_column(kind, results[0].ordered)
-    while own in names:
-        own = OWN_PREFIX + own
+    last = answer_column(kind, results[0].ordered, results[0].solution.task)
+    own = [ROUTE, STOP] if last == STOP else [last]
+    while {*own} & {*names}:
+        own = [OWN_PREFIX + name for name in own]
 
-    lines: list[list[Any]] = [[*SOURCE_COLUMNS * several, *names, own]]
+    lines: list[list[Any]] = [[*SOURCE_COLUMNS * several, *names, *own]]
     for result, (keys, rows) in zip(results, tables):
         source = [result.file, result.number] * several
-        for row, answer in zip(rows, result.by_row()):
-            lines.append([*source, *map(dict(zip(keys, row)).get, columns), answer])
+        for row, answer in zip(rows, result.cells()):
+            lines.append([*source, *map(dict(zip(keys, row)).get, columns), *answer])
     # `csv` quotes only the line breaks that it ends rows with, so the ends are changed afterwards.
     joined = csv.writer(SimpleNamespace(write=str), delimiter=dialect.delimiter).writerow
     text = "".join(joined(map(as_text, line))[:-2] + dialect.newline for line in lines)
@@ -182,3 +209,16 @@ def _to_tour(result: Solved) -> str:
     lines = [f"NAME : {name}.tour", f"COMMENT : Length = {result.solution.cost:.15g}"]
     lines += ["TYPE : TOUR", f"DIMENSION : {len(order)}", "TOUR_SECTION"]
     return "\n".join([*lines, *(str(ids[row]) for row in order), "-1", "EOF", ""])
+
+
+def customer_rows(record: Record) -> list[int]:
+    """Return the data rows in the order in which a `.sol` file numbers them from 1."""
+    depot = (record.kept or range(record.row_count))[getattr(record.instance, "depot", 0)]
+    return [row for row in range(record.row_count) if row != depot]
+
+
+def _to_sol(result: Solved) -> str:
+    number = {row: str(each) for each, row in enumerate(customer_rows(result.record), 1)}
+    routes = [" ".join(number[row] for row in route) for route in result.routes()]
+    lines = [f"Route #{each}: {route}" for each, route in enumerate(routes, 1)]
+    return "\n".join([*lines, f"Cost {result.solution.cost:.15g}", ""])

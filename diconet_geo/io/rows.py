@@ -80,7 +80,7 @@ def _parse(task: Schema, source: Source, options: ReadOptions) -> Record:
             instance.metric = table.metric
             notes.append(f"metric {table.metric}")
         elif "metric" not in options.arguments and "globe" in instance:
-            notes.append("these look like degrees: --metric haversine measures them on the globe")
+            notes.append(globe.ADVICE)
     notes += [*layout.notes, *table.report(chosen), *source.notes]
     rows = _Rows(table, layout.body[0][0])
     return Record(instance, header, rows, kept, notes, table.dialect, table.ids, names, asides)
@@ -88,13 +88,14 @@ def _parse(task: Schema, source: Source, options: ReadOptions) -> Record:
 
 def _check_conditions(task: Schema, table: Table, options: ReadOptions) -> None:
     """What changes a tour is refused. To a task that measures no ways, the file is only points."""
-    if table.conditions and "metric" in argument_names(task) and options.columns is None:
+    conditions = [name for name in table.conditions if name not in getattr(task, "keywords", ())]
+    if conditions and "metric" in argument_names(task) and options.columns is None:
         raise ValueError(
-            f"{task.name} does not support {', '.join(table.conditions)}; to solve for the points "
+            f"{task.name} does not support {', '.join(conditions)}; to solve for the points "
             "alone, pass --columns x,y"
         )
-    if table.conditions:
-        warn(f"left out: {', '.join(table.conditions)}")
+    if conditions:
+        warn(f"left out: {', '.join(conditions)}")
 
 
 def _check_not_distances(task: Schema, layout: TableLayout, options: ReadOptions) -> None:
@@ -109,6 +110,8 @@ def _check_not_distances(task: Schema, layout: TableLayout, options: ReadOptions
     if are_numbered_points or not (is_square and all(map(_NO_DISTANCE.fullmatch, diagonal))):
         return
     is_chosen = options.columns is not None or naming.by_names(task.column_names, layout.header)
+    if "metric" in task.optional_arguments and (is_labelled or not is_chosen):
+        raise ValueError("it is a matrix of distances; --metric precomputed reads it as one")
     if task.width == 2 and (is_labelled or not is_chosen):
         raise ValueError(f"it is {MATRIX}")
     if task.width is None and not is_chosen:
@@ -138,10 +141,11 @@ def _columns(
     notes = [f"columns {naming.listed(chosen, header)}", *(guesses or [])]
     left_out = [f"left out: {naming.listed(others, header)}"] if others else []
     heights = [column for column in others if header and naming.plain(header[column]) in _HEIGHTS]
-    if heights and task.width == 2 and options.columns is None and not table.coordinates:
+    is_flat = task.width == 2 or "metric" in task.optional_arguments
+    if heights and is_flat and options.columns is None and not table.coordinates:
         warn(
             f"column {naming.listed(heights, header)} is left out, so the points lie in a plane; "
-            f"--columns {chosen[0] + 1},{chosen[1] + 1} asks for that"
+            f"--columns {','.join(str(column + 1) for column in chosen)} asks for that"
         )
     if guesses is None:
         return chosen, notes, left_out

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from . import output
 from .json_tables import load_json
 from .numbers import WHOLE, parse
-from .output import OWN_PREFIX, SOURCE_COLUMNS, as_text
+from .output import OWN_PREFIX, ROUTE, SOURCE_COLUMNS, STOP, as_text
 from .records import ReadOptions, Record
 from .source import Source, read_text
 from .table import cell_at
@@ -24,12 +24,14 @@ class _Saved:
     """An answer as a list of rows, or else as a value for each row; `nodes` names those rows.
 
     `columns` holds the cells that a table has beside the answer, by `output.distinct` names.
+    `routes` stands for any other answer, as lists of rows.
     """
 
     indices: Sequence[int] | None = None
     by_row: Sequence[int | None] = ()
     nodes: Sequence[str] | None = None
     columns: Mapping[tuple[str, int], Sequence[str]] | None = None
+    routes: Sequence[Sequence[int]] | None = None
 
 
 class Starts:
@@ -47,7 +49,7 @@ class Starts:
         if not any(self._find(file, number) for file, number, _ in wanted):
             raise ValueError(f"{path} holds no answer for {wanted[0][0]} or any other input")
 
-    def answer(self, file: Path, number: int, record: Record) -> list[int] | None:
+    def answer(self, file: Path, number: int, record: Record) -> list[Any] | None:
         """Return an instance's start as `solve` takes it, if the file holds one."""
         if (saved := self._find(file, number)) is None:
             return None
@@ -70,13 +72,15 @@ class Starts:
             return _from_json(load_json(Source(self.path, ReadOptions())), self.column)
         if suffix == ".tour":
             return {("", 0): _from_tour(read_text(self.path), first)}
+        if suffix == ".sol":
+            return {("", 0): _from_sol(read_text(self.path), first)}
         if suffix == ".part":
             return {("", 0): _from_part(read_text(self.path), first)}
         if suffix not in output.SUFFIXES:
             raise ValueError(f"a start must end in one of {', '.join(output.SUFFIXES)}")
         return _from_table(self.path, self.column)
 
-    def _placed(self, saved: _Saved, record: Record) -> list[int]:
+    def _placed(self, saved: _Saved, record: Record) -> list[Any]:
         rows = _rows_of(saved, record)
         element = {row: i for i, row in enumerate(record.kept or range(record.row_count))}
         if self.column == "label":
@@ -84,6 +88,12 @@ class Starts:
             if missing := [row for row in element if labels[row] is None]:
                 raise ValueError(f"it gives no label for row {missing[0]}")
             return [labels[row] or 0 for row in element]
+        if saved.routes is not None:
+            alone = (replace(saved, indices=route, routes=None) for route in saved.routes)
+            return [self._listed(each, rows, element) for each in alone]
+        return self._listed(saved, rows, element)
+
+    def _listed(self, saved: _Saved, rows: Sequence[int], element: dict[int, int]) -> list[int]:
         if saved.indices is not None:
             if wrong := [index for index in saved.indices if not 0 <= index < len(rows)]:
                 raise ValueError(f"it lists row {wrong[0]}, and there are {len(rows)} rows")
@@ -181,9 +191,11 @@ def _from_table(path: Path, column: str) -> dict[Key, _Saved]:
     own = _answers_in(header, column)
     if not own:
         raise ValueError(f"it has no column {column!r}, as --output writes it")
+    if not (routes := _answers_in(header, ROUTE) * (column == STOP)) and column == STOP:
+        raise ValueError(f"it has no column {ROUTE!r}, as --output writes it")
     source = len(SOURCE_COLUMNS) * (header[: len(SOURCE_COLUMNS)] == SOURCE_COLUMNS)
     names = output.distinct([name.strip().lower() for name in header])
-    others = [column for column in range(len(header)) if column != own[-1]]
+    others = [column for column in range(len(header)) if column not in (own[-1], *routes[-1:])]
     groups: dict[Key, list[list[str]]] = {}
     for row in rows:
         key = (row[0], _whole(row[1]) or 0) if source else ("", 0)
@@ -193,9 +205,28 @@ def _from_table(path: Path, column: str) -> dict[Key, _Saved]:
             by_row=[_whole(row[own[-1]]) for row in group],
             nodes=[row[source].strip() for row in group] if names[source][0] == "node" else None,
             columns={names[c]: [row[c] for row in group] for c in others},
+            routes=_routes(group, routes[-1], own[-1]) if routes else None,
         )
         for key, group in groups.items()
     }
+
+
+def _routes(rows: list[list[str]], route: int, stop: int) -> list[list[int]]:
+    """Return the rows of each route in order, given the columns of the route and of the stop."""
+    found: dict[str, list[tuple[int, int]]] = {}
+    for number, row in enumerate(rows):
+        if (place := _whole(row[stop])) is not None:
+            found.setdefault(_plain(row[route]), []).append((place, number))
+    return [[number for _, number in sorted(stops)] for stops in found.values()]
+
+
+def _from_sol(text: str, record: Record) -> _Saved:
+    row_of: dict[int | None, int] = dict(enumerate(output.customer_rows(record), 1))
+    lines = re.findall(r"^\s*route\b[^:\n]*:(.*)$", text, re.M | re.I)
+    routes = [list(map(_whole, line.split())) for line in lines]
+    if strangers := [each for route in routes for each in route if each not in row_of]:
+        raise ValueError(f"it lists customer {strangers[0]}, which the instance does not have")
+    return _Saved([], routes=[[row_of[each] for each in route] for route in routes])
 
 
 def _answers_in(row: list[str], column: str) -> list[int]:

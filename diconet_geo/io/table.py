@@ -18,10 +18,7 @@ HEAD = 200
 _WIDE_HEAD = 12
 #: Stands in a workbook's cell for a formula that was never computed.
 UNCOMPUTED = "=(formula with no saved value)"
-MATRIX = (
-    "a matrix of distances, and coordinates are needed; give those, or use a solver that takes "
-    "matrices, such as OR-Tools or LKH"
-)
+MATRIX = "a matrix of distances, and coordinates are needed"
 
 
 class Table:

@@ -6,10 +6,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ..data.tree import PartitionTree
+from ..solver.problem import has_routes
 from ..solver.solution import Solution
 from .answers import draw_matrix, is_dense
 from .canvas import GREY, draw_edges, palette, scatter
 from .places import Places, places_of
+from .routes import draw_paths
 
 _PANELS = 4
 #: Colours cannot tell many more cells apart, nor cells of very few elements.
@@ -22,8 +24,7 @@ def draw_levels(solution: Solution, figure: Figure, levels: list[int] | None) ->
     tree, instance = solution.tree, solution.instance
     levels = _spread_levels(tree) if levels is None else levels
     all_cells = [tree.labels(level) for level in levels]
-    figure.set_size_inches(_PANEL_INCHES * (len(levels) + 1.3), 1.1 * _PANEL_INCHES)
-    *panels, last = figure.subplots(1, len(levels) + 1, squeeze=False)[0]
+    *panels, last = _panels(figure, len(levels))
     places = None if is_dense(instance) or not levels else places_of(instance)
     for ax, level, cells in zip(panels, levels, all_cells):
         colors = np.where(cells[:, None] < 0, GREY, palette(cells.clip(0)))
@@ -39,6 +40,31 @@ def draw_levels(solution: Solution, figure: Figure, levels: list[int] | None) ->
                 title += f", {len(kept):,} kept"
         ax.set_title(title)
     solution.plot(last)
+
+
+def draw_fragments(
+    solution: Solution, figure: Figure, levels: list[int] | None, places: Places
+) -> None:
+    """Draw the paths that some levels of the first merge had joined, and last the answer."""
+    tree, hierarchy = solution.tree, solution.hierarchy
+    levels = _spread_levels(tree) if levels is None else levels
+    all_cells = [tree.labels(level) for level in levels]
+    order = hierarchy.row[hierarchy.order[hierarchy.tag.argsort()]].numpy()
+    is_ring = not has_routes(solution.task) and "ends" not in solution.instance
+    *panels, last = _panels(figure, len(levels))
+    for ax, level, cells in zip(panels, levels, all_cells):
+        colors = np.where(cells[:, None] < 0, GREY, palette(cells.clip(0)))
+        rows = np.append(order, order[:1]) if is_ring else order
+        paths = np.split(rows, np.flatnonzero(np.diff(cells[rows])) + 1)
+        draw_paths(ax, places, paths, colors[[path[0] for path in paths]])
+        scatter(ax, Places(places.xy), colors, largest=6)
+        ax.set_title(f"level {level}: {cells.max(initial=-1) + 1:,} fragments")
+    solution.plot(last)
+
+
+def _panels(figure: Figure, levels: int) -> list[Axes]:
+    figure.set_size_inches(_PANEL_INCHES * (levels + 1.3), 1.1 * _PANEL_INCHES)
+    return list(figure.subplots(1, levels + 1, squeeze=False)[0])
 
 
 def _spread_levels(tree: PartitionTree) -> list[int]:

@@ -57,7 +57,7 @@ def attempt_all(
     start, size, left = 0, 0, sum(sizes)
     for end, own in enumerate(sizes, 1):
         size += own
-        if size >= RUN_SIZE or end == len(jobs):
+        if size >= RUN_SIZE or end == len(jobs) or jobs[end].seen.kind != jobs[start].seen.kind:
             until = share_of(deadline, size / left)
             yield from _run(engine, jobs[start:end], seed, limits, generator, until)
             start, size, left = end, 0, left - size

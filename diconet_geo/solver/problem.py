@@ -1,7 +1,7 @@
 """What solving and training need of a task, and how an answer is judged by it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeGuard
 
 import numpy as np
 import torch
@@ -44,6 +44,17 @@ class Problem(Schema, Hooks, Protocol):
     def plot(self, solution: Any, ax: Any) -> None: ...
     def plot_levels(self, solution: Any, figure: Any, levels: list[int] | None) -> None: ...
     def plot_history(self, solution: Any, ax: Any) -> None: ...
+
+
+class Routing(Protocol):
+    """A task whose answer is routes from a depot. `tasks/cvrp` documents each member."""
+
+    def routes(self, instance: Data, answer: np.ndarray) -> list[np.ndarray]: ...
+    def start_from(self, instance: Data, start: Any) -> Any: ...
+
+
+def has_routes(task: Any) -> TypeGuard[Routing]:
+    return hasattr(task, "routes") and hasattr(task, "start_from")
 
 
 def as_answer(answer: Any) -> Tensor:

@@ -10,7 +10,7 @@ from torch_geometric.data import Data
 
 from ..data.hierarchy import Hierarchy
 from ..data.tree import PartitionTree
-from .problem import Problem
+from .problem import Problem, has_routes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -80,6 +80,13 @@ class Solution:
         answer = self.indices if self.labels is None else self.labels
         assert answer is not None
         return answer
+
+    @property
+    def routes(self) -> list[np.ndarray]:
+        """For routing: the rows of each route in order, without the depot."""
+        if not has_routes(self.task):
+            raise AttributeError(f"a solution of {self.task.name} has no routes")
+        return self.task.routes(self.instance, self.answer)
 
     def by_row(self) -> np.ndarray:
         """Return `[n]`: each row's label; for `indices`, its place in the list, or -1."""

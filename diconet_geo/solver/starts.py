@@ -8,7 +8,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from .engine import Engine
-from .problem import judge
+from .problem import has_routes, judge
 from .resplit import Resplit
 from .solution import Solution
 
@@ -18,6 +18,8 @@ def checked_start(
 ) -> np.ndarray:
     """Return `start` as a valid answer: from a `Solution`, its `to_dict()`, labels or indices."""
     task, kind = engine.task, engine.merge.answer
+    if has_routes(routing := task):
+        start = routing.start_from(instance, start)
     answer = _whole_numbers(_listed(instance, start, kind), kind)
     if kind == "indices" and not engine.merge.ordered:
         answer = np.sort(answer)

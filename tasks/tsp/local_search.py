@@ -11,14 +11,14 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from diconet_geo.engines.tours.ends import FEWEST, from_start
+from diconet_geo.engines.tours.ends import FEWEST
 from diconet_geo.engines.tours.switches import Lengths, old_neighbours, partners, shorter
 from diconet_geo.nn import Segments, positions_of
-from diconet_geo.ops.neighbours import nearest
+from diconet_geo.ops.kernels.shared_tours import Sites
+from diconet_geo.ops.legs import Atlas, near_sites
 from diconet_geo.ops.rings import places
 
-from .metrics import METRICS
-from .sites import coordinates, sites
+from .sites import costed
 
 _NEIGHBOURS = 8
 #: Or-opt moves a run of up to this many cities.
@@ -31,39 +31,49 @@ _BLOCK = 1024
 
 def improved(instance: Data, answer: np.ndarray) -> np.ndarray:
     """Return `answer` after moves that shorten it, until none is left."""
-    seen = sites(instance)
-    if len(seen) < FEWEST:
-        return answer
+    seen = costed(instance)
+    return seen.answer_of(improved_order(seen.sites, seen.sites_of(answer)))
+
+
+def improved_order(sites: Sites, order: np.ndarray) -> np.ndarray:
+    """Likewise for sites from site 0. With directed legs, no stretch is reversed."""
+    if len(order) < FEWEST:
+        return order
     with torch.device("cpu"):
-        points, measure = coordinates(instance)[seen.input_rows], METRICS[instance.metric]
-        plane, one_group = torch.from_numpy(seen.values), torch.zeros(len(seen), dtype=torch.long)
-        near = nearest(plane, one_group, plane, one_group, min(_NEIGHBOURS + 1, len(seen)))[1]
+        atlas, tour = Atlas([sites], torch.device("cpu")), torch.from_numpy(order)
+        near = torch.from_numpy(near_sites(sites, _NEIGHBOURS + 1)).long()
+        if len(order) > len(sites.legs.table):  # any site may become a free end
+            near = torch.constant_pad_nd(near, (0, 1), len(order) - 1)
 
         def lengths(tour: Tensor, a: Tensor, b: Tensor) -> Tensor:
-            return measure(points[tour[a]], points[tour[b]])
+            return atlas.costs(tour[a], tour[b])
 
-        tour = torch.from_numpy(seen.elements_of(answer))
         active = torch.ones(len(tour), dtype=torch.bool)
         while True:
             place = tour.argsort()
-            fixed = place[[0, -1]] if seen.is_path else place[:0]
-            search = _Round(partial(lengths, tour), place[near[tour]], fixed)
+            fixed = place[[0, -1]] if sites.is_path else place[:0]
+            search = _Round(
+                partial(lengths, tour), place[near[tour]], fixed, sites.legs.is_directed
+            )
             was_full = bool(active.all())
-            order, wanted = search.moved(positions_of(active[tour]))
+            moved, wanted = search.moved(positions_of(active[tour]))
             if not len(wanted) and was_full:
-                return from_start(instance, seen.rows_of(tour.numpy()))
+                is_backward = sites.is_path and tour[-1] != len(tour) - 1
+                return (tour.flip(0).roll(1) if is_backward else tour).numpy()
             active.fill_(not len(wanted)).index_fill_(0, tour[wanted], True)
-            tour = tour[order]
+            tour = tour[moved]
 
 
 class _Round:
     """The moves on one tour. `near` is `[n, K]`; the edge between the two `fixed` cities stays."""
 
-    def __init__(self, lengths: Lengths, near: Tensor, fixed: Tensor) -> None:
+    def __init__(self, lengths: Lengths, near: Tensor, fixed: Tensor, is_directed: bool) -> None:
+        self.is_directed = is_directed
         self.lengths, self.near, self.size = lengths, near, len(near)
         self.tour = Segments(torch.tensor([self.size]))
         self.neighbours = old_neighbours(self.tour)
-        self.edge = lengths(torch.arange(self.size).unsqueeze(1), self.neighbours)
+        onward = lengths(torch.arange(self.size), self.neighbours[:, 1])
+        self.edge = torch.stack([onward.roll(1), onward], 1)
         is_fixed = self.neighbours[fixed] == fixed.flip(0).unsqueeze(1)
         self.edge[fixed] = self.edge[fixed].masked_fill(is_fixed, -torch.inf)
 
@@ -79,6 +89,10 @@ class _Round:
         owner = torch.full((self.size,), len(moves))
         owner.scatter_reduce_(0, wanted.reshape(-1), rank.reshape(-1), "amin")
         apart = moves[(owner[wanted] == rank).all(1)]
+        if self.is_directed:  # runs that share no city can all be moved
+            return places(
+                partners(self._after(apart).flip(1)), self.tour
+            ).argsort(), wanted.reshape(-1)
         new = shorter(self.tour, self._after(apart), owner, self.lengths)
         if torch.equal(new, self.neighbours):  # the moves were in each other's way
             new = self._after(apart[:1])
@@ -107,8 +121,10 @@ class _Round:
         entry, after = self._port(other, way), self._port(other + way, -way)
         taken = self.edge.take(leaving) + self.edge.take(entry)
         made = first + self.lengths(after // 2, left // 2)
-        offer(other != city, taken, made, [leaving, entry, after, left, after, left])
-        for side in (way, -way):
+        is_allowed = (way > 0) | (not self.is_directed)
+        if not self.is_directed:
+            offer(other != city, taken, made, [leaving, entry, after, left, after, left])
+        for side in (way, -way)[self.is_directed :]:
             entry, after = self._port(other, side), self._port(other + side, -side)
             # How far along the run that starts at `city` the nearer end of the other edge lies.
             along = torch.minimum(*((city - p // 2) * way % self.size for p in (entry, after)))
@@ -117,7 +133,12 @@ class _Round:
                 beyond = self._port(city - (run + 1) * way, way)
                 taken = self.edge.take(leaving) + self.edge.take(last) + self.edge.take(entry)
                 made = self.lengths(after // 2, last // 2) + self.lengths(beyond // 2, left // 2)
-                offer(along > run, taken, first + made, [leaving, entry, after, last, beyond, left])
+                offer(
+                    is_allowed & (along > run),
+                    taken,
+                    first + made,
+                    [leaving, entry, after, last, beyond, left],
+                )
         gain, choice = best.flatten(1).max(1)
         gainful = positions_of(gain > 0)
         return gain[gainful], moves.flatten(1, 2)[gainful, choice[gainful]]

@@ -1,12 +1,24 @@
 """The rules by which the way between two cities is measured."""
 
+import functools
 import math
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-#: Two sets of points `[..., 2]` in float64 -> the distances `[...]` between them.
+from diconet_geo.ops.kernels.shared_tours import (
+    ABOVE,
+    ARC,
+    CHESSBOARD,
+    EXACT,
+    MANHATTAN,
+    NEAREST,
+    STRAIGHT,
+    UP,
+)
+
+#: Two sets of points `[..., d]` in float64 -> the distances `[...]` between them.
 Metric = Callable[[Tensor, Tensor], Tensor]
 
 #: The mean radius of the Earth, in kilometres.
@@ -16,7 +28,7 @@ _TSPLIB_RADIUS, _TSPLIB_PI = 6378.388, 3.141592
 
 
 def euclidean(a: Tensor, b: Tensor) -> Tensor:
-    return torch.hypot(*(a - b).unbind(-1))
+    return functools.reduce(torch.hypot, (a - b).unbind(-1))
 
 
 def haversine(a: Tensor, b: Tensor) -> Tensor:
@@ -73,10 +85,32 @@ METRICS: dict[str, Metric] = {
     "GEO": _geo,
     "GEOM": _geom,
 }
+#: The same for the kernels: a norm, its factor, and the rounding.
+RULES = {
+    "euclidean": (STRAIGHT, 1.0, EXACT),
+    "haversine": (ARC, EARTH_RADIUS, EXACT),
+    "EUC_2D": (STRAIGHT, 1.0, NEAREST),
+    "CEIL_2D": (STRAIGHT, 1.0, UP),
+    "ATT": (STRAIGHT, 10**-0.5, UP),
+    "MAN_2D": (MANHATTAN, 1.0, NEAREST),
+    "MAX_2D": (CHESSBOARD, 1.0, NEAREST),
+    "GEO": (ARC, _TSPLIB_RADIUS, ABOVE),
+    "GEOM": (ARC, 1000 * _TSPLIB_RADIUS, ABOVE),
+}
+_IN_SPACE = {f"{name}_3D": f"{name}_2D" for name in ("EUC", "MAN", "MAX")}
+METRICS |= {name: METRICS[flat] for name, flat in _IN_SPACE.items()}
+RULES |= {name: RULES[flat] for name, flat in _IN_SPACE.items()}
 LATITUDE_FIRST = ("GEO", "GEOM")
 SPHERICAL = ("haversine", *LATITUDE_FIRST)
 #: The metrics that round lengths in the points' own unit.
-ROUNDING = ("EUC_2D", "CEIL_2D", "ATT", "MAN_2D", "MAX_2D")
+ROUNDING = ("EUC_2D", "CEIL_2D", "ATT", "MAN_2D", "MAX_2D", *_IN_SPACE)
+
+
+def on_the_globe(points: Tensor, metric: str) -> Tensor:
+    """Return `[n, 3]` vectors of length 1, for places as a spherical `metric` takes them."""
+    radians = _geo_radians(points) if metric == "GEO" else points.deg2rad()
+    lon, lat = (radians.flip(1) if metric in LATITUDE_FIRST else radians).T
+    return torch.stack([lat.cos() * lon.cos(), lat.cos() * lon.sin(), lat.sin()], 1)
 
 
 def flattened(points: Tensor, metric: str) -> Tensor:
@@ -87,9 +121,7 @@ def flattened(points: Tensor, metric: str) -> Tensor:
     """
     if metric not in SPHERICAL:
         return points
-    radians = _geo_radians(points) if metric == "GEO" else points.deg2rad()
-    lon, lat = (radians.flip(1) if metric in LATITUDE_FIRST else radians).T
-    unit = torch.stack([lat.cos() * lon.cos(), lat.cos() * lon.sin(), lat.sin()], 1)
+    unit = on_the_globe(points, metric)
     pole = _emptiest_direction(unit)
     across = torch.linalg.svd(pole.unsqueeze(0)).Vh[1:]
     return unit @ across.T / (unit - pole).square().sum(1, keepdim=True)

@@ -9,7 +9,7 @@ from torch import Tensor
 from diconet_geo.solver.attempts import Job
 
 from .metrics import METRICS
-from .sites import coordinates
+from .ways import coordinates
 
 
 class Ruler:

@@ -1,44 +1,22 @@
-"""The merge that grows a tour: the ends of its fragments point at each other, all at once."""
-
-from dataclasses import dataclass
+"""The merges that grow tours and routes: the ends of fragments point at each other, all at once."""
 
 import torch
-from torch import Tensor
 
 from ...core.layers import Builder
-from ...core.levels import Level
 from ...core.merge import Answers, Merge
 from ...core.options import Option
 from ...core.run import Run
 from ...data.cells import Cells
 from ...data.hierarchy import Hierarchy
-from ...ops.noise import hashed, salted
-from ...ops.segments import positions_of
+from ...ops.kernels.shared_tours import JoinSchedule
+from ...ops.link_network import EndNetwork
+from ...ops.segments import Segments
 from ...settings import Settings
-from .fragments import Fragments
-from .links import Links
-from .network import POOLED, EndNetwork
 
-#: Turns of handshakes on one level's scores. A fragment takes part in one join a turn.
-_TURNS = 4
-#: Scores by length spread as widely as log-odds do, so that one noise suits both.
-_LENGTH_WEIGHT = 6.0
-
-
-@dataclass(frozen=True)
-class JoinSchedule:
-    """How boldly a merge goes up.
-
-    Attributes:
-        share: of the joins that an instance still needs, how many one level may make.
-        noise: the most that is added to a score or taken from it. Without any, scores that rise
-            steadily along a curve would allow only one handshake a turn.
-        sure: a link with a higher score may be joined whatever the share.
-    """
-
-    share: float
-    noise: float
-    sure: float = torch.inf
+#: With no network: the weight of a link's saving, against the schedule's noise.
+_SAVINGS_ALONE = 2.0
+#: With no recursion, handshakes go on until no link is left.
+_ENDLESS = 1 << 30
 
 
 class Chain(Merge):
@@ -52,86 +30,61 @@ class Chain(Merge):
     pooled = Option[bool]()
     #: The number of nearest open ends that each open end is linked to.
     neighbours = Option(6, 2, 64)
-    #: The control with no network: the shorter a link, the higher its score.
+    #: The control with no network: links are scored by their length, or by what they save.
     by_length = Option(False)
     #: Off for the control with no recursion: all that can be joined is, on the first scores.
     rescore = Option(True)
+    #: Whether `network` sees costs and loads, in place of a plane.
+    by_cost = False
+    #: In a plane. Nothing takes the first merge back, so it goes more slowly than a pass.
+    first_schedule = JoinSchedule(share=0.1, noise=0.1, sure=4.0)
 
     def __init__(self, settings: Settings, probe: Cells, run: Run, scorer: Builder) -> None:
         super().__init__(settings, probe, run, scorer)
-        self.network = EndNetwork(settings.merge_width, settings.layers)
+        self.network = EndNetwork(settings.merge_width, settings.layers, self.by_cost, self.pooled)
+
+    def network_for(self, by_cost: bool) -> EndNetwork:
+        """Return the network for a plane, or for costs."""
+        if by_cost != self.by_cost:
+            raise ValueError(
+                "this model knows only points in a plane, and paths with both ends given; "
+                "the shipped one also takes matrices, more coordinates and free ends"
+            )
+        return self.network
+
+    def adapted(self, schedule: JoinSchedule) -> JoinSchedule:
+        """Return `schedule` as the options change it."""
+        schedule = schedule._replace(neighbours=self.neighbours)
+        if self.by_length:
+            savings = schedule.savings or _SAVINGS_ALONE
+            schedule = schedule._replace(by_network=False, savings=savings, sure=torch.inf)
+        return schedule if self.rescore else schedule._replace(sure=-torch.inf, turns=_ENDLESS)
 
     def forward(self, hierarchy: Hierarchy, run: Run) -> Answers:
+        """The tags are places in the answer. Those that none has are the first element's."""
         instances = run.batch.instances
-        places = hierarchy.tag + instances.spread(instances.ptr[:-1])
-        return Answers(torch.empty_like(places).scatter_(0, places, hierarchy.order), instances)
-
-    def score(self, fragments: Fragments) -> tuple[Links, Tensor, Tensor]:
-        """Return the candidate links, their scores `[L]`, and the embeddings `[F, POOLED]`."""
-        links = Links.of(fragments, self.neighbours)
-        if self.by_length:
-            length = (fragments.points[links.a] - fragments.points[links.b]).norm(dim=1)
-            scores = -_LENGTH_WEIGHT * length.log().float()
-            return links, scores, scores.new_zeros(fragments.instances.total, POOLED)
-        scores, embedding = self.network(fragments, links)
-        return links, scores, embedding if self.pooled else 0 * embedding
-
-    @torch.no_grad()
-    def close(
-        self,
-        fragments: Fragments,
-        schedule: JoinSchedule,
-        run: Run,
-        owner: Tensor,
-        levels: list[Level] | None = None,
-    ) -> Tensor:
-        """Join each instance's fragments into one cycle. Returns the partner `[2M]` of each port.
-
-        `owner` `[B]` names the run's instances. The levels are added to any `levels`.
-        """
-        partner, level = fragments.given_partners(), 0
-        while not (level and fragments.is_finished):
-            links, scores, embedding = self.score(fragments)
-            run.note_work(owner, links.instances.sizes, links.instances.total)
-            scores = scores + schedule.noise * _link_noise(fragments, links, level)
-            sizes = fragments.instances.sizes
-            best = surest(links, scores, self._allowance(schedule, sizes, links, scores))
-            if fragments.pooled is not None:  # a finished instance goes up unchanged
-                is_active = fragments.instances.spread(sizes > 1).unsqueeze(1)
-                embedding = embedding.where(is_active, fragments.pooled)
-            turns = _TURNS if self.rescore else len(best) + 1
-            coarse, parent, ports = fragments.joined(
-                links.a[best], links.b[best], scores[best], turns, embedding
-            )
-            partner[ports] = ports.flip(1)
-            if levels is not None:
-                levels.append(Level(fragments.instances, parent, sizes > 1, embedding))
-            fragments, level = coarse, level + 1
-            run.limits.enforce("depth", level)
-        ports = fragments.closing_ports()
-        partner[ports] = ports.flip(1)
-        return partner
-
-    def _allowance(
-        self, schedule: JoinSchedule, fragments: Tensor, links: Links, scores: Tensor
-    ) -> Tensor:
-        """Return `[B]`: how many links each instance of so many `fragments` may join along."""
-        if not self.rescore:
-            return links.instances.sizes
-        share = (schedule.share * (fragments - 1)).ceil().long()
-        if self.by_length:
-            return share
-        return share.maximum(links.instances.sum(scores > schedule.sure))
+        answers = Segments(instances.max(hierarchy.tag.double()).long() + 1)
+        places = hierarchy.tag + instances.spread(answers.ptr[:-1])
+        depots = answers.spread(instances.ptr[:-1])
+        return Answers(depots.scatter(0, places, hierarchy.order), answers)
 
 
-def _link_noise(fragments: Fragments, links: Links, level: int) -> Tensor:
-    """Return `[L]` in (-1, 1), which depends only on the level and on each link's two ends."""
-    left, right = fragments.key[links.a], fragments.key[links.b]
-    return hashed(salted((3 * left) ^ (right << 21), level))
+class RouteChain(Chain):
+    """`Chain` on costs and loads: joins must fit the capacity, and other ends take the depot."""
+
+    by_cost = True
 
 
-def surest(links: Links, scores: Tensor, count: Tensor) -> Tensor:
-    """Return the `count` `[B]` links of each instance that have the highest `scores`."""
-    groups = links.instances
-    is_early = groups.ranges(-count) < 0
-    return groups.descending(scores)[positions_of(is_early)]
+class TourChain(Chain):
+    """`Chain`, with a second network for tours that are known only by their costs."""
+
+    cost_layers = Option(3, 1, 32)
+    #: With a small network, passes mend a first answer faster than a slow merge improves it.
+    first_schedule = JoinSchedule(share=0.5, noise=0.1, sure=2.0)
+
+    def __init__(self, settings: Settings, probe: Cells, run: Run, scorer: Builder) -> None:
+        super().__init__(settings, probe, run, scorer)
+        self.cost_network = EndNetwork(settings.merge_width, self.cost_layers, True, self.pooled)
+
+    def network_for(self, by_cost: bool) -> EndNetwork:
+        return self.cost_network if by_cost else self.network

@@ -7,12 +7,12 @@ from torch_geometric.data import Data
 FEWEST = 4
 
 
-def ends_of(instance: Data) -> tuple[int, int] | None:
-    """Return the first and the last row of an open path; `None` for a tour."""
+def ends_of(instance: Data) -> tuple[int | None, int | None] | None:
+    """Return the first and the last row of an open path, `None` where free; `None` for a tour."""
     if "ends" not in instance:
         return None
     first, last = instance.ends
-    return int(first), int(last)
+    return None if first is None else int(first), None if last is None else int(last)
 
 
 def from_start(instance: Data, cycle: np.ndarray) -> np.ndarray:

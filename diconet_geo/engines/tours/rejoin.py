@@ -10,17 +10,20 @@ from torch_geometric.data import Data
 
 from ...core.run import Run
 from ...limits import Limits
+from ...ops.fragments import Fragments, mates
+from ...ops.join import join
+from ...ops.kernels.shared_tours import CELL_SHIFT, JoinSchedule
 from ...ops.neighbours import nearest
 from ...ops.noise import salted
 from ...ops.rings import around, places
 from ...ops.segments import Segments, positions_of
 from ...solver.attempts import Job
 from ...solver.engine import Engine
-from ...solver.resplit import Resplit
 from .cells import NO_CELL, Corridors, Neighbourhood, Patches, Tours
-from .chain import Chain, JoinSchedule
+from .chain import Chain
+from .costed import Costed
 from .ends import FEWEST, ends_of, from_start
-from .fragments import Fragments, mates
+from .reroute import Reroute
 from .switches import Lengths, old_neighbours, partners, shorter
 
 #: The cells of the first passes. Most of a first answer's excess is in a few long edges.
@@ -40,8 +43,6 @@ _SCHEDULE = JoinSchedule(share=0.3, noise=0.5, sure=3.0)
 #: Cities joined at once on a CPU, so that the network's activations stay in the cache.
 BLOCK = 1 << 13
 _SPACING_NEIGHBOURS = 5
-#: The salts of two cells are further apart than a cell has cities.
-_CELL_SHIFT = 32
 
 
 class Measuring(Protocol):
@@ -50,17 +51,29 @@ class Measuring(Protocol):
     ruler: Callable[[Sequence[Job], torch.device], Lengths]
 
 
-class Rejoin(Resplit):
-    """Each cell is an instance of its own, in which the rest of the tour is a few fragments."""
+class Rejoin(Reroute):
+    """Each cell is an instance of its own, in which the rest of the tour is a few fragments.
+
+    In a plane the cells are large, and all are joined at once. Other tours are `Reroute`'s.
+    """
 
     def __init__(self, engine: Engine, jobs: Sequence[Job], seed: int, limits: Limits) -> None:
         super().__init__(engine, jobs, seed, limits)
-        self._owners = [number for number, job in enumerate(jobs) if len(job.seen) >= FEWEST]
+        self._owners = [
+            number
+            for number, job in enumerate(jobs)
+            if len(job.seen) >= FEWEST and not isinstance(job.seen, Costed)
+        ]
         self._seen = [jobs[owner].seen for owner in self._owners]
         self._spacing: Tensor | None = None
         if self._owners:
             own_jobs = [jobs[owner] for owner in self._owners]
             self._ruler = cast(Measuring, self.task).ruler(own_jobs, engine.device)
+            merge = cast(Chain, engine.merge)
+            self._in_a_plane = merge.network, merge.adapted(_SCHEDULE), merge.network.for_kernel()
+
+    def shortest_pass(self, first_answer: float, last_pass: float) -> float:
+        return last_pass if self._owners else super().shortest_pass(first_answer, last_pass)
 
     @classmethod
     def adopted(cls, instance: Data, start: np.ndarray) -> np.ndarray:
@@ -68,10 +81,11 @@ class Rejoin(Resplit):
         ends = ends_of(instance)
         if ends is None:
             return from_start(instance, start) if len(start) else start
-        return start[::-1].copy() if tuple(start[-1:]) == ends[:1] else start
+        is_backward = tuple(start[-1:]) == ends[:1] or tuple(start[:1]) == ends[1:]
+        return start[::-1].copy() if is_backward else start
 
     def propose(self, answers: Sequence[np.ndarray], number: int) -> list[np.ndarray]:
-        proposals = list(answers)
+        proposals = super().propose(answers, number)
         if not self._owners:
             return proposals
         run = self.begin(self._seen, self._owners)
@@ -105,8 +119,7 @@ class Rejoin(Resplit):
 
         `is_erased` `[N]` is about the edge from each city to the next.
         """
-        merge, by_tour = self.engine.merge, tours.cities
-        assert isinstance(merge, Chain)
+        by_tour = tours.cities
         neighbours = old_neighbours(by_tour)
         is_open = torch.stack([is_erased[neighbours[:, 0]], is_erased], 1)
         cities = positions_of(is_open.any(1))
@@ -117,10 +130,12 @@ class Rejoin(Resplit):
             city = cities[ranked[rows]]
             leader = city[ends.ptr[:-1]]
             owner = by_tour.index[leader]
-            salt = salted(tours.salt[owner], 7) + ((leader - by_tour.ptr[owner]) << _CELL_SHIFT)
+            salt = salted(tours.salt[owner], 7) + ((leader - by_tour.ptr[owner]) << CELL_SHIFT)
             before, after = is_open[city].T
             fragments = Fragments.of(tours.points[city], ends, mates(ends, ~before, ~after), salt)
-            joined = city[merge.close(fragments, _SCHEDULE, run, owner) // 2].view(-1, 2)
+            partner, work = join(fragments, *self._in_a_plane)
+            run.note_work(owner, work, int(work.sum()))
+            joined = city[partner // 2].view(-1, 2)
             # A city that lost one edge was joined by its even port, whichever edge that was.
             joined[:, 1] = joined[:, 1].where(before, joined[:, 0])
             neighbours[city] = joined.where(is_open[city], neighbours[city])

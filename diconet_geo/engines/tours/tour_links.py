@@ -1,6 +1,7 @@
-"""Learning from example tours: which links between fragments does the tour take?"""
+"""Learning from example tours or routes: which links between fragments do they take?"""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import torch
@@ -10,13 +11,18 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from torch_geometric.data import Data
 
 from ...data.elements import Elements
+from ...ops.fragments import Fragments, mates
+from ...ops.join import scored, surest
+from ...ops.kernels.shared_tours import CELL_SHIFT, NEAR, JoinSchedule
+from ...ops.legs import near_sites
 from ...ops.rings import around
 from ...ops.segments import Segments, positions_of
+from ...ops.strings import Rounds, left_over, strings
 from ...solver.problem import as_answer
 from ...training.muon import Muon
 from ...training.objective import Loss, Objective
-from .chain import Chain, surest
-from .fragments import Fragments, mates
+from .chain import Chain
+from .costed import Costed, atlas_of
 
 #: Levels of the merge that one step goes up. Each makes a random share of the joins still needed.
 _LEVELS = 3
@@ -31,6 +37,8 @@ _SLENDEREST = 8.0
 #: The share of a tour's cities around its long edges, and how many are taken at each end of one.
 _LONG_EDGE_SHARES = (0.15, 0.7)
 _WIDTHS = (1, 1, 3, 6, 10)
+#: By costs, an example gives this many cells of a pass, and now and then is erased whole.
+_CELLS, _WHOLE_BY_COST = 7, 0.06
 
 
 class TourLinks(Objective):
@@ -44,38 +52,84 @@ class TourLinks(Objective):
     merge_optimizer = Muon
 
     def measure(self, instances: Sequence[Data], seen: Sequence[Elements], progress: float) -> Loss:
-        merge = self.engine.merge
-        assert isinstance(merge, Chain)
         salts = self.salts(len(seen) + 1)
-        rng = np.random.default_rng(salts.numpy()[-1])
-        fragments = self._erased(instances, seen, salts[:-1], rng)
-        following, losses = around(fragments.ends, 1), []
-        for level in range(_LEVELS):
-            links, scores, embedding = merge.score(fragments)
-            a, b = fragments.city[links.a], fragments.city[links.b]
-            is_right = (following[a] == b) | (following[b] == a)
-            total = binary_cross_entropy_with_logits(scores, is_right.float(), reduction="sum")
-            losses.append(total / max(len(scores), 1))
-            if level < _LEVELS - 1:
-                share = torch.from_numpy(rng.uniform(*_SHARES, len(seen))).to(scores.device)
-                count = (share * (fragments.instances.sizes - 1)).long()
-                best = surest(links, scores.detach().masked_fill(~is_right, -torch.inf), count)
-                best = best[positions_of(is_right[best])]
-                joins = links.a[best], links.b[best], scores[best]
-                fragments, _, _ = fragments.joined(*joins, _TURNS, embedding)
+        rng, losses = np.random.default_rng(salts.numpy()[-1]), []
+        for by_cost, erase in ((False, self._erased), (True, self._cut)):
+            if own := [i for i, each in enumerate(seen) if isinstance(each, Costed) == by_cost]:
+                targets = [self._target(instances[i]) for i in own]
+                losses += self._rebuilt(
+                    *erase(targets, [seen[i] for i in own], salts[own], rng), rng
+                )
         loss = torch.stack(losses).mean()
         return Loss(loss, loss.detach(), loss.new_zeros(()), loss.new_full((), _LEVELS))
 
-    def _erased(
+    def _rebuilt(
+        self, fragments: Fragments, place: Tensor, following: Tensor, rng: np.random.Generator
+    ) -> list[Tensor]:
+        """Return the loss of each level. The ends are at `place`, and `following` leads on."""
+        merge, losses = self.engine.merge, []
+        assert isinstance(merge, Chain)
+        network = merge.network_for(fragments.stops is not None)
+        schedule = JoinSchedule(1.0, 0.0, neighbours=merge.neighbours)
+        for level in range(_LEVELS):
+            fragments, links, scores, embedding = scored(fragments, network, schedule)
+            a, b = place[fragments.city[links.a]], place[fragments.city[links.b]]
+            is_reversed = following[b] == a
+            if fragments.stops is not None:
+                is_reversed &= ~fragments.stops.is_directed[links.a]
+            is_right = (following[a] == b) | is_reversed
+            total = binary_cross_entropy_with_logits(scores, is_right.float(), reduction="sum")
+            losses.append(total / max(len(scores), 1))
+            if level < _LEVELS - 1:
+                share = torch.from_numpy(rng.uniform(*_SHARES, fragments.ends.count))
+                count = (share.to(scores.device) * links.instances.sum(is_right)).long()
+                best = surest(links, scores.detach().masked_fill(~is_right, -torch.inf), count)
+                joins = links.a[best], links.b[best], scores[best]
+                fragments, _, _ = fragments.joined(*joins, _TURNS, embedding)
+        return losses
+
+    def _cut(
         self,
-        instances: Sequence[Data],
+        targets: Sequence[np.ndarray],
         seen: Sequence[Elements],
         salt: Tensor,
         rng: np.random.Generator,
-    ) -> Fragments:
-        """Return what is left of the targets, with the ends numbered along each."""
+    ) -> tuple[Fragments, Tensor, Tensor]:
+        """Return what `_rebuilt` takes, for cells of routes or of tours by their costs."""
+        batch, costed = self.engine.begin(seen, salt).batch, cast(Sequence[Costed], seen)
+        atlas, firsts = (
+            atlas_of(seen, batch.device),
+            np.cumsum([0, *(len(e.sites.demand) for e in costed)]),
+        )
+        orders = [each.sites_of(target) + at for each, target, at in zip(costed, targets, firsts)]
+        places = Segments(batch.joined([np.array([len(each) for each in orders])]))
+        rounds = Rounds(atlas, batch.joined(orders), places)
+        near = [rng.choice(near_sites(each.sites), _CELLS) + at for each, at in zip(costed, firsts)]
+        near = [each[:, np.arange(NEAR) % each.shape[1]].astype(np.int64) for each in near]
+        salts = batch.joined([rng.integers(2**28, size=(_CELLS + 1) * len(seen)) << CELL_SHIFT])
+        erased, cells = strings(rounds, batch.joined(near), salts[: _CELLS * len(seen)])
+        is_whole = rng.random(len(seen)) < _WHOLE_BY_COST
+        counts = np.array([len(order) - e.sites.is_path for order, e in zip(orders, costed)])
+        whole = Segments(batch.joined([counts[is_whole]]))
+        erased = torch.cat([erased, whole.ranges(places.ptr[:-1][batch.joined([is_whole])])])
+        cells = Segments(torch.cat([cells.sizes, whole.sizes]))
+        element = atlas.sites.ranges(0 * batch.salt).minimum(
+            atlas.sites.spread(batch.instances.sizes - 1)
+        )
+        points = batch.values[element + atlas.sites.spread(batch.instances.ptr[:-1])]
+        left = left_over(rounds, erased, cells, points, salts[: cells.count], ~atlas.has_depot)
+        return *left, rounds.following
+
+    def _erased(
+        self,
+        targets: Sequence[np.ndarray],
+        seen: Sequence[Elements],
+        salt: Tensor,
+        rng: np.random.Generator,
+    ) -> tuple[Fragments, Tensor, Tensor]:
+        """Return what `_rebuilt` takes, for tours in a plane."""
         batch = self.engine.begin(seen, salt).batch
-        tours = [self._tour(*pair) for pair in zip(instances, seen)]
+        tours = [each.elements_of(target) for each, target in zip(seen, targets)]
         rings = batch.instances
         points = batch.values[batch.joined(tours) + rings.spread(rings.ptr[:-1])]
         erased = batch.joined([_erasure(each, tour, rng) for each, tour in zip(seen, tours)])
@@ -83,14 +137,15 @@ class TourLinks(Objective):
         at = positions_of(erased | erased_before)
         ends = Segments(torch.searchsorted(at, rings.ptr).diff(), len(at))
         mate = mates(ends, ~erased_before[at], ~erased[at])
-        return Fragments.of(points[at], ends, mate, batch.salt)
+        fragments = Fragments.of(points[at], ends, mate, batch.salt)
+        return fragments, fragments.city, around(ends, 1)
 
-    def _tour(self, instance: Data, seen: Elements) -> np.ndarray:
+    def _target(self, instance: Data) -> np.ndarray:
         task = self.engine.task
         target = task.checked_target(instance)
         if problem := task.check(instance, as_answer(target)):
             raise ValueError(f"the target is not a valid answer: {problem}")
-        return seen.elements_of(target)
+        return target
 
 
 def _erasure(seen: Elements, tour: np.ndarray, rng: np.random.Generator) -> np.ndarray:

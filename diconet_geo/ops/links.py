@@ -6,26 +6,31 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ...ops.neighbours import nearest
-from ...ops.reductions import sparse_product
-from ...ops.segments import Segments, positions_of
 from .fragments import Fragments
+from .neighbours import nearest
+from .reductions import sparse_product
+from .segments import Segments, positions_of
 
 
 @dataclass(frozen=True)
 class Links:
     """`L` links among `M` ends. Each is listed once, and runs from left to right.
 
+    By costs, a link runs from a tail to a head, or else away from site 0.
+
     Attributes:
         a, b: `[L]`, the left end and the right end.
         instances: the links, grouped by instance.
         scale: `[M]`, each end's mean distance from its nearest ends.
+        cost, least: by costs, those of the links `[L]`, and of each end's cheapest `[M]`.
     """
 
     a: Tensor
     b: Tensor
     instances: Segments
     scale: Tensor
+    cost: Tensor | None = None
+    least: Tensor | None = None
 
     @classmethod
     def of(cls, fragments: Fragments, neighbours: int) -> "Links":

@@ -1,0 +1,3 @@
+from .task import CVRP
+
+__all__ = ["CVRP"]
