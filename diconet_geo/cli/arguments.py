@@ -31,7 +31,9 @@ _common = _options(
     option("--device", help="A torch device. By default the GPU, if there is one."),
     option("--seed", type=int, help="0 by default."),
     option("-k", "k", metavar="K", help="The number of clusters or parts."),
-    option("--capacity", metavar="C", help="The knapsack's capacity."),
+    option("--capacity", metavar="C", help="The knapsack's capacity, or a vehicle's."),
+    option("--depot", metavar="ROW", help="The 0-based row at which routes start; 0 by default."),
+    option("--vehicles", metavar="N", help="The most routes allowed."),
     option("--imbalance", type=float, help="How far a part may exceed its share, such as 0.03."),
     option("--pinned", type=FILE, help="Rows of node,label: vertices whose labels are fixed."),
     option("--min-weight", metavar="W", help="The least that a part weighs; or one for each part."),
@@ -42,8 +44,8 @@ _common = _options(
     option("--node-weight", metavar="NAME", help="The attribute of vertex weights; A,B for two."),
     option("--edge-weight", metavar="NAME", help="The attribute of edge weights; false for none."),
     option("--resolution", type=float, help="Above 1 for smaller communities."),
-    option("--metric", help="Such as haversine or EUC_2D for points; cut or km1 for hypergraphs."),
-    option("--ends", metavar="I,J", help="The 0-based rows at which an open path starts and ends."),
+    option("--metric", help="Such as haversine, or precomputed for a matrix; km1 for hypergraphs."),
+    option("--ends", metavar="I,J", help="The 0-based rows at an open path's ends, or any."),
     option("--arg", "args", metavar="NAME=VALUE", multiple=True, help="Another task's argument."),
     option("--format", metavar="NAME", help="Such as csv, json, edgelist, adjlist or metis."),
     option("--encoding", metavar="NAME", help="The text's encoding, if misjudged."),
@@ -90,7 +92,7 @@ def diconet() -> None:
 @_solving
 @_shares
 @option("--start", type=FILE, help="Go on from the answers that --output wrote.")
-@option("--output", type=FILE, help="Write the answers (.csv, .tsv, .json, .jsonl, .part, .tour).")
+@option("--output", type=FILE, help="Write the answers (.csv .tsv .json .jsonl .part .tour .sol).")
 @option("--plot", type=FILE, help="Draw the answers (.png, .svg, .pdf).")
 @_common
 def solve(**arguments: Any) -> None:

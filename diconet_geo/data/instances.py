@@ -1,25 +1,27 @@
 """From what a user passes to the checked `Data` that a task's hooks get."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
-import networkx as nx
 import numpy as np
 import torch
 from torch.utils.data import DataLoader
 from torch_geometric.data import Batch, Data
 
 from ..arrays import as_matrix
-from ..limits import Limits
+from ..limits import LimitError, Limits
 from . import globe
+from .arguments import argument_of, is_indexed, not_given, per_instance, set_arguments
 from .batches import loaded, refuse_heterogeneous, unbatched
 from .graph_sources import EDGE_HOLDERS, is_graph, node_count, unpadded
 from .graphs import as_graph
 from .hypergraphs import is_hypergraph
-from .part_options import implied_parts
 from .schema import Schema, argument_names, weight_options
 from .weight_names import WeightNames
 
+#: The `metric` under which the input is a matrix of costs, whose entries count as edges.
+PRECOMPUTED = "precomputed"
 _CONVERTED = {"x", "pos", "edge_attr", "edge_weight", "weight", "num_nodes", "nodes", *EDGE_HOLDERS}
 
 
@@ -29,7 +31,7 @@ def as_instance(task: Schema, value: Any, arguments: Mapping[str, Any], limits: 
     if isinstance(value, Batch):
         if value.num_graphs > 1:
             raise TypeError(f"expected one instance, found a Batch of {value.num_graphs}")
-        (value,) = unbatched(value, _not_given(task, arguments))
+        (value,) = unbatched(value, not_given(task, arguments))
     names = WeightNames(**{name: arguments.get(name) for name in weight_options(task)})
     if is_hypergraph(value):
         value, names = names.applied_to(value), WeightNames()
@@ -44,16 +46,12 @@ def as_instance(task: Schema, value: Any, arguments: Mapping[str, Any], limits: 
             loads = data.node_weight.shape[1]
             raise ValueError(f"for {task.name}, node_weight must have 1 column, found {loads}")
     else:
-        data = _with_own_attributes(_as_set(task, value, limits), value)
-    if options := _part_options(task, value, arguments):
-        data.part_options = options
-        if isinstance(task.parts, str) and _given(task.parts, value, arguments) is None:
-            arguments = {**arguments, task.parts: implied_parts(options)}
-    for name in argument_names(task):
-        if name in task.part_options:
-            continue
-        if (argument := _argument(task, name, value, arguments)) is not None:
-            data[name] = argument
+        metric = "metric" in task.optional_arguments and argument_of(
+            task, "metric", value, arguments
+        )
+        is_matrix = isinstance(metric, str) and metric == PRECOMPUTED
+        data = _with_own_attributes(_as_set(task, value, limits, is_matrix), value)
+    set_arguments(task, data, value, arguments)
     task.validate(data)
     return data
 
@@ -88,7 +86,7 @@ def _with_own_attributes(data: Data, value: Any, converted: Set[str] = _CONVERTE
     return data
 
 
-def _as_set(task: Schema, value: Any, limits: Limits) -> Data:
+def _as_set(task: Schema, value: Any, limits: Limits, is_matrix: bool) -> Data:
     """Return the points in `pos`, and in `x` too unless the task's samples have features there."""
     points, features = value, None
     if isinstance(value, Data):
@@ -97,7 +95,10 @@ def _as_set(task: Schema, value: Any, limits: Limits) -> Data:
         points, features = (value.x, None) if value.pos is None else (value.pos, value.x)
     elif is_graph(value):
         raise TypeError(f"{task.noun} must be an array, found a graph ({type(value).__name__})")
-    pos = torch.from_numpy(as_matrix(points, task.noun, task.width))
+    if is_matrix and is_indexed(points) and getattr(points, "ndim", None) != 0:
+        limit_matrix(len(points), limits)
+    noun = "the matrix" if is_matrix else task.noun
+    pos = torch.from_numpy(as_matrix(points, noun, task.width, finite=not is_matrix))
     limits.enforce("elements", len(pos))
     data = Data(x=pos, pos=pos)
     if "metric" in argument_names(task) and hasattr(points, "columns"):
@@ -110,41 +111,13 @@ def _as_set(task: Schema, value: Any, limits: Limits) -> Data:
     return data
 
 
-def _given(name: str, value: Any, arguments: Mapping[str, Any]) -> Any:
-    argument = arguments.get(name)
-    if argument is None and isinstance(value, Data | nx.Graph):
-        argument = (value.graph if isinstance(value, nx.Graph) else value.to_dict()).get(name)
-    return argument
-
-
-def _part_options(task: Schema, value: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    options = dict(value.get("part_options", {})) if isinstance(value, Data) else {}
-    for name in task.part_options:
-        given = _given(name, value if task.reads_part_options else None, arguments)
-        if isinstance(given, torch.Tensor):  # a Batch makes a vector of each number
-            given = given.item() if given.numel() == 1 else given.numpy(force=True)
-        if given is not None:
-            options[name] = given
-    return options
-
-
-def _argument(task: Schema, name: str, value: Any, arguments: Mapping[str, Any]) -> Any:
-    argument = _given(name, value, arguments)
-    if argument is None and name in task.optional_arguments:
-        return task.optional_arguments[name]
-    if argument is None:
-        raise TypeError(f"{task.name} needs {name}: pass {name}=, or set it on the Data")
-    if name in task.compound_arguments:
-        return argument.numpy(force=True) if isinstance(argument, torch.Tensor) else argument
-    if isinstance(argument, torch.Tensor | np.ndarray | np.generic):
-        if argument.reshape(-1).shape[0] != 1:
-            raise ValueError(f"{name} must be one number, found shape {list(argument.shape)}")
-        return argument.item()
-    return argument
-
-
-def _not_given(task: Schema, arguments: Mapping[str, Any]) -> list[str]:
-    return [name for name in task.arguments if arguments.get(name) is None]
+def limit_matrix(rows: int, limits: Limits) -> None:
+    """Raise `LimitError` if a matrix of costs has more entries than there may be edges."""
+    try:
+        limits.enforce("edges", rows * rows)
+    except LimitError as error:
+        most = math.isqrt(limits.edges)
+        raise LimitError(f"a matrix may have {most:,} rows, found {rows:,}: {error}") from None
 
 
 def as_sequence(inputs: Any, name: str = "instances", arguments: Sequence[str] = ()) -> Any:
@@ -155,42 +128,16 @@ def as_sequence(inputs: Any, name: str = "instances", arguments: Sequence[str] =
     if isinstance(inputs, DataLoader):
         return loaded(inputs)
     single = isinstance(inputs, Data | str | bytes | Mapping) or hasattr(inputs, "columns")
-    if single or is_graph(inputs) or not (isinstance(inputs, Iterable) or _is_indexed(inputs)):
+    if single or is_graph(inputs) or not (isinstance(inputs, Iterable) or is_indexed(inputs)):
         raise TypeError(f"{name} must be a sequence of instances, found {type(inputs).__name__}")
-    return inputs if _is_indexed(inputs) and not hasattr(inputs, "iloc") else list(inputs)
-
-
-def per_instance(task: Schema, arguments: Mapping[str, Any], count: int) -> list[dict[str, Any]]:
-    """Return each instance's arguments, from keywords with one value or one per instance."""
-    spread: list[dict[str, Any]] = [{} for _ in range(count)]
-    for name, value in arguments.items():
-        if name in weight_options(task):
-            for own in spread:
-                own[name] = value
-            continue
-        if name not in argument_names(task):
-            takes = ", ".join(argument_names(task)) or "none"
-            raise TypeError(f"unexpected argument {name!r}; {task.name} takes: {takes}")
-        if name in task.compound_arguments:
-            values = value if _lists_compounds(value) else [value] * count
-        elif name in task.part_options and name != "connected":
-            is_listed = _lists_compounds(value) and (count > 1 or len(value) == 1)
-            values = value if is_listed else [value] * count
-        else:
-            value = value.tolist() if hasattr(value, "tolist") else value
-            values = value if isinstance(value, list | tuple | range) else [value] * count
-        if len(values) != count:
-            raise ValueError(f"{name} must be one value or {count}, found {len(values)}")
-        for own, each in zip(spread, values):
-            own[name] = each
-    return spread
+    return inputs if is_indexed(inputs) and not hasattr(inputs, "iloc") else list(inputs)
 
 
 def as_instances(
     task: Schema, inputs: Any, arguments: Mapping[str, Any], limits: Limits
 ) -> Iterator[Data]:
     """Yield `as_instance` of each input; an error says which one is at fault."""
-    inputs = as_sequence(inputs, arguments=_not_given(task, arguments))
+    inputs = as_sequence(inputs, arguments=not_given(task, arguments))
     for number, own in enumerate(per_instance(task, arguments, len(inputs))):
         try:
             yield as_instance(task, inputs[number], own, limits)
@@ -198,13 +145,3 @@ def as_instances(
             if len(inputs) > 1 and error.args:
                 error.args = (f"instance {number}: {error.args[0]}", *error.args[1:])
             raise
-
-
-def _lists_compounds(value: Any) -> bool:
-    if isinstance(value, list | tuple):
-        return bool(value) and all(each is None or _is_indexed(each) for each in value)
-    return getattr(value, "ndim", 0) > 1
-
-
-def _is_indexed(inputs: Any) -> bool:
-    return hasattr(inputs, "__len__") and hasattr(inputs, "__getitem__")

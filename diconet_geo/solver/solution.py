@@ -11,7 +11,7 @@ from torch_geometric.data import Data
 from ..data.hierarchy import Hierarchy
 from ..data.part_options import weights_of
 from ..data.tree import PartitionTree
-from .problem import Problem
+from .problem import Problem, has_routes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _SHOWN = 12
 #: Empty parts beyond this many are not listed.
 _MOST_LISTED_PARTS = 2**20
+_BOUNDS = {"imbalance", "sizes", "min_weight", "max_weight"}
 
 
 class Stats(dict[str, int]):
@@ -84,6 +85,13 @@ class Solution:
         assert answer is not None
         return answer
 
+    @property
+    def routes(self) -> list[np.ndarray]:
+        """For routing: the rows of each route in order, without the depot."""
+        if not has_routes(self.task):
+            raise AttributeError(f"a solution of {self.task.name} has no routes")
+        return self.task.routes(self.instance, self.answer)
+
     @cached_property
     def part_weights(self) -> np.ndarray:
         """`[k]`, or `[k, c]` for several loads: what the parts of a labelling weigh."""
@@ -99,19 +107,12 @@ class Solution:
     @property
     def weight_range(self) -> str:
         """The lightest and the heaviest part in words, if the parts' weights were bounded."""
-        bounds = self.instance.get("part_options", {}).keys() & {
-            "sizes",
-            "min_weight",
-            "max_weight",
-        }
-        if not (
-            self.task.part_options and self.tree.size and (bounds or "imbalance" in self.instance)
-        ):
+        asked = {*self.instance.keys(), *self.instance.get("part_options", ())}
+        if not (self.task.part_options and self.tree.size and asked & _BOUNDS):
             return ""
         loads = self.part_weights.reshape(len(self.part_weights), -1).T
-        return "parts weigh " + " and ".join(
-            f"{own.min():.10g} to {own.max():.10g}" for own in loads
-        )
+        ranges = (f"{own.min():.10g} to {own.max():.10g}" for own in loads)
+        return f"parts weigh {' and '.join(ranges)}"
 
     def by_row(self) -> np.ndarray:
         """Return `[n]`: each row's label; for `indices`, its place in the list, or -1."""

@@ -16,7 +16,8 @@ from torch_geometric.data import Data
 
 from ..base.config import CONFIG, WEIGHTS
 from ..base.seeding import Stream
-from ..data.instances import as_instances, as_sequence, per_instance
+from ..data.arguments import per_instance
+from ..data.instances import as_instances, as_sequence
 from ..limits import MAX_SEED, Limits, whole_number
 from ..solver.engine import Engine
 from . import ranks
