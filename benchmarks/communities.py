@@ -21,12 +21,13 @@ _SECONDS, _SEEDS = 5, 5
 
 
 def leiden(graph: csr_array, seed: int) -> float:
-    """Return the modularity that igraph reaches, with its default of two iterations."""
+    """Return the modularity that igraph reaches, when it iterates until nothing changes."""
     import igraph
 
     random.seed(seed)
     edges = np.stack(triu(graph).nonzero(), 1)
-    return float(igraph.Graph(graph.shape[0], edges).community_leiden("modularity").modularity)
+    found = igraph.Graph(graph.shape[0], edges).community_leiden("modularity", n_iterations=-1)
+    return float(found.modularity)
 
 
 @one_thread

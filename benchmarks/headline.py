@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy.spatial.distance import cdist
 
-from diconet_geo import DiCoNet, read
+from diconet_geo import DiCoNet, Solution, read
 from diconet_geo.reproduce import cut_peers, searches
 from diconet_geo.reproduce.cuts import geometric, variant
 from diconet_geo.reproduce.hand_set import hand_set
+from diconet_geo.tasks.tsp import labels
 
-from . import hypergraphs
+from . import hypergraphs, routes
 from .communities import leiden
 from .cuts import annealing_pace, known
 from .measure import Bench, one_thread
@@ -25,6 +27,7 @@ HEADER = ["problem", "seconds each", "DiCoNet", "hand-set", "what people use"]
 FIGURE = ROOT / "docs" / "equal_time.png"
 #: The curves are measured at these shares of a race's seconds.
 _SHARES = (0.1, 0.3, 1.0)
+_FEWEST_CITIES, _MOST_CITIES = 1000, 3100
 #: Gives the cost that a method reaches on an instance, in so many seconds.
 Method = Callable[[Any, float], float]
 
@@ -128,18 +131,18 @@ def _max_cuts(bench: Bench) -> Race:
 
 
 def _communities(bench: Bench) -> Race:
-    public, best = known(bench, "communities", "communities")
+    public, usual = known(bench, "communities", "communities")
     return Race(
         "Communities",
         "partitions.md",
-        "% below the best known modularity, 7 networks",
+        "modularity, % below one try of Leiden, 7 networks",
         1,
         public,
         _with_control(bench, "communities"),
         {},
         "Leiden, restarted",
         partial(_restarted, leiden, -1),
-        lambda modularity: 100 * np.mean(1 - modularity / best),
+        lambda modularity: 100 * np.mean(1 - modularity / usual),
         ".2f",
     )
 
@@ -160,6 +163,56 @@ def _colorings(bench: Bench) -> Race:
         lambda graph, seconds: len(np.unique(searches.tabu_search(graph, seconds))),
         np.sum,
         ".0f",
+    )
+
+
+def _tours(bench: Bench) -> Race:
+    cases = [case for case in routes.files(bench, "tsp", "tsp", "*.tsp") if _is_raced(case[1])]
+    _, public, best = zip(*cases)
+    models = bench.model("tsp"), bench.model("tsp", by_length=True)
+    solved = {id(each): models[0].solve(each, passes=0) for each in public}
+    return Race(
+        "Tours",
+        "routes.md",
+        f"% above the optimum, {len(public)} TSPLIB files",
+        2,
+        public,
+        models,
+        {},
+        "`fast-tsp`",
+        lambda cities, seconds: _by_fast_tsp(solved[id(cities)], seconds),
+        lambda lengths: 100 * np.mean(lengths / best - 1),
+        ".2f",
+    )
+
+
+def _is_raced(cities: Any) -> bool:
+    return cities.get("metric") == "EUC_2D" and _FEWEST_CITIES <= len(cities.x) <= _MOST_CITIES
+
+
+def _by_fast_tsp(found: Solution, seconds: float) -> float:
+    end, points = time.perf_counter() + seconds, found.instance.x.numpy()
+    matrix = (cdist(points, points) + 0.5).astype(np.int64)
+    tour = labels.fast_tsp.find_tour(matrix, max(end - time.perf_counter(), seconds / 10))
+    return found.task.checked_cost(found.instance, tour)
+
+
+def _routes(bench: Bench) -> Race:
+    _, public, best = zip(*routes.files(bench, "routing", "cvrp", "X-*"))
+    models = bench.model("cvrp"), bench.model("cvrp", by_length=True)
+    solved = {id(each): models[0].solve(each, passes=0) for each in public}
+    return Race(
+        "Routes",
+        "routes.md",
+        f"% above the best known, {len(public)} X files",
+        1,
+        public,
+        models,
+        {},
+        "PyVRP",
+        lambda stops, seconds: routes.by_pyvrp(solved[id(stops)], seconds),
+        lambda lengths: 100 * np.mean(lengths / best - 1),
+        ".2f",
     )
 
 
@@ -186,7 +239,7 @@ def _curves(bench: Bench, race: Race) -> dict[str, np.ndarray]:
     return curves
 
 
-RACES = (_partitions, _hypergraphs, _communities, _max_cuts, _colorings)
+RACES = (_partitions, _hypergraphs, _communities, _max_cuts, _colorings, _tours, _routes)
 
 
 @one_thread
@@ -199,7 +252,7 @@ def rows(bench: Bench) -> Iterator[list[str]]:
         ax = figure.add_subplot(2, (len(RACES) + 1) // 2, place, xscale="log", xlabel="seconds")
         ax.set_title(f"{race.title}\n{race.measure}".replace(", ", ",\n", 1), fontsize=9)
         for name, points in curves.items():
-            ax.plot(*points.T, "o-", label=name, markersize=4)
+            ax.plot(*points.T, "o-", label=name.strip("`"), markersize=4)
         ax.legend(fontsize=8, frameon=False)
 
         last = [format(points[-1, 1], race.style) for points in curves.values()]

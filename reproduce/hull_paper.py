@@ -74,7 +74,10 @@ def _best(lab: Lab) -> DiCoNet:
         return first
     second = DiCoNet(TASK, "paper", **asdict(first.settings) | MERGE_ALONE)
     second.load_state_dict(first.state_dict())
-    return lab.trained("convex_hull.paper.merge", second, MERGE_MINUTES, lr=MERGE_RATE)
+    second = lab.trained("convex_hull.paper.merge", second, MERGE_MINUTES, lr=MERGE_RATE)
+    third = DiCoNet(TASK, "paper_cells")
+    third.load_state_dict(second.state_dict())
+    return lab.trained("convex_hull.paper.cells", third, None)
 
 
 def _fault(solution: Solution) -> str:

@@ -44,7 +44,7 @@ def brief(monkeypatch, tmp_path):
 def test_examples_run(name, brief, capsys):
     assert brief(f"examples/{name}.py") == 0
     out = capsys.readouterr().out
-    if name in ("set_cover", "max_sat"):
+    if name in ("set_cover", "max_sat", "districts"):
         assert ", valid" in out
     elif name == "cluster_gcn":
         assert float(re.search(r"([\d.]+)%", out)[1]) > 80

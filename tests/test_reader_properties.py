@@ -12,6 +12,7 @@ from conftest import quietly
 
 from diconet_geo import Limits, read
 from diconet_geo.api.registry import get_task
+from diconet_geo.data.instances import as_instance
 from diconet_geo.io import ReadOptions
 from diconet_geo.io.pins import read_pins
 from diconet_geo.io.starts import Starts
@@ -50,6 +51,18 @@ def pinning(path):
     assert all(node and isinstance(label, int) for node, label in read_pins(path).items())
 
 
+def partitioning(path):
+    (instance,) = read("partition", path, limits=SMALL)
+    checked = as_instance(get_task("partition"), instance, {"k": 1}, SMALL)
+    assert checked.node_weight.isfinite().all() and len(checked.nodes) == checked.num_nodes
+    assert "nets" not in checked or (checked.nets.pin < checked.num_nodes).all()
+
+
+def quadratic(path):
+    (model,) = read("qubo", path, limits=SMALL)
+    assert model.x.isfinite().all() and model.edge_weight.isfinite().all()
+
+
 GRAPH, POINTS = reading("max_cut"), reading("tsp")
 POINT = {"type": "Feature", "geometry": {"type": "Point", "coordinates": [1, 2]}, "properties": {}}
 NODES = [{"data": {"id": "a"}}, {"data": {"id": "b"}}]
@@ -73,6 +86,9 @@ PARSERS = {
     "counted": (GRAPH, fixtures("qubo.sparse", "weighted_nets.txt", "triangles.mesh")),
     "matrices": (GRAPH, [*fixtures("laplacian.csv", "adjacency.csv"), (".mtx", MATRIX)]),
     "metis": (GRAPH, [*fixtures("cycle_isolated.graph"), (".graph", "2 1 11\n4 2 3\n5 1 3\n")]),
+    "loads": (partitioning, [(".graph", "2 1 10 2\n4 2 2\n5 1 1\n")]),
+    "hmetis": (partitioning, [(".hgr", "2 3 11\n9 1 2\n7 2 3\n3\n1\n1\n"), (".hgr", "1 2\n1 2\n")]),
+    "qubo": (quadratic, [*fixtures("qubo.sparse"), (".qubo", "p qubo 0 2 1 1\n0 0 -1\n0 1 2\n")]),
     "dimacs": (GRAPH, [(".col", "c a\np edge 3 2\nn 1 4\ne 1 2\ne 2 3 7\n")]),
     "binary dimacs": (GRAPH, [(".b", "11\np edge 3 4\n\x00\x00\x40")]),
     "pajek": (GRAPH, fixtures("two_mode.net", "both_ways.net", "triangle.net")),

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from ..data.part_options import weights_of
 from ..solver.solution import Solution
 from .canvas import palette, write
 
@@ -17,7 +18,7 @@ _COUNTED_SLOTS = 50
 def draw_slots(solution: Solution, ax: Axes) -> None:
     """Draw each label's vertices, stacked by weight, under the weight of the edges among them."""
     graph, labels = solution.instance, solution.answer
-    weight = np.asarray(graph.get("node_weight", np.ones(len(labels))), np.float64)
+    weight = weights_of(graph).reshape(len(labels), -1)[:, 0]
     loads, order = np.bincount(labels, weight), labels.argsort(kind="stable")
     slots = np.arange(len(loads))
     below = weight[order].cumsum() - weight[order] - (loads.cumsum() - loads)[labels[order]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -9,10 +10,12 @@ from diconet_geo import Recipe, Settings, nn
 from diconet_geo.training import Pairs
 from diconet_geo.training.muon import Muon
 
+from .cell_pairs import CellPairs
 from .splice import Splice
 
 Sampler = Callable[[int, np.random.Generator], np.ndarray]
 
+_SHIPPED_PAPER = Path(__file__).parent / "weights" / "paper"
 _OURS = Settings(
     layers=1,
     leaf_size=256,
@@ -41,10 +44,13 @@ _PAPER_SMALL = Settings(
     warmup=0.1,
 )
 _PAPER = _PAPER_SMALL.updated(merge_width=96, steps=4000, lr=1e-2, split_lr_factor=0.18, quantize=0)
+_PAPER_CELLS = _PAPER.updated(
+    min_size=25, batch_size=40, rollouts=1, steps=12000, lr=4e-3, warmup=0
+)
 #: Only the root's merge learns, so this share of the instances is as small as a leaf.
 _LEAF_SHARE = 0.25
 #: The range of the beta distribution's shape: 1 is uniform, and less crowds the border.
-_BORDER_SHAPES = (0.3, 1.1)
+_BORDER_SHAPES, _CELL_SHAPES = (0.3, 1.1), (0.55, 1.05)
 
 
 class _PairsByMuon(Pairs):
@@ -59,6 +65,9 @@ def all_recipes(uniform: Sampler) -> dict[str, Recipe]:
         "walk": replace(walk, formerly="default"),
         **_ablations(walk, ""),
         "paper": Recipe(nn.Set2Set, nn.Product, _PAPER, _near_the_border, _PairsByMuon),
+        "paper_cells": Recipe(
+            nn.Set2Set, nn.Product, _PAPER_CELLS, _for_cells, CellPairs, starts_from=_SHIPPED_PAPER
+        ),
         "paper_small": replace(small, formerly="paper"),
         **_ablations(small, "paper_"),
     }
@@ -80,4 +89,9 @@ def _near_the_border(size: int, rng: np.random.Generator) -> np.ndarray:
     if rng.random() < _LEAF_SHARE:
         size = int(rng.integers(4, _PAPER.leaf_size + 1))
     shape = rng.uniform(*_BORDER_SHAPES)
+    return rng.beta(shape, shape, (size, 2))
+
+
+def _for_cells(size: int, rng: np.random.Generator) -> np.ndarray:
+    shape = rng.uniform(*_CELL_SHAPES)
     return rng.beta(shape, shape, (size, 2))

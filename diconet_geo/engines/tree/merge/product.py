@@ -1,5 +1,7 @@
 """The merge of the published model (3.3): a product of pointer matrices."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -19,6 +21,10 @@ EPSILON = 1e-6
 #: The rounded zeros of a row add up to at most this.
 _MOST_LEAKAGE = 0.01
 _LEAST_SCALE = 1e-3
+
+#: Returns the right picks `[C, S]` of padded cells, and their numbers, given the points and which
+#: of them are real.
+Labeller = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
 def _padded(candidates: Candidates) -> tuple[Tensor, Tensor, Tensor]:
@@ -104,6 +110,26 @@ class Product(Merge):
             return kept, Segments(lengths, len(kept))
 
         return walk_up(hierarchy, keep, in_blocks=False)
+
+    def teach_cells(self, hierarchy: Hierarchy, run: Run, label: Labeller) -> Tensor:
+        """Return the negative log-likelihood of all cells' right picks, given their children's."""
+        coordinates, losses = absolute_coordinates(run.batch), []
+
+        def keep(candidates: Candidates) -> tuple[Tensor, Segments]:
+            sizes, elements, real = _padded(candidates)
+            middle, scale = _frame(coordinates[elements], real)
+            x = (coordinates[elements] - middle) / scale * real.unsqueeze(2)
+            picks, lengths = label(x, real)
+            scores = self._attend(x.take_along_dim(picks.unsqueeze(2), 1), *self._encode(x, sizes))
+            allowed = nn.functional.pad(real, (0, 1), value=True).unsqueeze(1)
+            left = lengths.unsqueeze(1) - torch.arange(scores.shape[1], device=x.device)
+            target = nn.functional.pad(picks, (0, 1)).where(left > 0, real.shape[1])
+            scores = scores.masked_fill(~allowed, MASKED)[left >= 0]
+            losses.append(nn.functional.cross_entropy(scores, target[left >= 0], reduction="sum"))
+            return elements.gather(1, picks)[left[:, :-1] > 0], Segments(lengths)
+
+        walk_up(hierarchy, keep, in_blocks=False, leaves=keep)
+        return torch.stack(losses).sum()
 
     def _encode(self, x: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
         """Return keys `[C, 2 L + 1, H]`, the end's last, and the first state `[1, C, H]` (3.8)."""
