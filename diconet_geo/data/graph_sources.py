@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 from numbers import Number
@@ -130,16 +131,21 @@ def _is_skew(matrix: Any) -> bool:
 
 
 def from_networkx(graph: nx.Graph, attributes: bool, names: WeightNames) -> Source:
-    number = {node: i for i, node in enumerate(graph)}
+    nodes = [node for node, _ in graph.adjacency()]
     adjacency = [neighbors for _, neighbors in graph.adjacency()]
-    source = np.repeat(
-        np.fromiter((number[node] for node, _ in graph.adjacency()), np.int64),
-        np.fromiter(map(len, adjacency), np.int64),
-    )
-    target = np.fromiter(map(number.__getitem__, chain.from_iterable(adjacency)), np.int64)
-    found = Source(np.stack([source, target]), nodes=list(number))
+    degree = np.fromiter(map(len, adjacency), np.int64)
+    targets: Iterator[Any] = chain.from_iterable(adjacency)
+    if (order := list(graph)) == nodes == list(range(len(order))):  # looking up takes as long again
+        source = np.arange(len(order))
+    else:
+        number = {node: i for i, node in enumerate(order)}.__getitem__
+        source, targets = np.fromiter(map(number, nodes), np.int64), map(number, targets)
+    ends = np.stack([source.repeat(degree), np.fromiter(targets, np.int64, degree.sum())])
+    found = Source(ends, nodes=order)
     if not attributes:
-        return found
+        # Unless they are in order already, one direction of each edge is half as much to sort.
+        is_sorted = (np.diff(ends[0] * len(order) + ends[1]) > 0).all()
+        return found if is_sorted or graph.is_directed() else replace(found, ends=ends[:, ends[0] <= ends[1]])
     edges = [edge for neighbors in adjacency for edge in neighbors.values()]
     if graph.is_multigraph():
         found.ends = found.ends.repeat([len(parallel) for parallel in edges], 1)

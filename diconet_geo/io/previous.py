@@ -29,4 +29,6 @@ def read_previous(path: Path) -> Any:
     """Return what `previous=` takes, or else `PartLines`."""
     if (suffix := output.output_suffix(path)) == ".part":
         return PartLines(path, read_text(path))
-    return labels_in_json(path) if suffix in (".json", ".jsonl") else dict(read_pins(path))
+    if not (labels := labels_in_json(path) if suffix in (".json", ".jsonl") else read_pins(path)):
+        raise ValueError("it gives no vertex a label")
+    return dict(labels) if isinstance(labels, dict) else labels
