@@ -157,6 +157,16 @@ def test_connected_parts_of_a_tree_are_balanced_by_whole_branches():
     assert found.valid and pieces(comb, found.labels) == [1] * 4 and found.labels[0] == 2
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_connected_parts_join_their_pins_and_respect_islands(seed):
+    graph, pins = grid(20), {0: 0, 399: 0, 19: 1, 39: 1}
+    found = solve(graph, k=4, connected=True, pinned=pins, seed=seed, passes=1)
+    assert found.valid and pieces(graph, found.labels) == [1] * 4
+    islands = nx.disjoint_union_all([grid(10, 30), grid(10), grid(10, 20)])
+    found = solve(islands, k=6, connected=True, seed=seed)
+    assert found.valid and pieces(islands, found.labels) == [1] * 6
+
+
 def test_repartitioning_moves_little():
     graph, weight = grid(40), 1 + (np.arange(1600) < 160)
     before = solve(graph, k=4)

@@ -145,7 +145,11 @@ def from_networkx(graph: nx.Graph, attributes: bool, names: WeightNames) -> Sour
     if not attributes:
         # Unless they are in order already, one direction of each edge is half as much to sort.
         is_sorted = (np.diff(ends[0] * len(order) + ends[1]) > 0).all()
-        return found if is_sorted or graph.is_directed() else replace(found, ends=ends[:, ends[0] <= ends[1]])
+        return (
+            found
+            if is_sorted or graph.is_directed()
+            else replace(found, ends=ends[:, ends[0] <= ends[1]])
+        )
     edges = [edge for neighbors in adjacency for edge in neighbors.values()]
     if graph.is_multigraph():
         found.ends = found.ends.repeat([len(parallel) for parallel in edges], 1)

@@ -67,8 +67,12 @@ def _halved(
     cuts = span.double().log2().ceil().clamp(min=1)[:, None, None]
     low = (target - (target - low).clamp(min=0) / cuts).where(is_bounded, 0)
     high = (target + (high - target).clamp(min=0) / cuts).where(is_bounded, torch.inf)
+    is_connected = whole.is_connected[owner]
+    if bool(is_connected.any()):  # the halves of a cell in pieces may each need several
+        is_first = own.edges.pieces(0 * cells.index) == torch.arange(own.size, device=span.device)
+        is_connected = is_connected & (cells.sum(is_first) == 1)
     two_each = Segments(torch.full_like(span, 2), 2 * len(span))
-    parts = PartBounds(two_each, low.flatten(0, 1), high.flatten(0, 1), whole.is_connected[owner])
+    parts = PartBounds(two_each, low.flatten(0, 1), high.flatten(0, 1), is_connected)
     own = reseeded(own, first + (span << 32))
 
     start, middle, end = (cells.spread(each) for each in (first, first + left, first + span))

@@ -135,11 +135,8 @@ class CoarseToFine(GrowingRule):
         kept = torch.stack([labels, fresh, best], 1)
         coarsening = merge.coarsen(reseeded(graph, 1), _coarsest(graph), run, descent.owner, kept)
         assert coarsening.kept is not None
-        top, labels, never = (
-            coarsening.top,
-            coarsening.kept[:, -1],
-            torch.zeros_like(graph.is_local),
-        )
+        top, labels = coarsening.top, coarsening.kept[:, -1]
+        never = torch.zeros_like(graph.is_local)
         descent = descent.fitted(graph, top.total_cost(labels))
         labels = descent.revise(top, labels, ~never, never, deadline)
         labels = descent.descend(coarsening, labels, never, share_of(deadline, _DESCENDING_SHARE))
@@ -150,11 +147,8 @@ class CoarseToFine(GrowingRule):
         self, graph: CostGraph, run: Run, merge: Coarsener, effort: float, deadline: float
     ) -> Tensor:
         """Connected parts of a small graph often miss their bounds, so they get many tries."""
-        tries = Segments(
-            (_TRIED_VERTICES // graph.instances.sizes * graph.parts.is_connected).clamp(
-                1, _MOST_TRIES
-            )
-        )
+        wanted = _TRIED_VERTICES // graph.instances.sizes * graph.parts.is_connected
+        tries = Segments(wanted.clamp(1, _MOST_TRIES))
         if tries.total == tries.count:
             return self._labelled(graph, run, merge, effort, deadline)[0]
         copies = reseeded(graph.copies(tries.index), tries.ranges(0 * tries.sizes))

@@ -1,6 +1,9 @@
 """Projection onto connected parts: a part keeps one piece, and its neighbours get the others."""
 
+import numpy as np
 import torch
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import dijkstra
 from torch import Tensor
 
 from ...data.constraints import FREE
@@ -8,16 +11,21 @@ from ...ops.cost_graph import CostGraph
 from ...ops.kernels.shared import TINY
 from ...ops.segments import Segments, positions_of
 
+#: The length of a step within the part, beside 1 for a step into another.
+_OWN_LENGTH = 1e-3
+
 
 def reconnected(graph: CostGraph, labels: Tensor) -> Tensor:
     """Return `labels` with stray pieces handed to the part to which they are most strongly tied.
 
-    A part keeps its heaviest piece, or else those with pins. The bounds are left to revising.
+    A part keeps its heaviest piece; if it has pins, their pieces, with paths between them. The
+    bounds are left to revising.
     """
     if not bool(graph.parts.is_connected.any()):
         return labels
     part = graph.part_of(labels)
-    offset, piece = part - labels, graph.edges.pieces(part)
+    offset, part = part - labels, part if graph.pinned is None else _bridged(graph, part)
+    piece = graph.edges.pieces(part)
     is_stray = ~_is_kept(graph, part, piece) & graph.instances.spread(graph.parts.is_connected)
     count = graph.parts.segments.total
     while len(rows := positions_of(is_stray)):
@@ -35,6 +43,27 @@ def reconnected(graph: CostGraph, labels: Tensor) -> Tensor:
         is_moved = taker[piece] >= 0
         part, is_stray = taker[piece].where(is_moved, part), is_stray & ~is_moved
     return part - offset
+
+
+def _bridged(graph: CostGraph, part: Tensor) -> Tensor:
+    """Join the pins of a part by shortest paths, which avoid other pins and earlier paths."""
+    assert graph.pinned is not None
+    pins = positions_of((graph.pinned != FREE) & graph.instances.spread(graph.parts.is_connected))
+    if len(graph.edges.pieces(part)[pins].unique()) == len(part[pins].unique()):
+        return part
+    inputs = part.clone(), pins, graph.edges.target, graph.edges.by_source.ptr
+    label, pin, target, first_edge = (each.numpy(force=True) for each in inputs)
+    is_fixed = np.isin(np.arange(graph.size), pin)
+    for own in np.flatnonzero(np.bincount(label[pin]) > 1):
+        is_open = ~is_fixed | (label == own)
+        length = np.where(label == own, _OWN_LENGTH, np.where(is_open, 1, np.inf))[target]
+        first, *others = pin[label[pin] == own]
+        matrix = csr_array((length, target, first_edge), (graph.size,) * 2)
+        before = dijkstra(matrix, indices=first, return_predecessors=True)[1]
+        for vertex in others:
+            while (vertex := before[vertex]) >= 0:
+                label[vertex], is_fixed[vertex] = own, True
+    return torch.from_numpy(label).to(part.device)
 
 
 def _is_kept(graph: CostGraph, part: Tensor, piece: Tensor) -> Tensor:
