@@ -26,9 +26,11 @@ _WANDERING_ROUNDS, _WANDERING = 4, 1.5
 
 def balanced(graph: CostGraph, labels: Tensor, descent: Descent, deadline: float) -> Tensor:
     """Return connected parts nearer to their bounds, where single moves would scatter vertices."""
-    best = labels = reconnected(graph, labels)
     is_connected, never = graph.parts.is_connected, torch.zeros_like(graph.is_local)
-    is_hard, descent = graph.is_uneven | is_connected, replace(descent, cut_share=None)
+    if not bool((is_hard := graph.is_uneven | is_connected).any()):
+        return labels
+    best = labels = reconnected(graph, labels)
+    descent = replace(descent, cut_share=None)
     patience = torch.where(is_connected, _CONNECTED_PATIENCE, _PATIENCE)
     least, idle = graph.excess(labels), torch.zeros_like(graph.salt)
     for cycle in range(_MOST_CYCLES):
