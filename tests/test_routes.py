@@ -15,6 +15,7 @@ from scipy.spatial import distance_matrix
 from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet, LimitError, read
+from diconet_geo.engines.tours import costed
 from diconet_geo.tasks.cvrp import baselines, generators
 from diconet_geo.tasks.tsp import generators as cities
 from diconet_geo.tasks.tsp import labels
@@ -325,3 +326,15 @@ def test_fragments_are_drawn_as_lines_along_the_first_answer(task):
 )
 def test_routes_do_what_every_task_must(test):
     test("cvrp")
+
+
+@pytest.mark.parametrize("on_streets", [0, 1])
+def test_a_sweep_is_about_as_good_as_a_whole_merge(on_streets, monkeypatch):
+    batch = [generators.mixed(500, np.random.default_rng(seed), on_streets) for seed in (1, 2)]
+    whole = shipped("cvrp").solve_batch(batch, passes=0)
+    monkeypatch.setattr(costed, "SWEPT", 100)
+    for swept, expected in zip(shipped("cvrp").solve_batch(batch, passes=0), whole):
+        assert swept.valid and swept.cost == pytest.approx(expected.cost, rel=0.04)
+        route = swept.tree.labels(1)
+        assert route.max() == len(swept.routes) and all(len({*route[r]}) == 1 for r in swept.routes)
+        assert swept.hierarchy.x.shape[1] == expected.hierarchy.x.shape[1]

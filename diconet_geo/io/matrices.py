@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import dropwhile
 
 import numpy as np
 import torch
@@ -29,6 +30,7 @@ def read_matrix(source: Source, beside: Sequence[str] = ()) -> tuple[Record, np.
         raise ValueError("it is empty")
     limit_matrix(len(table.head[-1][1]) - 1 - bool(beside), options.limits)
     rows = [(line, row) for line, row in table.rows() if filled(row)]
+    rows = list(dropwhile(lambda row: _is_title(row[1], rows[-1][1]), rows))
     header = table.header if isinstance(table.header, list) else None
     if table.header is None and rows and _has_header(rows, options.header):
         header, rows = rows[0][1], rows[1:]
@@ -43,6 +45,10 @@ def read_matrix(source: Source, beside: Sequence[str] = ()) -> tuple[Record, np.
         raise ValueError(
             f"a matrix of costs is square, found {len(rows)} rows of {width - len(extra)} cells"
         )
+    corner = cell_at(rows[0][1], columns[0])
+    if len(columns) == len(rows) and not (numbers.is_number(corner) or _NOTHING.fullmatch(corner)):
+        found_shape = f"{len(rows)} named rows of {len(rows) - 1} costs"
+        raise ValueError(f"a matrix of costs is square, found {found_shape}")
     if len(columns) > len(rows):
         side = [cell_at(row, columns[0]).strip() for _, row in rows]
         columns = _in_order_of(side, columns[1:], names)
@@ -56,6 +62,10 @@ def read_matrix(source: Source, beside: Sequence[str] = ()) -> tuple[Record, np.
         instance, header, [row for _, row in rows], None, notes, table.dialect, None, used
     )
     return record, found[:, -1] if extra else None
+
+
+def _is_title(row: list[str], last: list[str]) -> bool:
+    return filled(row) == 1 < filled(last) and not numbers.is_number(row[0])
 
 
 def _has_header(rows: list[Row], asked: bool | None) -> bool:

@@ -1,8 +1,11 @@
 """The rule with no split of its own: the hierarchy is the one that `Chain` grows."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch_geometric.utils import scatter
 
 from ...core.levels import Level, hierarchy_of
 from ...core.rule import GrowingRule
@@ -12,14 +15,17 @@ from ...data.hierarchy import Hierarchy
 from ...data.packed import Packed
 from ...ops.fragments import Fragments, Stops
 from ...ops.join import levels
-from ...ops.kernels.shared_tours import JoinSchedule
+from ...ops.kernels.shared_tours import POOLED, JoinSchedule
 from ...ops.rings import around, places
 from ...ops.segments import Segments
+from ...ops.sweep import sweep
 from .chain import Chain
 from .costed import Costed, atlas_of
 
 #: Routes are begun far from the depot, as by Clarke and Wright, so that what is left lies near it.
 _BY_COST = JoinSchedule(share=0.2, noise=0.1, savings=1.0)
+_IN_A_SWEEP = _BY_COST._replace(share=0.5, turns=5)
+_SWEPT_LEVELS = 6
 
 
 class BottomUp(GrowingRule):
@@ -29,40 +35,84 @@ class BottomUp(GrowingRule):
         return nn.Identity()
 
     def grow(self, run: Run, merge: Chain) -> Hierarchy:
-        batch, instances = run.batch, run.batch.instances
-        first, by_cost = _first_fragments(batch), isinstance(batch.members[0], Costed)
-        schedule = merge.adapted(_BY_COST if by_cost else merge.first_schedule)
-        partner, joins, grown = first.given_partners(), [], list[Level]()
-        owner = torch.arange(instances.count, device=partner.device)
-        for fine, last, parent, ports in levels(first, merge.network_for(by_cost), schedule):
-            subtrees, links = fine.fragments.instances, fine.links.instances
-            run.note_work(owner, links.sizes, links.total)
-            partner[ports] = ports.flip(1)
-            joins.append(ports // 2)
-            if len(ports) or not grown:
-                grown.append(
-                    Level(subtrees, parent, last.instances.sizes < subtrees.sizes, fine.embedding)
-                )
-            run.limits.enforce("depth", len(grown))
-        routes, ports = last.instances, last.closing_ports()
-        ports[:, 1] = ports[around(routes, 1), 1]
-        partner[ports] = ports.flip(1)
-        if not last.is_finished:
-            grown.append(Level(routes, routes.index, routes.sizes > 1, last.pooled))
+        batch, instances, seen = run.batch, run.batch.instances, run.batch.members[0]
+        first = _first_fragments(batch)
+        is_swept = isinstance(seen, Costed) and seen.is_swept and merge.rescore
+        grown, ports, routes, place = (_swept if is_swept else _merged)(first, run, merge)
         if first.instances.total < instances.total:
             assert grown[0].state is not None
-            is_path = first.instances.sizes < instances.sizes
-            grown.insert(
-                0, Level(instances, first.fragment, is_path, grown[0].state[first.fragment])
+            is_path, leaves = (
+                first.instances.sizes < instances.sizes,
+                grown[0].state[first.fragment],
             )
-        place = places(partner, instances)
+            grown.insert(0, Level(instances, first.fragment, is_path, leaves))
+        route = torch.arange(routes.total, device=place.device)
         if first.stops is not None:
-            route = torch.arange(routes.total, device=place.device)
-            for level in reversed(grown[: len(grown) - (not last.is_finished)]):
+            for level in reversed(grown):
                 route = level.hand_down(route)
-            place = _oriented(place, torch.cat(joins), route, routes, instances, first.stops)
+            place = _oriented(place, ports // 2, route, routes, instances, first.stops)
             place = _opened(place, batch, first.stops)
+        if routes.total > routes.count:
+            assert grown[-1].state is not None
+            state = scatter(grown[-1].state, grown[-1].parent, 0, routes.total, "mean")
+            grown.append(Level(routes, routes.index, routes.sizes > 1, state))
         return hierarchy_of(grown, place)
+
+
+class _Grown(NamedTuple):
+    """The `levels` up to the `routes`, the `ports` joined, and each element's `place` in them."""
+
+    levels: list[Level]
+    ports: Tensor
+    routes: Segments
+    place: Tensor
+
+
+def _merged(first: Fragments, run: Run, merge: Chain) -> _Grown:
+    by_cost, grown, joins = first.stops is not None, list[Level](), []
+    schedule = merge.adapted(_BY_COST if by_cost else merge.first_schedule)
+    for level in levels(first, merge.network_for(by_cost), schedule):
+        fine, last = level.fine, level.coarse
+        subtrees, links = fine.fragments.instances, fine.links.instances
+        run.note_work(torch.arange(links.count, device=first.mate.device), links.sizes, links.total)
+        joins.append(level.ports)
+        if len(level.ports) or not grown:
+            is_active = last.instances.sizes < subtrees.sizes
+            grown.append(Level(subtrees, level.parent, is_active, fine.embedding))
+        run.limits.enforce("depth", len(grown))
+    ports = torch.cat(joins)
+    return _Grown(
+        grown, ports, last.instances, _placed(first, ports, last.closing_ports(), last.instances)
+    )
+
+
+def _swept(first: Fragments, run: Run, merge: Chain) -> _Grown:
+    """A sweep has many small levels. In the hierarchy they are gathered into a few."""
+    size, joins, finished = first.ends.total, [], []
+    state = first.points.new_zeros(size, POOLED, dtype=torch.float32)
+    for level, ports in sweep(first, merge.network_for(True), merge.adapted(_IN_A_SWEEP)):
+        band, links = level.fine.fragments, level.fine.links.instances
+        run.note_work(0 * links.sizes, links.sizes, links.total)
+        state[band.city] = level.fine.embedding[band.fragment]
+        joins.append(level.ports)
+        finished.append(ports)
+    ports, closing = torch.cat(joins), torch.cat(finished)
+    routes = Segments(closing.new_tensor([len(closing)]))
+    place = _placed(first, ports, closing, routes)
+    is_start, subtree, grown = torch.ones_like(place), first.rows, []
+    for made in ports.tensor_split(_SWEPT_LEVELS):
+        subtrees = Segments(place.new_tensor([len(state)]))
+        above = is_start.index_fill_(0, place[made // 2].amax(1), 0).cumsum(0)[place] - 1
+        parent = above.new_empty(len(state)).index_put_((subtree,), above)
+        grown.append(Level(subtrees, parent, place.new_tensor([len(made)]) > 0, state))
+        subtree, state = above, scatter(state, parent, 0, reduce="mean")
+    return _Grown(grown, ports, routes, place)
+
+
+def _placed(first: Fragments, ports: Tensor, closing: Tensor, routes: Segments) -> Tensor:
+    """Return each element's place, with each instance's `routes` in a ring, in their order."""
+    ports = torch.cat([ports, torch.stack([closing[:, 0], closing[around(routes, 1), 1]], 1)])
+    return places(first.given_partners().index_put_((ports,), ports.flip(1)), first.ends)
 
 
 def _first_fragments(batch: Packed) -> Fragments:

@@ -10,6 +10,9 @@ from ...data.elements import Elements
 from ...ops.kernels.shared_tours import Sites
 from ...ops.legs import Atlas
 
+#: Above this many elements, routes are first joined in a sweep.
+SWEPT = 2000
+
 
 @dataclass(frozen=True)
 class Costed(Elements):
@@ -26,7 +29,12 @@ class Costed(Elements):
 
     @property
     def kind(self) -> str:
-        return "costs"
+        return f"swept {id(self)}" if self.is_swept else "costs"
+
+    @property
+    def is_swept(self) -> bool:
+        """Whether the first merge is a sweep, which takes one instance at a time."""
+        return self.sites.has_depot and len(self) > SWEPT
 
     def sites_of(self, answer: np.ndarray) -> np.ndarray:
         """Return the sites of an answer in order, from site 0."""
