@@ -181,7 +181,7 @@ def test_training_and_the_hierarchy_each_earn_something(name):
 
 def test_a_short_run_mends_weights_that_do_nothing():
     small = {"min_size": 60, "max_size": 60, "batch_size": 4, "levels": 0, "final_rounds": 0}
-    model = DiCoNet("max_cut", mutation=0.1, starts=1, training_rounds=10, **small)
+    model = DiCoNet("max_cut", mutation=0.1, starts=1, training_rounds=10, final_cycles=0, **small)
     graphs = draw(model, *[80] * 20)
     with torch.no_grad():
         for weight in model.engine.split.parameters():

@@ -74,7 +74,7 @@ def test_formats(name, text, nodes, edges, file):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("g.graph", "2 1 010 2\n1 1 2\n1 1 1\n", "multi-constraint"),
+        ("g.graph", "2 1 001 2\n2 1\n1 1\n", "2 weights a vertex, and its format none"),
         ("g.graph", "4 2\n2\n1 4\n2\n", "vertex 2 lists 4, but 4 does not list 2"),
         ("g.graph", "3 2\n2\n1\n", "states 2 edges, but the file lists 1"),
         ("g.graph", "2 1\n3\n1\n", "line 2.*from 1 to 2"),

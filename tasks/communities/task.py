@@ -64,8 +64,9 @@ class Communities(Task):
         if size < graphs.SMALLEST:
             return graphs.as_data(graphs.uniform(size, 3, rng), size)
         graph = graphs.as_data(_FAMILIES[rng.integers(len(_FAMILIES))](size, rng), size)
-        if rng.random() < _WEIGHTED_SHARE:
-            graph.edge_weight = torch.from_numpy(rng.lognormal(0, 0.7, graph.num_edges))
+        is_weighted, count = rng.random() < _WEIGHTED_SHARE, graph.num_edges
+        weight = rng.lognormal(0, 0.7, count) if is_weighted else np.ones(count)
+        graph.edge_weight = torch.from_numpy(weight)
         return graph
 
     def validate(self, instance: Data) -> None:
