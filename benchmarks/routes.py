@@ -21,7 +21,7 @@ from diconet_geo.tasks.tsp import labels
 from .measure import Bench, isolated, one_thread, peak_megabytes
 
 #: PyVRP runs on every so many of the X files in the long race, and on Belgian files of this size.
-_PEER_EVERY, _PEER_MOST = 3, 4000
+_PEER_EVERY, _PEER_MOST = 6, 4000
 #: The nearest customers among which our first merge looks for links.
 _CANDIDATES = 18
 

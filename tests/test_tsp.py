@@ -44,7 +44,7 @@ def test_passes_shorten_a_tour_and_beat_the_controls():
     points = cities(400)
     tour = solve(points)
     assert tour.indices[0] == 0 and tour.cost == pytest.approx(length(points, tour.indices))
-    assert len(tour.history) == 13 and tour.history == sorted(tour.history, reverse=True)
+    assert len(tour.history) == 21 and tour.history == sorted(tour.history, reverse=True)
     by_length = DiCoNet.from_pretrained("tsp", by_length=True).solve(points)
     searched = length(points, baselines.local_search(tour.instance))
     assert tour.cost < min(0.98 * tour.history[0], 0.98 * by_length.cost, searched)

@@ -66,7 +66,7 @@ class TSP(Task):
             nn.BottomUp, nn.Chain, settings, self.sample_solved, TourLinks, resplit=Rejoin, passes=8
         )
         small = settings.updated(merge_width=16, layers=6, batch_size=14, steps=4000, lr=1e-2)
-        changes: dict[str, Any] = {"merge": TourChain, "sample": self._sample_any, "passes": 12}
+        changes: dict[str, Any] = {"merge": TourChain, "sample": self._sample_any, "passes": 20}
         return {
             "default": replace(planar, settings=small, supersedes=("planar", planar), **changes)
         }
