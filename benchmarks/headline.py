@@ -253,6 +253,9 @@ def rows(bench: Bench) -> Iterator[list[str]]:
         ax.set_title(f"{race.title}\n{race.measure}".replace(", ", ",\n", 1), fontsize=9)
         for name, points in curves.items():
             ax.plot(*points.T, "o-", label=name.strip("`"), markersize=4)
+        budgets = [race.seconds * share for share in _SHARES]
+        ax.set_xticks(budgets, [f"{each:g}" for each in budgets])
+        ax.minorticks_off()
         ax.legend(fontsize=8, frameon=False)
 
         last = [format(points[-1, 1], race.style) for points in curves.values()]
