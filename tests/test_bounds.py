@@ -126,6 +126,7 @@ def test_fractional_weights_are_bounded_as_whole_ones_are():
         (nx.path_graph(10), {"k": 9}),
         (nx.path_graph(30), {"k": 29}),
         (grid(10), {"k": 8, "imbalance": 0.5}),
+        (grid(10), {"k": 30, "imbalance": 0.9, "connected": True}),
         (grid(10), {"k": 5, "max_weight": 100}),
         (grid(5), {"k": 4, "node_weight": [1, 1] + [0] * 23}),
     ],

@@ -10,7 +10,7 @@ from torch import Tensor
 from ...ops.cost_graph import CostGraph
 from ...ops.noise import hashed
 from ...ops.segments import Segments
-from .connection import reconnected
+from .connection import reconnected, refilled
 from .descent import Descent
 from .levels import reseeded
 from .recombination import recombined
@@ -29,7 +29,7 @@ def balanced(graph: CostGraph, labels: Tensor, descent: Descent, deadline: float
     is_connected, never = graph.parts.is_connected, torch.zeros_like(graph.is_local)
     if not bool((is_hard := graph.is_uneven | is_connected).any()):
         return labels
-    best = labels = reconnected(graph, labels)
+    best = labels = reconnected(graph, refilled(graph, labels))
     descent = replace(descent, cut_share=None)
     patience = torch.where(is_connected, _CONNECTED_PATIENCE, _PATIENCE)
     least, idle = graph.excess(labels), torch.zeros_like(graph.salt)

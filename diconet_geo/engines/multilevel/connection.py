@@ -45,6 +45,19 @@ def reconnected(graph: CostGraph, labels: Tensor) -> Tensor:
     return part - offset
 
 
+def refilled(graph: CostGraph, labels: Tensor) -> Tensor:
+    """Give each empty connected part a vertex to grow from: the loosest of the largest part."""
+    parts, part = graph.parts.segments, graph.part_of(labels)
+    offset, sizes = part - labels, part.bincount(minlength=parts.total)
+    is_free = part >= 0 if graph.pinned is None else graph.pinned == FREE
+    for empty in positions_of((sizes == 0) & parts.spread(graph.parts.is_connected)).tolist():
+        giver = parts.argmax(sizes.double())[parts.index[empty]]
+        if sizes[giver] > 1 and len(rows := positions_of(is_free & (part == giver))):
+            part[rows[graph.edges.degree[rows].argmin()]] = empty
+            sizes[giver] -= 1
+    return part - offset
+
+
 def _bridged(graph: CostGraph, part: Tensor) -> Tensor:
     """Join the pins of a part by shortest paths, which avoid other pins and earlier paths."""
     assert graph.pinned is not None
