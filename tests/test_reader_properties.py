@@ -15,6 +15,7 @@ from diconet_geo.api.registry import get_task
 from diconet_geo.data.instances import as_instance
 from diconet_geo.io import ReadOptions
 from diconet_geo.io.pins import read_pins
+from diconet_geo.io.previous import PartLines, read_previous
 from diconet_geo.io.starts import Starts
 
 FAULTS = Path(__file__).parent / "fixtures" / "faults"
@@ -45,6 +46,31 @@ def starting(path):
     (record,) = get_task("tsp").read(STOPS, ReadOptions())
     start = Starts(path, "position", [(STOPS, 0, record)]).answer(STOPS, 0, record)
     assert set(start) <= {0, 1, 2, 3}
+
+
+def starting_routes(path):
+    (path.parent / "day.vrp").write_text(VRP)
+    task, day = get_task("cvrp"), path.parent / "day.vrp"
+    (record,) = task.read(day, ReadOptions())
+    start = Starts(path, "stop", [(day, 0, record)]).answer(day, 0, record)
+    assert {stop for route in start for stop in route} <= {0, 1, 2}
+
+
+def delivering(path):
+    (instance,) = read("cvrp", path, limits=SMALL)
+    given = {} if "capacity" in instance else {"capacity": 10**6}
+    checked = as_instance(get_task("cvrp"), instance, given, SMALL)
+    assert len(checked.demand) == len(checked.x) > checked.depot >= 0
+    assert ((checked.demand >= 0) & (checked.demand <= checked.capacity)).all()
+
+
+def repartitioning(path):
+    if isinstance(found := read_previous(path), PartLines):
+        (path.parent / "g.graph").write_text("3 2\n2\n1 3\n2\n")
+        (record,) = get_task("partition").read(path.parent / "g.graph", ReadOptions())
+        found = found.by_row(record)
+    labels = found.values() if isinstance(found, dict) else found
+    assert all(isinstance(label, int) for label in labels)
 
 
 def pinning(path):
@@ -78,6 +104,14 @@ JSON = [(".json", json.dumps(each)) for each in DOCUMENTS]
 BLOCKS = "a\nn 2\nc 10\nz 8\ntime 0\n1,7,3,0\n2,8,9,1\n-----\n"
 MATRIX = "%%MatrixMarket matrix coordinate real general\n3 3 2\n1 2 5\n3 2 1\n"
 TOUR = "NAME: t\nTOUR_SECTION\n1\n3\n2\n4\n-1\nEOF\n"
+VRP = (
+    "TYPE: CVRP\nDIMENSION: 3\nEDGE_WEIGHT_TYPE: EUC_2D\nCAPACITY: 9\nNODE_COORD_SECTION\n1 0 0\n"
+    "2 3 4\n3 5 1\nDEMAND_SECTION\n1 0\n2 4\n3 6\nDEPOT_SECTION\n1\n-1\nEOF\n"
+)
+EXPLICIT = (
+    "TYPE: TSP\nDIMENSION: 3\nEDGE_WEIGHT_TYPE: EXPLICIT\nEDGE_WEIGHT_FORMAT: UPPER_ROW\n"
+    "EDGE_WEIGHT_SECTION\n4 5\n6\nEOF\n"
+)
 #: For each parser: how a file is read and checked, and whole files with their suffixes.
 PARSERS = {
     "tables": (POINTS, fixtures("lat_lon.csv", "distances.csv", "hash_rows.csv", "xyz.csv")),
@@ -96,7 +130,10 @@ PARSERS = {
     "networkx": (GRAPH, fixtures("both_ways.graphml", "nested.graphml", "bracket.g6")),
     "json graphs": (GRAPH, [*fixtures("parallel.json"), *JSON[:2]]),
     "json tables": (POINTS, JSON[2:]),
-    "tsplib": (POINTS, fixtures("geom.tsp", "fixed_edges.tsp")),
+    "tsplib": (POINTS, [*fixtures("geom.tsp", "fixed_edges.tsp"), (".tsp", EXPLICIT)]),
+    "deliveries": (delivering, [(".vrp", VRP), (".csv", "x,y,demand\n0,0,0\n3,4,4\n5,1,6\n")]),
+    "routes": (starting_routes, [(".sol", "Route #1: 1\nRoute #2: 2\nCost 20\n")]),
+    "previous": (repartitioning, [(".part", "0\n1\n1\n"), (".json", '{"labels": [0, 1, 1]}')]),
     "knapsack": (reading("knapsack"), [("", "2 10\n7 3\n8 9\n0 1\n"), (".csv", BLOCKS)]),
     "pins": (pinning, fixtures("pins_three_columns.csv", "pins_label_node.csv")),
     "starts": (

@@ -223,10 +223,10 @@ def _routes(rows: list[list[str]], route: int, stop: int) -> list[list[int]]:
 def _from_sol(text: str, record: Record) -> _Saved:
     row_of: dict[int | None, int] = dict(enumerate(output.customer_rows(record), 1))
     lines = re.findall(r"^\s*route\b[^:\n]*:(.*)$", text, re.M | re.I)
-    routes = [list(map(_whole, line.split())) for line in lines]
-    if strangers := [each for route in routes for each in route if each not in row_of]:
-        raise ValueError(f"it lists customer {strangers[0]}, which the instance does not have")
-    return _Saved([], routes=[[row_of[each] for each in route] for route in routes])
+    routes = [line.split() for line in lines]
+    if strangers := [each for route in routes for each in route if _whole(each) not in row_of]:
+        raise ValueError(f"it lists customer {strangers[0][:40]}, which the instance does not have")
+    return _Saved([], routes=[[row_of[_whole(each)] for each in route] for route in routes])
 
 
 def _answers_in(row: list[str], column: str) -> list[int]:
