@@ -236,9 +236,10 @@ def _answers_in(row: list[str], column: str) -> list[int]:
 
 def labels_in_json(path: Path) -> Any:
     """Return the labels of the one answer in a file, by vertex if it names them."""
-    saved, *others = _from_json(load_json(Source(path, ReadOptions())), "label").values()
-    if others:
-        raise ValueError(f"it holds {len(others) + 1} answers, and one is needed")
+    answers = _from_json(load_json(Source(path, ReadOptions())), "label")
+    if len(answers) != 1:
+        raise ValueError(f"it holds {len(answers)} answers, and one is needed")
+    (saved,) = answers.values()
     labels = [-1 if label is None else label for label in saved.by_row]
     return labels if saved.nodes is None else dict(zip(saved.nodes, labels))
 
