@@ -30,6 +30,11 @@ class Level:
     state: Tensor | None = None
     flipped: Tensor | None = None
 
+    def taken(self, rows: Tensor) -> "Level":
+        """Return the level with its subtrees in the order `rows` `[N]`, within their instances."""
+        state = None if self.state is None else self.state[rows]
+        return Level(self.instances, self.parent[rows], self.active, state)
+
     def hand_down(self, labels: Tensor) -> Tensor:
         """Return the subtrees' labels `[N]`, given those of their parents."""
         labels = labels.index_select(0, self.parent)

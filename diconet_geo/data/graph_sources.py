@@ -142,14 +142,12 @@ def from_networkx(graph: nx.Graph, attributes: bool, names: WeightNames) -> Sour
         source, targets = np.fromiter(map(number, nodes), np.int64), map(number, targets)
     ends = np.stack([source.repeat(degree), np.fromiter(targets, np.int64, degree.sum())])
     found = Source(ends, nodes=order)
-    if not attributes:
-        # Unless they are in order already, one direction of each edge is half as much to sort.
-        is_sorted = (np.diff(ends[0] * len(order) + ends[1]) > 0).all()
-        return (
-            found
-            if is_sorted or graph.is_directed()
-            else replace(found, ends=ends[:, ends[0] <= ends[1]])
-        )
+    if not attributes:  # SciPy sorts each vertex's neighbours faster than NumPy sorts all edges
+        shape, first_edge = (len(order),) * 2, np.append(0, degree.cumsum())
+        listed = scipy.sparse.csr_array((np.ones(len(ends[1]), bool), ends[1], first_edge), shape)
+        listed.sort_indices()
+        ends[1] = listed.indices
+        return found
     edges = [edge for neighbors in adjacency for edge in neighbors.values()]
     if graph.is_multigraph():
         found.ends = found.ends.repeat([len(parallel) for parallel in edges], 1)

@@ -9,10 +9,10 @@ from typing import Any
 import networkx as nx
 import numpy as np
 import torch
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 from torch_geometric.data import Data
 
-from ..arrays import as_matrix
+from ..arrays import as_matrix, sorted_integers
 from ..limits import Limits
 from .graph_sources import Source, is_graph, node_count, source_of
 from .weight_names import WeightNames
@@ -91,8 +91,7 @@ class _SimpleEdges:
     def __init__(self, ends: np.ndarray, n: int) -> None:
         self.listed, self._ends, self._bits = ends.shape[1], ends, int(n).bit_length()
         self._is_kept = ends[0] != ends[1]
-        key = self._keys()
-        key.sort()
+        key = sorted_integers(self._keys())
         self._is_first = np.ones(len(key), bool)
         np.not_equal(key[1:], key[:-1], out=self._is_first[1:])
         key = key if self._is_first.all() else key[self._is_first]
@@ -125,7 +124,7 @@ class _SimpleEdges:
         if weights is None:  # only the directions need sorting, which is much faster
             directed = 2 * self._keys()
             directed[1::2] += 1
-            listings, is_reversed = 1.0, np.sort(directed) % 2 == 1
+            listings, is_reversed = 1.0, sorted_integers(directed) % 2 == 1
         else:
             listings, is_reversed = weights[self._is_kept][self._order // 2], self._order % 2 == 1
         first = np.flatnonzero(self._is_first)
@@ -139,7 +138,7 @@ class _SortedEdges:
     """Edges that are listed as `_SimpleEdges` would list them, so that nothing need be sorted."""
 
     index: np.ndarray
-    nodes: int
+    first_edge: np.ndarray
 
     @classmethod
     def of(cls, ends: np.ndarray, n: int) -> "_SortedEdges | None":
@@ -148,10 +147,10 @@ class _SortedEdges:
         keys += target
         if not len(keys) or (keys[1:] <= keys[:-1]).any() or (source == target).any():
             return None
-        mirrored = target * n
-        mirrored += source
-        mirrored.sort()
-        return cls(np.ascontiguousarray(ends), n) if np.array_equal(keys, mirrored) else None
+        edges = cls(np.ascontiguousarray(ends), np.searchsorted(source, np.arange(n + 1)))
+        mirror = edges._transposed(np.ones(len(keys), bool))
+        is_symmetric = np.array_equal(mirror.indptr, edges.first_edge)
+        return edges if is_symmetric and np.array_equal(mirror.indices, target) else None
 
     @property
     def listed(self) -> int:
@@ -159,19 +158,19 @@ class _SortedEdges:
 
     def first(self, values: np.ndarray) -> np.ndarray:
         own = np.arange(self.listed)
-        return values[np.minimum(own, self._mirrored(own))]
+        return values[np.minimum(own, self._transposed(own).data)]
 
     def total(self, weights: np.ndarray | None) -> np.ndarray:
         if weights is None:
             return np.ones(self.listed)
         if weights.min() == weights.max():
             return weights
-        return _both_directions(weights, self._mirrored(weights))
+        return _both_directions(weights, self._transposed(weights).data)
 
-    def _mirrored(self, values: np.ndarray) -> np.ndarray:
-        """Return, for each edge, the value of its reverse."""
-        first_edge = np.append(0, np.bincount(self.index[0], minlength=self.nodes).cumsum())
-        return csr_array((values, self.index[1], first_edge), (self.nodes,) * 2).tocsc().data
+    def _transposed(self, values: np.ndarray) -> csc_array:
+        """Return a matrix whose `data` has, for each edge, the value of its reverse."""
+        shape = (len(self.first_edge) - 1,) * 2
+        return csr_array((values, self.index[1], self.first_edge), shape).tocsc()
 
 
 def _both_directions(forward: np.ndarray, backward: np.ndarray) -> np.ndarray:

@@ -95,12 +95,11 @@ def move_costs(instance: Data, parts: int) -> np.ndarray | None:
 
 def moves_of(instance: Data) -> tuple[np.ndarray, np.ndarray] | None:
     """Return the previous labels `[n]`, and what leaving each costs `[n]`. Its part may be gone."""
-    options, n = instance.get("part_options", {}), instance.num_nodes
-    if "previous" not in options:
+    if "previous" not in (options := instance.get("part_options", {})):
         if "move_cost" in options:
             raise TypeError("move_cost needs previous, the labels that vertices move from")
         return None
-    previous = labels_of(instance, "previous", options["previous"], None)
+    previous, n = labels_of(instance, "previous", options["previous"], None), instance.num_nodes
     cost = _numbers("move_cost", options.get("move_cost", 1.0))
     if cost.shape not in ((), (n,)) or not (np.isfinite(cost) & (cost >= 0)).all():
         raise ValueError(f"move_cost must be one finite number, 0 or more, or {n} of them")

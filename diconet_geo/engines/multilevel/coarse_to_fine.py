@@ -105,9 +105,7 @@ class CoarseToFine(GrowingRule):
             if time.monotonic() + took < run.deadline:
                 labels = self._combined(reseeded(graph, again), run, merge, labels, effort)
         if number is not None:
-            lowest, labels = levels[0], labels.index_select(0, number)
-            state = None if lowest.state is None else lowest.state[number]
-            levels[0] = Level(lowest.instances, lowest.parent[number], lowest.active, state)
+            levels[0], labels = levels[0].taken(number), labels.index_select(0, number)
         labels = labels if rival is None else better(whole, labels, rival)
         return hierarchy_of(levels, labels if run.training else _exact_if_tiny(run.batch, labels))
 
@@ -158,9 +156,10 @@ class CoarseToFine(GrowingRule):
 
     def _unpenalised(self, run: Run, graph: CostGraph, effort: float) -> Tensor | None:
         """Return labels `[N]` from the groups that penalties hide, if any instance has such."""
+        if run.training:
+            return None
         found = [each.unpenalised and each.unpenalised() for each in run.batch.members]
-        members = [each for each in found if each is not None]
-        if run.training or not members:
+        if not (members := [each for each in found if each is not None]):
             return None
         owner = run.batch.joined([np.flatnonzero([each is not None for each in found])])
         grouped = cost_graph(Packed(members, graph.salt[owner], owner.device))

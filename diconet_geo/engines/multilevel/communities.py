@@ -20,6 +20,7 @@ from ...ops.cost_graph import CostGraph
 from ...ops.kernels.shared import CHOICE, ChoiceWeights
 from ...ops.match import relative_sizes
 from ...ops.point import first_members, point
+from ...ops.renumber import renumbered
 from ...ops.segments import Segments
 from ...solver.resplit import Resplit
 from .graphs import cost_graph
@@ -66,13 +67,16 @@ class Pointing(GrowingRule):
 
     @torch.no_grad()
     def grow(self, run: Run, merge: Any) -> Hierarchy:
-        graph = cost_graph(run.batch)
+        graph, number = renumbered(cost_graph(run.batch))
         labels, levels = self._cycle(graph, run, None, None)
         for cycle in range(1, min(self.cycles, _TRAINING_CYCLES) if run.training else self.cycles):
             if time.monotonic() < run.deadline:
                 found, levels = self._cycle(reseeded(graph, cycle), run, labels, labels)
                 labels = _better(graph, found, labels)
-        return hierarchy_of(_nested(levels, graph.instances, labels), _numbered(graph, labels))
+        levels = _nested(levels, graph.instances, labels)
+        if number is not None:
+            levels[0], labels = levels[0].taken(number), first_members(labels[number], graph.size)
+        return hierarchy_of(levels, _numbered(graph, labels))
 
     def embed_elements(self, roots: Cells, run: Run, merge: Any) -> Tensor:
         return relative_sizes(cost_graph(run.batch))
@@ -80,7 +84,9 @@ class Pointing(GrowingRule):
     @torch.no_grad()
     def revisit(self, run: Run, labels: Tensor) -> Tensor:
         """Return labels `[N]` that combine `labels` with a fresh answer."""
-        graph = cost_graph(run.batch)
+        graph, number = renumbered(cost_graph(run.batch))
+        if number is not None:
+            labels = torch.empty_like(labels).scatter_(0, number, labels)
         labels = first_members(
             labels + graph.instances.spread(graph.instances.ptr[:-1]), graph.size
         )
@@ -89,7 +95,8 @@ class Pointing(GrowingRule):
         best = _better(graph, fresh, labels)
         found, _ = self._cycle(reseeded(graph, 1), run, best, agreed)
         found, _ = self._cycle(reseeded(graph, 2), run, found, found)
-        return _numbered(graph, _better(graph, found, best))
+        best = _better(graph, found, best)
+        return _numbered(graph, best if number is None else first_members(best[number], graph.size))
 
     def _cycle(
         self, graph: CostGraph, run: Run, labels: Tensor | None, kept: Tensor | None

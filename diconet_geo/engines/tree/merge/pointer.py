@@ -46,6 +46,13 @@ class _Decoders:
     previous: Tensor
 
 
+class _Tanh(nn.Module):
+    """By way of the sigmoid, which on some CPUs is several times faster."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (2 * x).sigmoid_().mul(2).sub_(1)
+
+
 class Select(Merge):
     """Points at survivors one by one, until it chooses to stop.
 
@@ -66,7 +73,7 @@ class Select(Merge):
         width, values = settings.merge_width, probe.values
         dimension, one = values.shape[1], values[:1]
         pair = run.task.pair_features(Step(values, probe.segments, one, one, one, 0 * one + 1))
-        self.embed = nn.Sequential(nn.Linear(dimension, width), nn.Tanh())
+        self.embed = nn.Sequential(nn.Linear(dimension, width), _Tanh())
         self.start = nn.Linear(2 * width, width)
         self.decoder = nn.GRUCell(width, width)
         self.opening = Scorer(3 * dimension, width)
