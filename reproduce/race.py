@@ -46,8 +46,8 @@ def warmed(model: DiCoNet) -> DiCoNet:
 def with_passes(model: DiCoNet, instance: Data, goal: float, seconds: float = SECONDS) -> float:
     """Return the cost after `seconds`, or at once if the first answer reaches `goal`."""
     end = time.monotonic() + seconds
-    solution = model.solve(instance)
-    if model.task.sense * (solution.cost - goal) > 0:
+    solution = model.solve(instance, seconds=None if np.isfinite(goal) else seconds)
+    if np.isfinite(goal) and model.task.sense * (solution.cost - goal) > 0:
         solution = model.solve(instance, start=solution, seconds=max(end - time.monotonic(), 0))
     assert solution.valid
     return solution.cost

@@ -2,6 +2,7 @@
 
 import itertools
 
+import networkx as nx
 import numpy as np
 import pytest
 from conftest import shipped
@@ -109,3 +110,12 @@ def test_a_bad_file_says_why(file, text, message):
 def test_a_bad_model_says_why(value, message):
     with pytest.raises((ValueError, TypeError), match=message):
         shipped("qubo").solve(value)
+
+
+def test_conflicts_are_not_taken_for_the_penalties_of_groups():
+    graph = nx.gnm_random_graph(300, 3000, seed=0)
+    q = 2 * sparse.triu(nx.to_scipy_sparse_array(graph)) - sparse.eye(300)
+    found = shipped("qubo").solve(q)
+    assert found.task.elements(found.instance).unpenalised() is None
+    chosen = graph.subgraph(np.flatnonzero(found.labels))
+    assert not chosen.size() and len(chosen) > len(nx.maximal_independent_set(graph, seed=0))

@@ -39,6 +39,8 @@ _COARSEST_BOUNDED, _COARSEST_FREE = 16, 6
 _VERTICES_PER_PART = 64
 #: It is also at most this many times smaller than the input.
 _MOST_SHRINKING = 64
+#: For many parts, a pass bisects a level this many times smaller, which gives it better answers.
+_COARSER_IN_PASSES = 4
 #: In the work of a start, this many edges count as a vertex.
 _EDGES_PER_VERTEX = 12
 #: Of the time that is left, the share of the bisections, and then of the way down.
@@ -148,7 +150,7 @@ class CoarseToFine(GrowingRule):
         wanted = _TRIED_VERTICES // graph.instances.sizes * graph.parts.is_connected
         tries = Segments(wanted.clamp(1, _MOST_TRIES))
         if tries.total == tries.count:
-            return self._labelled(graph, run, merge, effort, deadline)[0]
+            return self._labelled(graph, run, merge, effort, deadline, is_pass=True)[0]
         copies = reseeded(graph.copies(tries.index), tries.ranges(0 * tries.sizes))
         labels, _ = self._labelled(copies, run, merge, effort, deadline, tries.index)
         excess = copies.excess(labels) + copies.strays(labels) * copies.instances.sum(copies.weight)
@@ -185,9 +187,12 @@ class CoarseToFine(GrowingRule):
         effort: float,
         deadline: float,
         owner: Tensor | None = None,
+        is_pass: bool = False,
     ) -> tuple[Tensor, Levels]:
         count, descent = graph.parts.segments.sizes, self._descent(run, owner)
-        start_size = (graph.instances.sizes // _MOST_SHRINKING).clamp(min=self.start_size)
+        is_coarser = graph.is_local & (count > 2) & is_pass
+        usual = torch.where(is_coarser, self.start_size // _COARSER_IN_PASSES, self.start_size)
+        start_size = (graph.instances.sizes // _MOST_SHRINKING).maximum(usual.clamp(min=1))
         size = start_size.maximum(_VERTICES_PER_PART * count)
         coarsening = merge.coarsen(graph, size, run, descent.owner)
         top, until = coarsening.top, share_of(deadline, _BISECTING_SHARE)
@@ -283,6 +288,7 @@ class Counting(CoarseToFine):
         effort: float,
         deadline: float,
         owner: Tensor | None = None,
+        is_pass: bool = False,
     ) -> tuple[Tensor, Levels]:
         assert graph.groups is not None
         memberships = graph.groups.by_vertex.ptr[graph.instances.ptr].diff()

@@ -29,7 +29,7 @@ ATTRACTING = Recipe(
         options={
             "band": 2,
             "slack": 1.0,
-            "starts": 6,
+            "starts": 5,
             "final_rounds": 50,
             "final_cycles": 1,
             "cycle_rounds": 32,

@@ -22,6 +22,8 @@ _TOLERANCE = 0.75
 #: A coupling that is left below this share of the penalty is rounding.
 _ROUNDING = 1e-9
 _MOST_GROUPS = 100_000
+#: The search ends once this many more variables than `_MOST` allows look unlike a penalty's.
+_SPARE_MISFITS = 16
 
 
 def without_penalties(seen: Elements, costs: Costs) -> Elements | None:
@@ -39,7 +41,7 @@ def without_penalties(seen: Elements, costs: Costs) -> Elements | None:
         return None
 
     strong = csr_array((product[is_strong], (source[is_strong], target[is_strong])), (n, n))
-    if (found := _cliques(strong)) is None:
+    if (found := _cliques(strong, linear)) is None:
         return None
     cliques, penalty = found
     sizes = np.array([len(each) for each in cliques])
@@ -69,13 +71,16 @@ def without_penalties(seen: Elements, costs: Costs) -> Elements | None:
     )
 
 
-def _cliques(strong: csr_array) -> tuple[list[np.ndarray], np.ndarray] | None:
-    """Return cliques that cover the strong couplings, and each one's penalty."""
+def _cliques(strong: csr_array, linear: np.ndarray) -> tuple[list[np.ndarray], np.ndarray] | None:
+    """Return cliques that cover the strong couplings, and each one's penalty.
+
+    A penalty rewards a lone member. Conflicts, as of an independent set, do not, and give `None`.
+    """
     first, neighbour = strong.indptr, strong.indices
     is_covered = np.zeros(len(neighbour), bool)
     cliques: list[np.ndarray] = []
-    penalties = []
-    for vertex in range(strong.shape[0]):
+    penalties, reward, misfits = [], np.zeros(len(linear)), 0
+    for done, vertex in enumerate(np.flatnonzero(np.diff(first))):
         own = slice(first[vertex], first[vertex + 1])
         while len(open_edges := np.flatnonzero(~is_covered[own])):
             if len(cliques) == _MOST_GROUPS:
@@ -93,4 +98,8 @@ def _cliques(strong: csr_array) -> tuple[list[np.ndarray], np.ndarray] | None:
             is_covered[edges] = True
             cliques.append(clique)
             penalties.append(np.median(strong.data[edges]) / 2)
+            reward[clique] += penalties[-1]
+        misfits += linear[vertex] > -reward[vertex] / 2
+        if misfits > (1 - _MOST) * done + _SPARE_MISFITS:
+            return None
     return cliques, np.array(penalties)
