@@ -2,7 +2,7 @@
 
 import argparse
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from . import (
     pages,
     peers,
     reading,
+    results,
     routes,
     scaling,
     tours,
@@ -65,8 +66,20 @@ def show(header: list[str], rows: Iterable[list[str]]) -> list[str]:
     return lines
 
 
+def measured(part: str, bench: Bench) -> Iterator[tuple[str, list[str]]]:
+    """Print a part's tables, and yield the name and the lines of each."""
+    if part in results.PARTS:
+        for name, lines in results.PARTS[part](bench):
+            print(f"<!-- benchmarks {name} -->", *lines, "", sep="\n", flush=True)
+            yield name, lines
+    else:
+        header, rows = (peers.HEADER, CASES[part]) if part in CASES else OTHERS[part]
+        print(f"<!-- benchmarks {part} -->")
+        yield part, show(header, rows(bench))
+
+
 def main() -> None:
-    known = [*CASES, *OTHERS]
+    known = [*CASES, *OTHERS, *results.PARTS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(known)}; by default all")
     parser.add_argument("--device", default="cpu")
@@ -82,13 +95,10 @@ def main() -> None:
     bench = Bench(options.device, options.repeats, options.scale, options.data, options.write)
     warnings.filterwarnings("ignore", ".*self-loops")
     print(f"torch {torch.__version__}, {options.device}, {torch.get_num_threads()} threads\n")
-    tables = {name: (peers.HEADER, rows) for name, rows in CASES.items()} | OTHERS
-    for name in options.parts or OTHERS:
-        header, rows = tables[name]
-        print(f"<!-- benchmarks {name} -->")
-        lines = show(header, rows(bench))
-        if options.write and lines[2:]:
-            pages.write(name, lines)
+    for part in options.parts or [*OTHERS, *results.PARTS]:
+        for name, lines in measured(part, bench):
+            if options.write and lines[2:]:
+                pages.write(name, lines)
 
 
 if __name__ == "__main__":

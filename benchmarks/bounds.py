@@ -1,6 +1,5 @@
 """Partitions with uneven weights, unequal sizes, several loads, connected parts or a past."""
 
-import csv
 import shutil
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -36,19 +35,15 @@ _SIZES = (8, 4, 2, 1, 1)
 
 @one_thread
 def districts(bench: Bench) -> Iterator[Row]:
-    if bench.data is None:
+    if not (rows := bench.known("districts")):
         return
-    with (bench.data / "districts" / "known.csv").open() as file:
-        rows = list(csv.DictReader(file))
     for control, seconds in [
         (TRAINED, None),
         *((c, _DISTRICT_SECONDS) for c in USUAL_CONTROLS[:2]),
     ]:
         ratios = []
-        for row in rows:
-            (graph,) = read(
-                "partition", bench.data / "districts" / row["file"], node_weight="TOTPOP"
-            )
+        for path, row in rows.items():
+            (graph,) = read("partition", path, node_weight="TOTPOP")
             bounds: Any = {"min_weight": int(row["least"]), "max_weight": int(row["most"])}
             found = model_for(bench, "partition", control).solve(
                 graph,

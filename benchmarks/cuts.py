@@ -3,7 +3,6 @@
 Each side has one thread, and is timed from a SciPy matrix to the labels.
 """
 
-import csv
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from importlib.util import find_spec
@@ -43,11 +42,9 @@ def model_for(bench: Bench, task: str, control: str, seed: int = 0) -> DiCoNet:
 
 def known(bench: Bench, task: str, folder: str) -> tuple[list[csr_array], np.ndarray]:
     """Return the public graphs of a folder, and their best known values."""
-    assert bench.data is not None
-    with (bench.data / folder / "known.csv").open() as file:
-        rows = list(csv.DictReader(file))
-    public = [peers.as_matrix(read(task, bench.data / folder / each["file"])[0]) for each in rows]
-    return public, np.array([float(each["value"]) for each in rows])
+    rows = bench.known(folder)
+    public = [peers.as_matrix(read(task, path)[0]) for path in rows]
+    return public, np.array([float(each["value"]) for each in rows.values()])
 
 
 def _ours(bench: Bench, task: str, control: str, **arguments: Any) -> Method:

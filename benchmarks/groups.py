@@ -1,6 +1,5 @@
 """Tasks with groups beside greedy rules and annealing, and `qubo` beside `dwave-samplers`."""
 
-import csv
 import heapq
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -197,12 +196,10 @@ def qubo(bench: Bench) -> Iterator[list[str]]:
         ours, theirs = (", ".join(f"{cost:.2f}" for cost in each) for each in zip(*costs))
         yield [f"{name}, penalties {_PENALTIES}", ours, "", theirs]
 
-    if bench.data is not None:
-        with (bench.data / "qubo" / "known.csv").open() as file:
-            rows = list(csv.DictReader(file))
+    if rows := bench.known("qubo"):
         reached = np.zeros(3, int)
-        for row in rows:
-            (model,) = read("qubo", bench.data / "qubo" / row["file"])
+        for path, row in rows.items():
+            (model,) = read("qubo", path)
             q = np.diag(model.x[:, 0].numpy())
             q[tuple(model.edge_index.numpy())] = model.edge_weight.numpy() / 2
             answers = [each.solve(q, seconds=bench.scale).answer for each in models]

@@ -1,6 +1,5 @@
 """`partition` on circuits, beside Mt-KaHyPar."""
 
-import csv
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
@@ -26,15 +25,13 @@ _listed: dict[int, tuple[Data, NetList, list[list[int]]]] = {}
 
 def public(bench: Bench) -> tuple[list[Data], np.ndarray]:
     """Return the circuits, and their best known cuts."""
-    assert bench.data is not None
-    with (bench.data / "hypergraphs" / "known.csv").open() as file:
-        known = list(csv.DictReader(file))
-    circuits = [read("partition", bench.data / "hypergraphs" / row["file"])[0] for row in known]
+    known = bench.known("hypergraphs")
+    circuits = [read("partition", path)[0] for path in known]
     for circuit in circuits:
         nets = with_nets(circuit, Limits()).nets
         pins = np.split(nets.pin, np.flatnonzero(np.diff(nets.net)) + 1)
         _listed[id(circuit)] = circuit, nets, [each.tolist() for each in pins]
-    return circuits, np.array([float(row["value"]) for row in known])
+    return circuits, np.array([float(row["value"]) for row in known.values()])
 
 
 def theirs(circuit: Data, seed: int) -> float:

@@ -1,5 +1,6 @@
 """Timing, and peak memory."""
 
+import csv
 import gc
 import resource
 import statistics
@@ -30,6 +31,13 @@ class Bench:
 
     def model(self, task: str, **settings: Any) -> DiCoNet:
         return DiCoNet.from_pretrained(task, **settings).to(self.device)
+
+    def known(self, folder: str) -> dict[Path, dict[str, str]]:
+        """Return the row of each file that a folder's `known.csv` lists; none without `data`."""
+        if self.data is None:
+            return {}
+        with (self.data / folder / "known.csv").open() as table:
+            return {self.data / folder / row["file"]: row for row in csv.DictReader(table)}
 
     def size(self, full: int) -> int:
         return max(int(full * self.scale), min(full, 100))

@@ -3,10 +3,9 @@
 Times are for one thread. PyVRP is not charged for its matrix, and stops by the clock.
 """
 
-import csv
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -28,16 +27,15 @@ _CANDIDATES = 18
 
 def files(bench: Bench, folder: str, task: str, pattern: str) -> Iterator[tuple[str, Data, float]]:
     """Yield the name, the instance and the best known cost of each of a folder's files."""
-    if bench.data is not None:
-        with (bench.data / folder / "known.csv").open() as table:
-            known = {row["file"]: float(row["value"]) for row in csv.DictReader(table)}
-        for name in sorted(name for name in known if Path(name).match(pattern)):
-            yield Path(name).stem, read(task, bench.data / folder / name)[0], known[name]
+    for path, row in sorted(bench.known(folder).items()):
+        if path.match(pattern):
+            yield path.stem, read(task, path)[0], float(row["value"])
 
 
 def gap(costs: Any, references: Any) -> str:
-    """Return the mean % above the references."""
-    return f"{100 * (np.mean(np.divide(costs, references)) - 1):.2f}"
+    """Return the mean % above the references; nothing for a method that was not run."""
+    above = 100 * (np.mean(np.divide(costs, references)) - 1)
+    return "" if np.isnan(above) else f"{above:.2f}"
 
 
 def warm(model: DiCoNet) -> DiCoNet:
@@ -97,15 +95,20 @@ def x_files(bench: Bench) -> Iterator[list[str]]:
 
 @one_thread
 def x_files_long(bench: Bench) -> Iterator[list[str]]:
+    """Half a minute a file, beside PyVRP on some of them."""
     model, seconds, rows = warm(bench.model("cvrp")), 30 * bench.scale, []
-    for number, (name, instance, best) in enumerate(files(bench, "routing", "cvrp", "X-*")):
+    for number, (_, instance, best) in enumerate(files(bench, "routing", "cvrp", "X-*")):
         plan, _ = timed(model, instance, seconds=seconds)
         peer = np.nan if number % _PEER_EVERY else by_pyvrp(plan, seconds)
         rows.append(np.array([plan.cost, peer]) / best)
-        yield [name, *(gap(ratio, 1) for ratio in rows[-1])]
     if rows:
-        yield ["mean", gap(np.array(rows)[:, 0], 1), ""]
-        yield ["mean where both ran", *(gap(each, 1) for each in np.array(rows)[::_PEER_EVERY].T)]
+        ours, theirs = np.transpose(rows)
+        for name, ratios in (
+            ("DiCoNet, with more time", ours),
+            ("the same, on every sixth file", ours[::_PEER_EVERY]),
+            ("PyVRP, on those", theirs[::_PEER_EVERY]),
+        ):
+            yield [name, gap(ratios, 1), f"{seconds:.2f}"]
 
 
 def _large(bench: Bench, instance: Data, best: float | None, has_peer: bool) -> list[str]:
@@ -125,7 +128,10 @@ def belgian_files(bench: Bench) -> Iterator[list[str]]:
 def long_routes(bench: Bench) -> Iterator[list[str]]:
     size = bench.size(5000)
     instance = generators.uniform(size + 1, Stream.EVALUATION.rng(0, size), stops=100)
-    yield [f"{size:,} customers", *isolated(_large, bench, instance, None, True)]
+    yield [
+        f"{size:,} generated, routes of 100 stops",
+        *isolated(_large, bench, instance, None, True),
+    ]
 
 
 def _scaled(bench: Bench, size: int) -> list[str]:
@@ -149,10 +155,14 @@ def scaling(bench: Bench) -> Iterator[list[str]]:
 
 _LARGE = ["DiCoNet, %", "Clarke and Wright, %", "PyVRP, %", "seconds", "peak MB"]
 TABLES = {
-    "routes_x": (["method", "% above the best known", "seconds a file"], x_files),
-    "routes_x_long": (["file", "DiCoNet in 30 s, %", "PyVRP, %"], x_files_long),
-    "routes_belgium": (["file", *_LARGE], belgian_files),
-    "routes_long": (["routes of 100 stops", *_LARGE], long_routes),
+    "routes_x": (
+        ["method", "% above the best known", "seconds a file"],
+        lambda bench: chain(x_files(bench), x_files_long(bench)),
+    ),
+    "routes_large": (
+        ["instance", *_LARGE],
+        lambda bench: chain(belgian_files(bench), long_routes(bench)),
+    ),
     "routes_scaling": (
         ["customers", "% above Clarke and Wright", "seconds", "peak MB", "its seconds"],
         scaling,

@@ -70,7 +70,7 @@ def tables(lab: Lab) -> Iterator[Table]:
 def _best(lab: Lab) -> DiCoNet:
     first = lab.model(TASK, "paper")
     assert first is not None
-    if lab.pretrained:
+    if lab.pretrained or lab.prefers_shipped:
         return first
     second = DiCoNet(TASK, "paper", **asdict(first.settings) | MERGE_ALONE)
     second.load_state_dict(first.state_dict())

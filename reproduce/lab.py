@@ -31,6 +31,8 @@ class Lab:
     device: torch.device
     #: What made each model that was used, by its name.
     used: dict[str, dict[str, Any]] = field(default_factory=dict)
+    #: Whether only those models are trained that are not shipped.
+    prefers_shipped: bool = False
 
     def model(
         self,
@@ -42,9 +44,11 @@ class Lab:
         """Return a trained model; with `pretrained`, the shipped one or `None`."""
         model = DiCoNet(task, recipe, seed=seed)
         name = f"{model.task.name}.{model.recipe}" + (f".{seed}" if seed else "")
-        if not self.pretrained:
+        weights = model.task.weights
+        is_shipped = not seed and weights is not None and (weights / model.recipe).is_dir()
+        if not (self.pretrained or (self.prefers_shipped and is_shipped)):
             return self.trained(name, model, minutes, seed=seed)
-        if seed or not (model.task.weights and (model.task.weights / model.recipe).is_dir()):
+        if not is_shipped:
             return None
         model = DiCoNet.from_pretrained(model.task.name, recipe=model.recipe)
         self.used[name] = model.runs[-1]

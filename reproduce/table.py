@@ -56,11 +56,15 @@ class Table:
             cells = [None if np.isnan(value) else plain(value) for value in row]
             self.add(f"untrained, {name} of {len(seeds)} seeds", cells)
 
-    def markdown(self) -> str:
+    def lines(self) -> list[str]:
+        """Return the table alone, in Markdown."""
         digits = self.digits if isinstance(self.digits, list) else [self.digits] * len(self.columns)
         lines = [["", *self.columns], ["---", *["---:"] * len(self.columns)]]
         lines += [[label, *map(shown, cells, digits)] for label, cells in self.rows.items()]
-        body = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        return [f"| {' | '.join(line)} |" for line in lines]
+
+    def markdown(self) -> str:
+        body = "\n".join(self.lines())
         return f"### {self.title}\n\n{self.method}\n\n{body}\n"
 
 

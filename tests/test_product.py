@@ -84,7 +84,10 @@ def test_the_benchmarks_write_their_tables_and_no_page_names_another(monkeypatch
     from benchmarks import pages
 
     marked = re.findall(r"<!-- benchmarks (\w+) -->\n(\|?)", "".join(map(Path.read_text, PAGES)))
-    assert {name for name, _ in marked} <= command.OTHERS.keys() and all(bar for _, bar in marked)
+    titles = "".join(map(Path.read_text, ROOT.glob("reproduce/*.py"))).lower().replace("'", "")
+    for name in {name for name, _ in marked} - command.OTHERS.keys():
+        assert re.search(re.sub(r"\d+", r"\\w+", name).replace("_", r"\W+"), titles), name
+    assert all(bar for _, bar in marked)
     monkeypatch.setattr(pages, "ROOT", tmp_path)
     (page := tmp_path / "README.md").write_text("<!-- benchmarks a -->\n| old |\n\n| other |\n")
     pages.write("a", [r"| new \1 |"])
@@ -111,6 +114,16 @@ for task in map(get_task, task_names()):
 """
 
 
+def lend_compiled_kernels(site):
+    """Numba trusts a cache whose source has the same date. `test_compiling` starts from none."""
+    ours, theirs = (root / "diconet_geo" / "ops" / "kernels" for root in (ROOT, site))
+    (theirs / "__pycache__").mkdir()
+    for cached in ours.glob("__pycache__/*.nb[ic]"):
+        shutil.copy(cached, theirs / "__pycache__")
+    for source in theirs.glob("*.py"):
+        shutil.copystat(ours / source.name, source)
+
+
 def test_a_wheel_from_a_git_url_solves_files_with_every_shipped_model(tmp_path, file):
     source, site = tmp_path / "source", tmp_path / "site"
     unwanted = shutil.ignore_patterns(".git", ".venv", ".*_cache", "runs", "build", "*.egg-info")
@@ -127,6 +140,7 @@ def test_a_wheel_from_a_git_url_solves_files_with_every_shipped_model(tmp_path, 
     assert list(site.glob("diconet_geo/engines/multilevel/weights/groups/*.safetensors"))
     assert (site / "diconet_geo" / "py.typed").exists() and not (site / "tasks").exists()
 
+    lend_compiled_kernels(site)
     files = {
         "points.csv": "1,2\n4,1\n3,5\n2,2\n",
         "numbers.csv": "3\n1\n2\n",

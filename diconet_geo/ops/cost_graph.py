@@ -161,8 +161,12 @@ class CostGraph:
 
     def piece_counts(self, part: Tensor) -> Tensor:
         """Return `[P]`, given each vertex's `part` `[N]` within the batch."""
-        is_first = self.edges.pieces(part) == torch.arange(self.size, device=part.device)
-        return part.new_zeros(self.parts.segments.total).index_add_(0, part, is_first.long())
+        counts = part.new_zeros(self.parts.segments.total)
+        return counts.index_add_(0, part, self.leads_piece(part).long())
+
+    def leads_piece(self, labels: Tensor) -> Tensor:
+        """Return `[N]`: whether a vertex is the first of a connected piece with one label."""
+        return self.edges.pieces(labels) == torch.arange(self.size, device=labels.device)
 
     def is_cut(self, labels: Tensor) -> Tensor:
         """Return `[E]`: whether the ends of each edge differ."""

@@ -69,8 +69,7 @@ def _halved(
     high = (target + (high - target).clamp(min=0) / cuts).where(is_bounded, torch.inf)
     is_connected = whole.is_connected[owner]
     if bool(is_connected.any()):  # the halves of a cell in pieces may each need several
-        is_first = own.edges.pieces(0 * cells.index) == torch.arange(own.size, device=span.device)
-        is_connected = is_connected & (cells.sum(is_first) == 1)
+        is_connected = is_connected & (cells.sum(own.leads_piece(cells.index)) == 1)
     two_each = Segments(torch.full_like(span, 2), 2 * len(span))
     parts = PartBounds(two_each, low.flatten(0, 1), high.flatten(0, 1), is_connected)
     own = reseeded(own, first + (span << 32))

@@ -29,7 +29,7 @@ from .counting import counted, shipped_network
 from .descent import Descent
 from .exact import exact, is_tiny
 from .graphs import cost_graph
-from .levels import Coarsener, Coarsening, reseeded
+from .levels import Coarsener, reseeded
 from .projection import projected
 from .reviser import Reviser
 
@@ -272,35 +272,6 @@ class CoarseToFine(GrowingRule):
             until, again = share_of(deadline, 1 / (most - cycle)), reseeded(graph, 2 + cycle)
             labels = descent.revise(again, labels, cycles > cycle, never, until, rounds)
         return labels
-
-
-class Counting(CoarseToFine):
-    """Labels an instance that has groups, by the same rounds on its finest level alone."""
-
-    def network(self) -> Reviser:
-        return Reviser(self.settings.width, counts=True)
-
-    def _labelled(
-        self,
-        graph: CostGraph,
-        run: Run,
-        merge: Coarsener,
-        effort: float,
-        deadline: float,
-        owner: Tensor | None = None,
-        is_pass: bool = False,
-    ) -> tuple[Tensor, Levels]:
-        assert graph.groups is not None
-        memberships = graph.groups.by_vertex.ptr[graph.instances.ptr].diff()
-        run.limits.enforce("edges", int(memberships.max()))
-        descent, rounds = self._descent(run), math.ceil(effort * self.final_rounds)
-        labels = counted(graph, descent, rounds, self.final_cycles, deadline)
-        return labels, partial(Coarsening([graph], [], None).to_roots, descent.owner)
-
-    def _combined(
-        self, graph: CostGraph, run: Run, merge: Coarsener, labels: Tensor, effort: float
-    ) -> Tensor:
-        return better(graph, self._labelled(graph, run, merge, effort, run.deadline)[0], labels)
 
 
 def _affordable(

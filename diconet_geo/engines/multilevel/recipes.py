@@ -5,9 +5,10 @@ from dataclasses import replace
 from ...recipe import Recipe
 from ...settings import Settings
 from ...training import Evolution
-from .coarse_to_fine import CoarseToFine, Counting
+from .coarse_to_fine import CoarseToFine
 from .contract import Contract
 from .counting import SHIPPED
+from .single_level import Counting
 from .v_cycle import VCycle
 
 #: For edges that attract, under a bound on the parts: the hierarchy does most of the work.
