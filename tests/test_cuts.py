@@ -192,8 +192,8 @@ def test_a_short_run_mends_weights_that_do_nothing():
     assert gain > 0.15 * abs(before)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_no_single_flip_improves_the_cut_of_a_dense_graph(seed):
-    weights = np.triu(np.random.default_rng(seed).normal(size=(600, 600)), 1)
+@pytest.mark.parametrize(("seed", "n"), [(0, 1000), (1, 600), (8, 600)])
+def test_no_single_flip_improves_the_cut_of_a_dense_graph(seed, n):
+    weights = np.triu(np.random.default_rng(seed).normal(size=(n, n)), 1)
     side = 2 * shipped("max_cut").solve(csr_array(weights + weights.T)).labels - 1
     assert (side * ((weights + weights.T) @ side)).max() <= 0

@@ -6,7 +6,6 @@ import re
 from pathlib import Path
 
 import networkx as nx
-import numpy as np
 import pytest
 from conftest import quietly
 
@@ -33,7 +32,8 @@ def reading(task):
     def check(path):
         for instance in read(task, path, limits=SMALL):
             numbers = instance.edge_weight if get_task(task).graph else instance.x
-            assert np.isfinite(numbers.numpy()).all()
+            is_forbidden = numbers.isposinf() & (instance.get("metric") == "precomputed")
+            assert (numbers.isfinite() | is_forbidden).all()
             if "edge_index" in instance:
                 pairs = set(map(tuple, instance.edge_index.T.tolist()))
                 assert len(instance.nodes) == instance.num_nodes
@@ -61,7 +61,7 @@ def delivering(path):
     given = {} if "capacity" in instance else {"capacity": 10**6}
     checked = as_instance(get_task("cvrp"), instance, given, SMALL)
     assert len(checked.demand) == len(checked.x) > checked.depot >= 0
-    assert ((checked.demand >= 0) & (checked.demand <= checked.capacity)).all()
+    assert ((checked.demand >= 0) & (checked.demand <= float(checked.capacity))).all()
 
 
 def repartitioning(path):

@@ -270,7 +270,10 @@ class CoarseToFine(GrowingRule):
         cycles = cycles * ((count > 2) | ((count == 2) & ~graph.is_local))
         for cycle in range(most := int(cycles.max())):
             until, again = share_of(deadline, 1 / (most - cycle)), reseeded(graph, 2 + cycle)
-            labels = descent.revise(again, labels, cycles > cycle, never, until, rounds)
+            # One round shows where two repelling parts are still unsure, and adds little noise.
+            active, settles = cycles > cycle, (count == 2) & (cycle > 0)
+            labels = descent.revise(again, labels, active & ~settles, never, until, rounds)
+            labels = descent.revise(again, labels, active & settles, never, until, 1)
         return labels
 
 
