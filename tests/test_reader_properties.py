@@ -203,3 +203,10 @@ def test_an_answer_marked_valid_holds_for_the_graph_that_was_written(kind, seed,
     side = {node for node in graph if label[node]}
     assert found["valid"] and pins.items() <= label.items() and abs(2 * len(side) - n) <= 1
     assert found["cost"] == nx.cut_size(graph, side, weight="weight")
+
+
+def test_an_empty_row_or_list_of_answers_is_named(file):
+    with pytest.raises(ValueError, match="row 1, column 1: the cell is empty"):
+        read("max_cut", file("[[], [1, 2], [2, 3]]", "g.json"))
+    with pytest.raises(ValueError, match="holds 0 answers"):
+        read_previous(file("[]", "none.json"))

@@ -31,6 +31,7 @@ def find_edge_layout(
     header = table.header if isinstance(table.header, list) else None
     if not start and table.header is None and options.header is not False and rows:
         start, header = _find_header(rows, options)
+    header = header or None  # a blank row names nothing
     width = len(header) if header else max(map(len, rows[start:]), default=2)
     name = options.weights.edge_weight
     named = naming.as_asked([name], header, width)[:1] if isinstance(name, str) else []

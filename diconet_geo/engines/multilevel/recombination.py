@@ -90,7 +90,7 @@ def _spanning_trees(graph: CostGraph, part: Tensor, rows: Tensor, by_pair: Segme
     ends = torch.stack([u, v])[:, u < v].numpy(force=True)
     ends = np.hstack([ends, [np.arange(size), np.full(size, size)]])
     lengths = np.append(length[u < v].numpy(force=True), 4.0 + np.arange(size))
-    matrix = coo_array((lengths, ends), (size + 1,) * 2)
+    matrix = coo_array((lengths, ends.astype(np.int32)), (size + 1,) * 2)  # SciPy 1.15 needs int32
     parent = breadth_first_order(minimum_spanning_tree(matrix), size, directed=False)[1]
     return torch.from_numpy(parent[:size]).to(rows)
 
