@@ -54,6 +54,7 @@ def main() -> None:
     if options.train:
         model.fit(steps=options.steps)
 
+    model.solve(points)  # compiles or loads the kernels, which is not timed
     began = time.perf_counter()
     hull = model.solve(points)
     seconds = time.perf_counter() - began
