@@ -191,7 +191,7 @@ def max_cut(bench: Bench) -> Iterator[Row]:
     yield from _rows("default", results, 4)
 
 
-def annealing_pace(bench: Bench, graph: csr_array) -> tuple[float, float]:
+def _annealing_pace(bench: Bench, graph: csr_array) -> tuple[float, float]:
     """Return the seconds that annealing takes before its first sweep, and for each."""
     few, many = (bench.once(partial(peers.annealed, graph, n))[0] for n in (1, 4 * SWEEPS))
     return few, max(many - few, few / 2) / (4 * SWEEPS)
@@ -199,7 +199,7 @@ def annealing_pace(bench: Bench, graph: csr_array) -> tuple[float, float]:
 
 def _within(bench: Bench, case: tuple[csr_array, float]) -> list[tuple[float, float]]:
     graph, seconds = case
-    fixed, sweep = annealing_pace(bench, graph)
+    fixed, sweep = _annealing_pace(bench, graph)
     sweeps = max(round((seconds - fixed) / sweep), 1)
     found = [bench.once(partial(peers.annealed, graph, sweeps))]
     if found[0][0] < 0.9 * seconds:  # a sweep's time falls with their number: give it its due

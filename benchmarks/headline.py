@@ -19,7 +19,7 @@ from diconet_geo.tasks.tsp import labels
 
 from . import hypergraphs, routes
 from .communities import leiden
-from .cuts import annealing_pace, known
+from .cuts import known
 from .measure import Bench, one_thread
 from .pages import ROOT
 
@@ -28,6 +28,8 @@ FIGURE = ROOT / "docs" / "equal_time.png"
 #: The curves are measured at these shares of a race's seconds.
 _SHARES = (0.1, 0.3, 1.0)
 _FEWEST_CITIES, _MOST_CITIES = 1000, 3100
+#: Annealing makes this many sweeps even if they overrun, and fills this share of a budget at least.
+_FEWEST_SWEEPS, _FULL = 100, 0.95
 #: Gives the cost that a method reaches on an instance, in so many seconds.
 Method = Callable[[Any, float], float]
 
@@ -105,21 +107,32 @@ def _hypergraphs(bench: Bench) -> Race:
     )
 
 
+def _budgets(bench: Bench, seconds: float) -> list[float]:
+    return [seconds * bench.scale * share for share in _SHARES]
+
+
+def _sweeps(bench: Bench, graph: Any, budgets: list[float]) -> Iterator[tuple[float, int]]:
+    """Yield each of the rising budgets with the sweeps of annealing that fill it, by trial."""
+    sweeps = _FEWEST_SWEEPS
+    for seconds in budgets:
+        while (took := bench.once(partial(cut_peers.annealed, graph, sweeps))[0]) < _FULL * seconds:
+            sweeps = round(sweeps * seconds / took)
+        yield seconds, sweeps
+
+
 def _max_cuts(bench: Bench) -> Race:
-    public, best = known(bench, "max_cut", "maxcut")
-    pace = {id(graph): annealing_pace(bench, graph) for graph in public}
+    (public, best), longest = known(bench, "max_cut", "maxcut"), 1
+    cut_peers.annealed(public[0], _FEWEST_SWEEPS)  # imports it
+    sweeps = {id(each): dict(_sweeps(bench, each, _budgets(bench, longest))) for each in public}
 
     def annealed(graph: Any, seconds: float) -> float:
-        fixed, sweep = pace[id(graph)]
-        return cut_peers.cut(
-            graph, cut_peers.annealed(graph, max(round((seconds - fixed) / sweep), 1))
-        )
+        return cut_peers.cut(graph, cut_peers.annealed(graph, sweeps[id(graph)][seconds]))
 
     return Race(
         "Maximum cuts",
         "qubo.md",
         "% below the best known, Gset graphs",
-        1,
+        longest,
         public,
         _with_control(bench, "max_cut"),
         {},
@@ -231,7 +244,7 @@ def _curves(bench: Bench, race: Race) -> dict[str, np.ndarray]:
     curves = {}
     for name, method in methods.items():
         points = []
-        for seconds in race.seconds * bench.scale * np.array(_SHARES):
+        for seconds in _budgets(bench, race.seconds):
             runs = [bench.once(partial(method, each, seconds)) for each in race.instances]
             took, costs = np.transpose(runs)
             points.append((took.mean(), race.quality(costs)))
@@ -253,7 +266,7 @@ def rows(bench: Bench) -> Iterator[list[str]]:
         ax.set_title(f"{race.title}\n{race.measure}".replace(", ", ",\n", 1), fontsize=9)
         for name, points in curves.items():
             ax.plot(*points.T, "o-", label=name.strip("`"), markersize=4)
-        budgets = [race.seconds * share for share in _SHARES]
+        budgets = _budgets(bench, race.seconds)
         ax.set_xticks(budgets, [f"{each:g}" for each in budgets])
         ax.minorticks_off()
         ax.legend(fontsize=8, frameon=False)
