@@ -7,9 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 
-#: From this many integers on, torch sorts by radix, which takes half of NumPy's time.
-_RADIX_SORTED = 2**15
-
 
 def as_matrix(value: Any, name: str, width: int | None = None, finite: bool = True) -> np.ndarray:
     """Return a finite `[n, d]` copy of `value`, as float64, int64 or uint64.
@@ -84,17 +81,10 @@ def shifted(values: np.ndarray) -> np.ndarray:
     return (values - low).view(np.uint64).astype(np.float64)
 
 
-def sorted_integers(values: np.ndarray) -> np.ndarray:
-    """Return the signed integers `values` `[n]` in ascending order."""
-    if len(values) < _RADIX_SORTED:
-        return np.sort(values)
-    return torch.from_numpy(values).sort().values.numpy()
-
-
 def first_rows(values: np.ndarray) -> np.ndarray | None:
     """Return the ascending rows at which each distinct row first appears; `None` if all differ."""
     leading = values[:, 0] + 0  # -0.0 becomes 0.0
-    leading = sorted_integers(leading.view(f"i{leading.itemsize}"))
+    leading = np.sort(leading.view(f"i{leading.itemsize}"))
     if (leading[1:] != leading[:-1]).all():
         return None
     order = np.lexsort(values.T)

@@ -252,3 +252,20 @@ def test_a_laplacian_or_a_skew_matrix_is_its_pattern():
     mixed = scipy.sparse.csr_array([[1, -2, 3], [-2, 1, 0], [3, 0, 1]])
     with pytest.warns(UserWarning, match="self-loops"), pytest.warns(match="pass its pattern"):
         assert as_graph(mixed).edge_weight.tolist() == [-2, 3, -2, 3]
+
+
+@pytest.mark.parametrize("n", [6, 200_000])
+@pytest.mark.parametrize(
+    "listed",
+    [
+        [(0, 1), (1, 0), (1, 5), (5, 1)],
+        [(0, 1), (1, 0), (1, 5)],
+        [(0, 1), (1, 0), (5, 1)],
+        [(0, 1), (1, 2), (2, 3), (3, 0)],
+        [(0, 3), (1, 2), (2, 0), (3, 1)],
+    ],
+)
+def test_sorted_edges_get_the_directions_that_they_lack(listed, n):
+    graph = as_graph(Data(edge_index=torch.tensor(listed).T, num_nodes=n))
+    both = sorted({*listed, *((v, u) for u, v in listed)})
+    assert list(map(tuple, graph.edge_index.T.tolist())) == both

@@ -12,13 +12,15 @@ import torch
 from scipy.sparse import csc_array, csr_array
 from torch_geometric.data import Data
 
-from ..arrays import as_matrix, sorted_integers
+from ..arrays import as_matrix
 from ..limits import Limits
 from .graph_sources import Source, is_graph, node_count, source_of
 from .weight_names import WeightNames
 
 #: The two directions of an edge agree if their weights differ by less than this share.
 _ROUNDING = 1e-6
+#: From this many vertices on, a transpose may miss the cache, and is then slower than a sort.
+_MANY_VERTICES = 2**17
 
 
 def as_graph(
@@ -91,7 +93,7 @@ class _SimpleEdges:
     def __init__(self, ends: np.ndarray, n: int) -> None:
         self.listed, self._ends, self._bits = ends.shape[1], ends, int(n).bit_length()
         self._is_kept = ends[0] != ends[1]
-        key = sorted_integers(self._keys())
+        key = np.sort(self._keys())
         self._is_first = np.ones(len(key), bool)
         np.not_equal(key[1:], key[:-1], out=self._is_first[1:])
         key = key if self._is_first.all() else key[self._is_first]
@@ -124,7 +126,7 @@ class _SimpleEdges:
         if weights is None:  # only the directions need sorting, which is much faster
             directed = 2 * self._keys()
             directed[1::2] += 1
-            listings, is_reversed = 1.0, sorted_integers(directed) % 2 == 1
+            listings, is_reversed = 1.0, np.sort(directed) % 2 == 1
         else:
             listings, is_reversed = weights[self._is_kept][self._order // 2], self._order % 2 == 1
         first = np.flatnonzero(self._is_first)
@@ -148,6 +150,10 @@ class _SortedEdges:
         if not len(keys) or (keys[1:] <= keys[:-1]).any() or (source == target).any():
             return None
         edges = cls(np.ascontiguousarray(ends), np.searchsorted(source, np.arange(n + 1)))
+        if n >= _MANY_VERTICES:
+            ascends = source < target
+            reverses = np.sort(target[ascends] * n + source[ascends])
+            return edges if np.array_equal(reverses, keys[~ascends]) else None
         mirror = edges._transposed(np.ones(len(keys), bool))
         is_symmetric = np.array_equal(mirror.indptr, edges.first_edge)
         return edges if is_symmetric and np.array_equal(mirror.indices, target) else None

@@ -193,7 +193,7 @@ def _numbered(frame: pd.DataFrame) -> _Edges | None:
     number = np.zeros(len(found), np.int32)
     number[order] = np.arange(len(order))
     is_edge = pairs[:, 1] != no_name
-    ends = number[pairs if is_edge.all() else pairs[is_edge]].T
+    ends = number.take(pairs if is_edge.all() else pairs[is_edge]).T
     weight = weights[0].to_numpy(np.float64)[is_edge] if weights else None
     return _Edges(ends, list(map(str, found[order].tolist())), weight, len(pairs) - ends.shape[1])
 
