@@ -111,3 +111,12 @@ def test_hmetis_files(text, cost, heaviest, file, cli):
 def test_a_faulty_hmetis_file_says_where(text, message, file):
     with pytest.raises(ValueError, match=message):
         read("partition", file(text, "circuit.hgr"))
+
+
+def test_a_hypergraph_has_a_band_of_its_own():
+    given = netlist(600, np.random.default_rng(0))
+    usual, same, wider = (
+        DiCoNet.from_pretrained("partition", **settings).solve(given).stats["split_scores"]
+        for settings in ({}, {"band": 4}, {"net_band": 4})
+    )
+    assert usual == same < wider

@@ -71,6 +71,8 @@ class CoarseToFine(GrowingRule):
     starts = Option(8, 1, 1024)
     start_size = Option(4000, 1)
     band = Option(3, 1)
+    #: The band in a hypergraph, where one net reaches far.
+    net_band = Option(1, 1)
     #: The room beyond the bounds on a coarse level, in mean vertex weights; among more than
     #: two parts, where excess adds up, half of it.
     slack = Option(0.5)
@@ -177,7 +179,9 @@ class CoarseToFine(GrowingRule):
             owner = torch.arange(run.batch.instances.count, device=run.batch.device)
         rounds = min(self.rounds, self.training_rounds) if run.training else self.rounds
         slack = self.slack / (1 + (run.batch.budget[owner] > 2)).double()
-        return Descent(run, owner, run.network.weights(), rounds or 1, self.band, slack)
+        has_nets = any(each.nets is not None for each in run.batch.members)
+        band = self.net_band if has_nets else self.band
+        return Descent(run, owner, run.network.weights(), rounds or 1, band, slack)
 
     def _labelled(
         self,
