@@ -140,7 +140,7 @@ class _SortedEdges:
     """Edges that are listed as `_SimpleEdges` would list them, so that nothing need be sorted."""
 
     index: np.ndarray
-    first_edge: np.ndarray
+    vertices: int
 
     @classmethod
     def of(cls, ends: np.ndarray, n: int) -> "_SortedEdges | None":
@@ -149,7 +149,7 @@ class _SortedEdges:
         keys += target
         if not len(keys) or (keys[1:] <= keys[:-1]).any() or (source == target).any():
             return None
-        edges = cls(np.ascontiguousarray(ends), np.searchsorted(source, np.arange(n + 1)))
+        edges = cls(np.ascontiguousarray(ends), n)
         if n >= _MANY_VERTICES:
             ascends = source < target
             reverses = np.sort(target[ascends] * n + source[ascends])
@@ -157,6 +157,10 @@ class _SortedEdges:
         mirror = edges._transposed(np.ones(len(keys), bool))
         is_symmetric = np.array_equal(mirror.indptr, edges.first_edge)
         return edges if is_symmetric and np.array_equal(mirror.indices, target) else None
+
+    @cached_property
+    def first_edge(self) -> np.ndarray:
+        return np.searchsorted(self.index[0], np.arange(self.vertices + 1))
 
     @property
     def listed(self) -> int:
@@ -175,7 +179,7 @@ class _SortedEdges:
 
     def _transposed(self, values: np.ndarray) -> csc_array:
         """Return a matrix whose `data` has, for each edge, the value of its reverse."""
-        shape = (len(self.first_edge) - 1,) * 2
+        shape = (self.vertices, self.vertices)
         return csr_array((values, self.index[1], self.first_edge), shape).tocsc()
 
 
