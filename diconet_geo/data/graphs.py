@@ -19,8 +19,6 @@ from .weight_names import WeightNames
 
 #: The two directions of an edge agree if their weights differ by less than this share.
 _ROUNDING = 1e-6
-#: From this many vertices on, a transpose may miss the cache, and is then slower than a sort.
-_MANY_VERTICES = 2**17
 
 
 def as_graph(
@@ -137,7 +135,7 @@ class _SimpleEdges:
 
 @dataclass(frozen=True)
 class _SortedEdges:
-    """Edges that are listed as `_SimpleEdges` would list them, so that nothing need be sorted."""
+    """Edges that are listed as `_SimpleEdges` would list them, and so can stay as they are."""
 
     index: np.ndarray
     vertices: int
@@ -149,14 +147,10 @@ class _SortedEdges:
         keys += target
         if not len(keys) or (keys[1:] <= keys[:-1]).any() or (source == target).any():
             return None
-        edges = cls(np.ascontiguousarray(ends), n)
-        if n >= _MANY_VERTICES:
-            ascends = source < target
-            reverses = np.sort(target[ascends] * n + source[ascends])
-            return edges if np.array_equal(reverses, keys[~ascends]) else None
-        mirror = edges._transposed(np.ones(len(keys), bool))
-        is_symmetric = np.array_equal(mirror.indptr, edges.first_edge)
-        return edges if is_symmetric and np.array_equal(mirror.indices, target) else None
+        ascends = source < target
+        reverses = np.sort(target[ascends] * n + source[ascends])
+        is_symmetric = np.array_equal(reverses, keys[~ascends])
+        return cls(np.ascontiguousarray(ends), n) if is_symmetric else None
 
     @cached_property
     def first_edge(self) -> np.ndarray:
