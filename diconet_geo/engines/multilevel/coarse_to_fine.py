@@ -179,9 +179,8 @@ class CoarseToFine(GrowingRule):
             owner = torch.arange(run.batch.instances.count, device=run.batch.device)
         rounds = min(self.rounds, self.training_rounds) if run.training else self.rounds
         slack = self.slack / (1 + (run.batch.budget[owner] > 2)).double()
-        has_nets = any(each.nets is not None for each in run.batch.members)
-        band = self.net_band if has_nets else self.band
-        return Descent(run, owner, run.network.weights(), rounds or 1, band, slack)
+        weights = run.network.weights()
+        return Descent(run, owner, weights, rounds or 1, self.band, self.net_band, slack)
 
     def _labelled(
         self,

@@ -37,6 +37,7 @@ class Descent:
     network: RoundWeights
     rounds: int
     band: int
+    net_band: int
     slack: Tensor
     cut_share: Tensor | None = None
 
@@ -81,7 +82,8 @@ class Descent:
         fresh: bool = False,
     ) -> Tensor:
         """Return the labels after one cycle through the pairs of the `active` `[B]` instances."""
-        usual = Schedule(rounds or self.rounds, self.band, fresh, deadline)
+        band = self.band if graph.nets is None else self.net_band
+        usual = Schedule(rounds or self.rounds, band, fresh, deadline)
         plans, slack = [(active, usual)], is_coarse * self.slack
         if self.cut_share is not None:
             is_thin = self.cut_share < _THIN
