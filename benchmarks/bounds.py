@@ -18,7 +18,7 @@ from diconet_geo import read
 from diconet_geo.loader import ClusterData
 from diconet_geo.reproduce import cut_peers as peers
 from diconet_geo.reproduce.cuts import geometric
-from diconet_geo.tasks.cuts import graphs
+from diconet_geo.tasks import cuts as graphs
 
 from .cuts import TRAINED, USUAL_CONTROLS, known, model_for
 from .measure import Bench, one_thread

@@ -17,7 +17,7 @@ from diconet_geo import DiCoNet, read
 from diconet_geo.reproduce import cut_peers as peers
 from diconet_geo.reproduce.cuts import PARTS, SEEDS, controls, geometric
 from diconet_geo.reproduce.table import mean, shown
-from diconet_geo.tasks.cuts import graphs
+from diconet_geo.tasks import cuts as graphs
 
 from .measure import Bench, isolated, one_thread, peak_megabytes
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 
-from diconet_geo.api.registry import task_names
+from diconet_geo.api.pretrained import task_names
 
 from .instances import large, training_batch
 from .measure import Bench

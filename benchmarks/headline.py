@@ -15,7 +15,7 @@ from diconet_geo import DiCoNet, Solution, read
 from diconet_geo.reproduce import cut_peers, searches
 from diconet_geo.reproduce.cuts import geometric, variant
 from diconet_geo.reproduce.hand_set import hand_set
-from diconet_geo.tasks.tsp import labels
+from diconet_geo.tasks.tsp import classical as labels
 
 from . import hypergraphs, routes
 from .communities import leiden

@@ -8,10 +8,10 @@ import numpy as np
 from torch_geometric.data import Data
 
 from diconet_geo import Limits, read
-from diconet_geo.data.hypergraphs import NetList, with_nets
+from diconet_geo.data.groups import NetList, with_nets
 from diconet_geo.reproduce import cut_peers as peers
 from diconet_geo.reproduce.cuts import geometric
-from diconet_geo.tasks.cuts import graphs
+from diconet_geo.tasks import cuts as graphs
 
 from .cuts import HAND_SET, TRAINED, USUAL_CONTROLS, model_for
 from .measure import Bench, one_thread

@@ -9,9 +9,9 @@ from scipy.sparse import coo_array
 from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet
-from diconet_geo.tasks.clustering.generators import gaussian_grid
-from diconet_geo.tasks.cuts import graphs
-from diconet_geo.tasks.groups import problems
+from diconet_geo.tasks import cuts as graphs
+from diconet_geo.tasks import groups as problems
+from diconet_geo.tasks.clustering import gaussian_grid
 
 _DISTINCT_EXAMPLES = 8
 _GENERATORS: dict[str, Any] = {

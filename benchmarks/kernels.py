@@ -7,7 +7,7 @@ from unittest.mock import patch
 import torch
 
 from diconet_geo.nn import Segments
-from diconet_geo.ops import reductions
+from diconet_geo.ops import segments as reductions
 
 from .measure import Bench
 

@@ -10,7 +10,7 @@ import torch
 from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet
-from diconet_geo.api.registry import task_names
+from diconet_geo.api.pretrained import task_names
 
 from .counting import counted
 from .instances import large, training_batch

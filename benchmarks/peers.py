@@ -13,7 +13,7 @@ from sklearn.datasets import make_blobs
 
 from diconet_geo import read
 from diconet_geo.data.graphs import as_graph
-from diconet_geo.tasks.clustering.generators import gaussian_grid
+from diconet_geo.tasks.clustering import gaussian_grid
 
 from .measure import Bench
 

@@ -14,8 +14,9 @@ from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet, Solution, read
 from diconet_geo.base.seeding import Stream
-from diconet_geo.tasks.cvrp import baselines, generators
-from diconet_geo.tasks.tsp import labels
+from diconet_geo.tasks import cvrp as baselines
+from diconet_geo.tasks import cvrp as generators
+from diconet_geo.tasks.tsp import classical as labels
 
 from .measure import Bench, isolated, one_thread, peak_megabytes
 

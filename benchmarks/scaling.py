@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from diconet_geo import DiCoNet
-from diconet_geo.api.registry import task_names
-from diconet_geo.tasks.groups.task import Stated
+from diconet_geo.api.pretrained import task_names
+from diconet_geo.tasks.groups import Stated
 
 from .instances import large
 from .measure import Bench, isolated, peak_megabytes

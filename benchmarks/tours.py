@@ -12,7 +12,8 @@ from scipy.spatial.distance import cdist
 from diconet_geo import DiCoNet
 from diconet_geo.base.seeding import Stream
 from diconet_geo.reproduce.tsp import stored
-from diconet_geo.tasks.tsp import generators, labels
+from diconet_geo.tasks import tsp as generators
+from diconet_geo.tasks.tsp import classical as labels
 
 from .measure import Bench, isolated, one_thread, peak_megabytes
 from .routes import by_pyvrp, files, gap, timed, warm

@@ -4,10 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .data.elements import Elements
+    from .data.cells import Elements
     from .data.groups import Groups
-    from .data.hierarchy import Hierarchy
-    from .data.tree import PartitionTree
+    from .data.hierarchy import Hierarchy, PartitionTree
     from .limits import LimitError, Limits
     from .model import DiCoNet
     from .reading import read
@@ -34,12 +33,12 @@ __all__ = [
 # Exports load on first use, so that `diconet --help` does not wait for torch.
 _HOME = {
     "DiCoNet": "model",
-    "Elements": "data.elements",
+    "Elements": "data.cells",
     "Groups": "data.groups",
     "Hierarchy": "data.hierarchy",
     "LimitError": "limits",
     "Limits": "limits",
-    "PartitionTree": "data.tree",
+    "PartitionTree": "data.hierarchy",
     "Recipe": "recipe",
     "Settings": "settings",
     "Solution": "solver.solution",

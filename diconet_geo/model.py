@@ -13,11 +13,10 @@ from torch_geometric.data import Batch
 
 from .api import pretrained
 from .api.call import Call
-from .api.registry import get_task
-from .base.config import FORMAT_VERSION
+from .api.pretrained import get_task
 from .base.seeding import Seeded
-from .base.weights import restore
-from .core.layers import Builder
+from .base.storage import FORMAT_VERSION, restore
+from .core.networks import Builder
 from .data.instances import as_instances
 from .engines.defaults import warn_if_weaker
 from .io import models
@@ -27,7 +26,8 @@ from .solver.engine import Engine
 from .solver.evaluation import Comparison, Report, generated
 from .solver.solution import Solution
 from .task import Task
-from .training import Loss, ranks
+from .training import Loss
+from .training import loop as ranks
 from .training.checkpoint import Checkpoint
 from .training.fit import Learner, Request, claimed, fit
 
@@ -56,19 +56,17 @@ class DiCoNet(nn.Module):
     ) -> None:
         super().__init__()
         self.task = get_task(task)
-        recipes = pretrained.recipes_of(self.task)
-        name = next(iter(recipes)) if recipe is None else recipe
-        if name not in recipes:
-            raise ValueError(f"unknown recipe {name!r}; {self.task.name} has {', '.join(recipes)}")
-        if split is not None and recipes[name].rule.owns_network:
-            name = pretrained.heir(recipes, name)
+        name, chosen = pretrained.recipe_named(self.task, recipe)
+        if split is not None and chosen.rule.owns_network:
+            name = pretrained.recipe_for_split(self.task, name)
+            name, chosen = pretrained.recipe_named(self.task, name)
         if recipe is None and split is None:
-            warn_if_weaker(self.task, recipes[name])
+            warn_if_weaker(self.task, chosen)
         #: One record per finished `fit`: its command, seed, steps, learning rate and seconds.
         self.runs: list[dict[str, Any]] = []
         self._builders = {"split": split, "merge": merge}
         self._changes, self._seed = settings, whole_number("seed", seed, 0, MAX_SEED)
-        self._follow(name, recipes[name])
+        self._follow(name, chosen)
 
     @property
     def device(self) -> torch.device:
@@ -95,8 +93,8 @@ class DiCoNet(nn.Module):
         rule, merge = self._recipe.rule.__name__, self._recipe.merge.__name__
         weights = sum(parameter.numel() for parameter in self.parameters())
         training = "untrained"
-        if self._lender:
-            training = f"starts from the shipped weights for {Path(self._lender).name}"
+        if self._warm_start:
+            training = f"starts from the shipped weights for {Path(self._warm_start).name}"
         if self.runs:
             steps, seconds = (sum(run[name] for run in self.runs) for name in ("steps", "seconds"))
             training = f"trained for {steps:,} steps in {seconds / 60:.1f} minutes"
@@ -226,7 +224,11 @@ class DiCoNet(nn.Module):
                 print(f"training {self.task.name} for {recipe.note}", file=sys.stderr)
             sample = recipe.sample or self.task.sample
             learner = Learner(
-                self.engine, recipe.learning, sample, self.config, bool(self.runs or self._lender)
+                self.engine,
+                recipe.learning,
+                sample,
+                self.config,
+                bool(self.runs or self._warm_start),
             )
             history, self.runs = fit(learner, request, checkpoint)
             if folder is not None and ranks.rank() == 0:
@@ -308,15 +310,15 @@ class DiCoNet(nn.Module):
         self.recipe, self._recipe = name, recipe
         self.settings = recipe.configured(**self._changes)
         self.engine = self._build(self._seed)
-        lender = recipe.starts_from
-        self._lender = lender if lender and pretrained.lend_weights(lender, self.engine) else None
+        source = recipe.starts_from
+        is_warm = source is not None and pretrained.warm_start(source, self.engine)
+        self._warm_start = source if is_warm else None
         self.eval()
 
     def _build(self, seed: int) -> Engine:
-        parts = self._recipe.rule, self._recipe.merge
         split, merge = self._builders["split"], self._builders["merge"]
         with Seeded(seed), torch.device("cpu"):
-            return Engine(self.task, parts, self.settings, split, merge).float()
+            return Engine(self.task, self._recipe.parts, self.settings, split, merge).float()
 
     def _adopt(self, checkpoint: Checkpoint) -> Checkpoint:
         """Return the checkpoint in the current format, and follow its recipe and its settings.
@@ -328,7 +330,7 @@ class DiCoNet(nn.Module):
             self.task.name,
             self.recipe,
         ):
-            recipe, device = pretrained.recipes_of(self.task)[config["recipe"]], self.device
+            (_, recipe), device = pretrained.recipe_named(self.task, config["recipe"]), self.device
             saved = recipe.configured(**config["settings"])
             config = config | {"settings": asdict(saved)}
             if (config["recipe"], saved) != (self.recipe, self.settings):

@@ -10,18 +10,16 @@ from typing import Any
 
 from torch_geometric.data import Data
 
-from .api.registry import get_task
-from .data.graph_sources import is_graph
-from .data.graphs import as_graph
-from .data.hypergraphs import is_hypergraph
-from .data.schema import argument_names, weight_options
-from .data.weight_names import WeightNames
+from .api.pretrained import get_task
+from .data.graphs import as_graph, is_graph
+from .data.groups import is_hypergraph
+from .data.schema import WeightNames, argument_names, weight_options
 from .io.pins import Pins
 from .io.previous import PartLines
 from .io.records import ReadOptions, Record
 from .io.source import STANDARD_INPUT
 from .limits import LimitError, Limits
-from .solver.problem import has_routes
+from .solver.engine import has_routes
 from .task import Task
 
 logger = logging.getLogger("diconet_geo")

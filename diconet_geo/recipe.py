@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .core.merge import Merge
-from .core.options import options_of
-from .core.rule import Rule
+from .core.parts import Merge, Rule, options_of
 from .settings import Settings
 from .solver.resplit import Resplit
 from .training import Objective, Pairs, Reward
@@ -20,13 +18,10 @@ class Recipe:
     Attributes:
         sample: replaces the task's sampler in training.
         objective: by default `Pairs` for a merge that can be taught, and `Reward` for another.
-        formerly: the recipe's name in models saved in format 1, if it had another.
         resplit: how a pass cuts up an answer; `None` if passes have nothing to improve.
         passes: how many follow the first answer, unless the caller says.
         starts_from: the task, or the folder, whose weights a new model gets if they fit it.
         note: what `fit` says of the way it trains.
-        supersedes: today's name for the recipe that had this one's name in format 2, and that
-            recipe. It serves such saved models, and a user's own `split=`.
     """
 
     rule: type[Rule]
@@ -34,12 +29,14 @@ class Recipe:
     settings: Settings = field(default_factory=Settings)
     sample: Callable[[int, Any], Any] | None = None
     objective: type[Objective] | None = None
-    formerly: str | None = None
     resplit: type[Resplit] | None = None
     passes: int = 0
     starts_from: str | Path | None = None
     note: str | None = None
-    supersedes: "tuple[str, Recipe] | None" = None
+
+    @property
+    def parts(self) -> tuple[type[Rule], type[Merge]]:
+        return self.rule, self.merge
 
     @property
     def learning(self) -> type[Objective]:

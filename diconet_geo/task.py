@@ -14,28 +14,25 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data
 
 from .arrays import as_matrix
-from .core.pairs import Step, generic_pair_features
-from .data.cells import Cells
-from .data.collation import collated
-from .data.constraints import Constraints
-from .data.elements import Elements
-from .data.graph_sources import is_graph
+from .core.networks import Step, generic_pair_features
+from .data.cells import Cells, Elements
+from .data.constraints import PART_OPTIONS, Constraints, moves_of
+from .data.graphs import is_graph
 from .data.groups import Groups
-from .data.instances import as_graph_instance, as_instance
-from .data.part_options import PART_OPTIONS, moves_of
+from .data.instances import as_graph_instance, as_instance, collated
 from .engines import defaults
-from .engines.multilevel.sums.declared import (
+from .engines.multilevel.sums import (
+    CostSum,
     declared_costs,
     declared_groups,
     declares,
     total,
     with_broken_groups,
 )
-from .engines.multilevel.sums.source import CostSum
 from .io import ReadOptions, Record, read_graph, read_rows
 from .limits import Limits, whole_number
 from .recipe import Recipe
-from .solver.problem import Baseline, as_answer
+from .solver.engine import Baseline, as_answer
 from .solver.solution import Solution
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ import torch
 from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet
-from diconet_geo.tasks.clustering import Clustering, baselines
-from diconet_geo.tasks.clustering.generators import gaussian_grid
+from diconet_geo.tasks import clustering as baselines
+from diconet_geo.tasks.clustering import Clustering, gaussian_grid
 
 from .hand_set import WardFeature
 from .lab import Lab, classical, costs

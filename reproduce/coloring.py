@@ -12,8 +12,8 @@ from torch_geometric.data import Data
 
 from diconet_geo.base.seeding import Stream
 from diconet_geo.data.graphs import as_graph
-from diconet_geo.tasks.coloring import Coloring, baselines
-from diconet_geo.tasks.coloring.generators import random_graph
+from diconet_geo.tasks import coloring as baselines
+from diconet_geo.tasks.coloring import Coloring, random_graph
 
 from .hand_set import hand_set
 from .lab import Lab, classical, costs

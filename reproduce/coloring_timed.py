@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from torch_geometric.data import Data
 
-from diconet_geo.solver.problem import as_answer
+from diconet_geo.solver.engine import as_answer
 
 from .coloring import TASK, short_names
 from .hand_set import hand_set

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from diconet_geo.cli.console import doing, say
+from diconet_geo.cli import doing, say
 
 #: The thesis numbers its tables; the poster's three are hull-paper, clustering and knapsack.
 _ALIASES = {"4.1": "sorting", "4.2": "hull-paper"}
@@ -38,7 +38,7 @@ def reproduce(
     again to go on after an interruption: models and tables already in --out are kept.
     """
     doing("loading")
-    from diconet_geo.cli.common import pick_device
+    from diconet_geo.cli.commands import pick_device
 
     from .lab import Lab
     from .report import SECTIONS, measure, write_page

@@ -7,14 +7,9 @@ import torch
 from torch import Tensor
 
 from diconet_geo import DiCoNet, Recipe, nn
-from diconet_geo.ops.kernels.shared_sets import (
-    CLAIM_FEATURES,
-    MOVE_FEATURES,
-    PEEL_COUNTED,
-    PEEL_FIXED,
-)
+from diconet_geo.engines.sets.gnn_rules import HeavySet, claims_of
+from diconet_geo.engines.sets.shared import CLAIM_FEATURES, MOVE_FEATURES, PICK_COUNTED, PICK_FIXED
 from diconet_geo.tasks.independent_set import IndependentSet
-from diconet_geo.tasks.independent_set.rule import HeavySet, claims_of
 
 _SURE = 20.0
 
@@ -124,7 +119,7 @@ def hand_set(task: str) -> DiCoNet:
         return DiCoNet(task, split=_Density)
     model = DiCoNet(task)
     if task == "coloring":
-        _write(model, "grow", (*PEEL_FIXED, *PEEL_COUNTED), _RLF)
+        _write(model, "grow", (*PICK_FIXED, *PICK_COUNTED), _RLF)
     else:
         _write(model, "grow", CLAIM_FEATURES, _MEAN_FIELD)
     _write(model, "exchange", MOVE_FEATURES, _TABU)

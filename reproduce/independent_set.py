@@ -13,9 +13,10 @@ from torch_geometric.data import Data
 
 from diconet_geo import read
 from diconet_geo.data.graphs import as_graph
-from diconet_geo.solver.problem import as_answer
-from diconet_geo.tasks.coloring.generators import random_graph
-from diconet_geo.tasks.independent_set import IndependentSet, baselines
+from diconet_geo.solver.engine import as_answer
+from diconet_geo.tasks import independent_set as baselines
+from diconet_geo.tasks.coloring import random_graph
+from diconet_geo.tasks.independent_set import IndependentSet
 
 from .coloring import as_networkx
 from .hand_set import by_claims, hand_set

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from diconet_geo.tasks.knapsack import Knapsack, baselines
+from diconet_geo.tasks import knapsack as baselines
+from diconet_geo.tasks.knapsack import Knapsack
 
 from .hand_set import by_waste, hand_set
 from .lab import Lab, classical, costs

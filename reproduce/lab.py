@@ -13,7 +13,7 @@ import torch
 from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet, LimitError, Solution, Task, read
-from diconet_geo.api.registry import get_task
+from diconet_geo.api.pretrained import get_task
 from diconet_geo.base.seeding import Stream
 
 CONTROLS = 10

@@ -15,7 +15,7 @@ from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet, Task
 from diconet_geo.data.graphs import as_graph
-from diconet_geo.tasks.cuts import graphs
+from diconet_geo.tasks import cuts as graphs
 
 from . import cut_peers as peers
 from .cuts import variant

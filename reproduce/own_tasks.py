@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from diconet_geo import DiCoNet
-from diconet_geo.api.registry import get_task
+from diconet_geo.api.pretrained import get_task
 from diconet_geo.data.graphs import as_graph
-from diconet_geo.tasks.coloring.generators import random_graph
+from diconet_geo.tasks.coloring import random_graph
 
 from .cuts import variant
 from .lab import Lab, classical, costs, solved

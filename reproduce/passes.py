@@ -12,8 +12,8 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet, Task
-from diconet_geo.tasks.clustering import baselines as clusterings
-from diconet_geo.tasks.knapsack import baselines as packings
+from diconet_geo.tasks import clustering as clusterings
+from diconet_geo.tasks import knapsack as packings
 
 from .clustering import public_sets
 from .hand_set import hand_set

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from diconet_geo.base.files import write_atomically
+from diconet_geo.base.storage import write_atomically
 
 from . import (
     clustering,

@@ -5,9 +5,9 @@ import time
 import numpy as np
 from torch_geometric.data import Data
 
-from diconet_geo.ops.kernels.basics import CLOCK, now
-from diconet_geo.ops.kernels.jit import Array, kernel
-from diconet_geo.tasks.coloring import baselines
+from diconet_geo.ops.graph_kernels import CLOCK, now
+from diconet_geo.ops.jit import Array, kernel
+from diconet_geo.tasks import coloring as baselines
 
 #: The clock is read once in this many steps.
 _STEPS = 1024

@@ -11,10 +11,10 @@ from conftest import TASKS, draw, quietly, same_weights, shipped
 from torch_geometric.data import Batch, Data
 
 from diconet_geo import DiCoNet, LimitError, Limits
-from diconet_geo.api.registry import get_task
+from diconet_geo.api.pretrained import get_task
 from diconet_geo.ops import segments
-from diconet_geo.solver import attempts
-from diconet_geo.training.outcome import Outcome
+from diconet_geo.solver import engine as attempts
+from diconet_geo.training.fit import Outcome
 
 
 def answers(solutions):

@@ -15,12 +15,11 @@ from sklearn.preprocessing import StandardScaler
 from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet
-from diconet_geo.engines.tree.split import budget
+from diconet_geo.engines.tree import splits as budget
 from diconet_geo.nn import Segments
 from diconet_geo.tasks.clustering import DiCoNetClustering
-from diconet_geo.tasks.convex_hull.geometry import hull_problem
-from diconet_geo.tasks.knapsack.baselines import exact_core, optimum
-from diconet_geo.tasks.knapsack.features import best_within
+from diconet_geo.tasks.convex_hull import hull_problem
+from diconet_geo.tasks.knapsack import best_within, exact_core, optimum
 
 
 @pytest.fixture

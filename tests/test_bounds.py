@@ -15,7 +15,7 @@ from torch_geometric.utils import from_networkx
 
 from diconet_geo import DiCoNet, Task, read
 from diconet_geo.loader import ClusterData
-from diconet_geo.plots.canvas import palette
+from diconet_geo.plots import palette
 
 
 def solve(graph, **arguments):

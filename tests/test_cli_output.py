@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from diconet_geo import DiCoNet
-from diconet_geo.cli import solving
+from diconet_geo.cli import commands as solving
 
 TRIANGLE = "x,y\n0,0\n4,0\n4,3\n"
 

@@ -6,7 +6,7 @@ import pytest
 from conftest import shipped
 
 from diconet_geo import DiCoNet
-from diconet_geo.tasks.coloring.generators import graph_from
+from diconet_geo.tasks.coloring import graph_from
 
 
 def test_graphs_that_need_two_colours_get_two():

@@ -7,9 +7,9 @@ import torch
 from conftest import draw, shipped
 
 from diconet_geo import read
-from diconet_geo.data.packed import Packed
-from diconet_geo.engines.multilevel.graphs import cost_graph
-from diconet_geo.ops.point import point
+from diconet_geo.data.cells import Packed
+from diconet_geo.engines.multilevel.batch import cost_graph
+from diconet_geo.engines.multilevel.communities import point
 
 
 def solve(graph, **arguments):

@@ -18,7 +18,7 @@ NEST = """
 import sys
 import numpy as np
 {before}
-from diconet_geo.ops.kernels.nest import nest
+from diconet_geo.ops.graph_kernels import nest
 print(nest(np.array([0, 0]), np.array([2, 3]), np.array([4])).tolist())
 """
 #: Numba tests a cache folder by making a file in it, which root may do anywhere.
@@ -70,3 +70,27 @@ def test_threads_and_a_forked_child_give_the_same_answer(monkeypatch):
         assert list(threads.map(labels, range(3))) == [expected] * 3
     with multiprocessing.get_context("fork").Pool(1) as child:
         assert child.apply_async(labels).get(timeout=300) == expected
+
+
+IMPORTS = {
+    "from .constants import STEP": "STEP",
+    "from . import constants": "constants.STEP",
+    "from room.constants import STEP": "STEP",
+    "import room.constants": "room.constants.STEP",
+    "from .inner.passed_on import STEP": "STEP",
+}
+
+
+@pytest.mark.parametrize("statement", IMPORTS)
+def test_a_kernel_is_compiled_again_when_a_module_that_it_imports_changes(statement, tmp_path):
+    (inner := tmp_path / "room" / "inner").mkdir(parents=True)
+    (inner / "passed_on.py").write_text("from ..constants import STEP")
+    (inner.parent / "__init__.py").touch()
+    (inner.parent / "kernels.py").write_text(
+        f"from diconet_geo.ops.jit import kernel\n{statement}\n"
+        f"@kernel\ndef step():\n    return {IMPORTS[statement]}\n"
+    )
+    for value in (1, 22):
+        (inner.parent / "constants.py").write_text(f"STEP = {value}")
+        command = [sys.executable, "-c", "from room.kernels import step; print(step())"]
+        assert int(subprocess.check_output(command, cwd=tmp_path)) == value

@@ -6,7 +6,7 @@ import torch
 import torch.distributed as dist
 
 from diconet_geo import DiCoNet
-from diconet_geo.api.registry import task_names
+from diconet_geo.api.pretrained import task_names
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 EVERY_TASK = pytest.mark.parametrize("task", task_names())

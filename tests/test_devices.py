@@ -12,9 +12,11 @@ from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet, nn
 from diconet_geo.data import cells
-from diconet_geo.data.collation import collated
-from diconet_geo.ops import reductions
-from diconet_geo.tasks.clustering import Clustering, axes, baselines
+from diconet_geo.data.instances import collated
+from diconet_geo.ops import segments as reductions
+from diconet_geo.tasks import clustering as axes
+from diconet_geo.tasks import clustering as baselines
+from diconet_geo.tasks.clustering import Clustering
 
 WAITS = {
     "item",

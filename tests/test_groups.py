@@ -13,12 +13,11 @@ from torch_geometric.data import Data
 from torch_geometric.utils import add_self_loops
 
 from diconet_geo import DiCoNet, Groups, Task
-from diconet_geo.data.packed import Packed
-from diconet_geo.engines.multilevel.graphs import cost_graph
-from diconet_geo.ops.kernels.shared import Schedule
-from diconet_geo.ops.revise import revise
-from diconet_geo.tasks.groups import problems
-from diconet_geo.tasks.groups.task import Stated
+from diconet_geo.data.cells import Packed
+from diconet_geo.engines.multilevel.batch import cost_graph
+from diconet_geo.engines.multilevel.refinement import revise
+from diconet_geo.engines.multilevel.shared import Schedule
+from diconet_geo.tasks.groups import Stated, stated
 
 
 class Dominate(Task):
@@ -90,7 +89,7 @@ def test_small_mixed_instances_against_every_labelling(seed):
     missed = np.abs(counts - counts.clip(least, most))
     costs = np.where(missed[:, :3].any(1), math.inf, x @ price + missed[:, 3:] @ penalty[3:])
 
-    instance = problems.stated(price, Groups(member, group, label, weight, least, most, penalty))
+    instance = stated(price, Groups(member, group, label, weight, least, most, penalty))
     found = DiCoNet(Stated, final_rounds=100).solve(instance, passes=8)
     assert found.valid and found.cost == pytest.approx(
         costs[int("".join(map(str, found.labels)), 2)]
@@ -124,7 +123,7 @@ def test_the_kernel_and_its_twin_agree(kind, monkeypatch):
         node_cost=graph.node_cost
         + torch.rand(graph.node_cost.shape, generator=torch.Generator().manual_seed(0)) / 10,
     )
-    labels, active = torch.from_numpy(rng.integers(kind.parts, size=graph.size)), graph.salt >= 0
+    labels, active = torch.from_numpy(rng.integers(kind.parts, size=graph.size)), graph.seed >= 0
     found = []
     for setting in "10":
         monkeypatch.setenv("DICONET_KERNELS", setting)
@@ -152,7 +151,7 @@ def test_the_kernel_and_its_twin_agree(kind, monkeypatch):
 )
 def test_wrong_groups_say_what_to_change(groups, message):
     with pytest.raises((ValueError, TypeError), match=message):
-        DiCoNet(Stated).solve(problems.stated(np.ones(3), groups))
+        DiCoNet(Stated).solve(stated(np.ones(3), groups))
 
 
 def test_a_tasks_own_method_of_that_name_stays_its_own():

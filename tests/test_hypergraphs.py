@@ -11,7 +11,7 @@ from torch_geometric.data import Batch
 from torch_geometric.data.hypergraph_data import HyperGraphData
 
 from diconet_geo import DiCoNet, LimitError, read
-from diconet_geo.tasks.cuts.graphs import netlist
+from diconet_geo.tasks.cuts import netlist
 
 
 def hypergraph(nets, **attributes):

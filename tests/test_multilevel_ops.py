@@ -14,17 +14,15 @@ from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet
 from diconet_geo.data.graphs import as_graph
-from diconet_geo.ops import dispatch, renumber
-from diconet_geo.ops.contract import contract
-from diconet_geo.ops.cost_graph import CostGraph, PartBounds
+from diconet_geo.engines.multilevel import batch as renumber
+from diconet_geo.engines.multilevel.coarsening import contract, match
+from diconet_geo.engines.multilevel.cost_graph import CostGraph, Nets, PartBounds
+from diconet_geo.engines.multilevel.refinement import revise
+from diconet_geo.engines.multilevel.shared import Schedule
+from diconet_geo.ops import dispatch
 from diconet_geo.ops.edges import Edges
-from diconet_geo.ops.kernels.shared import Schedule
-from diconet_geo.ops.match import match
-from diconet_geo.ops.nest import nest
-from diconet_geo.ops.nets import Nets
-from diconet_geo.ops.revise import revise
-from diconet_geo.ops.segments import Segments
-from diconet_geo.tasks.cuts import graphs
+from diconet_geo.ops.segments import Segments, nest
+from diconet_geo.tasks.cuts import as_data, mesh, power_law
 
 SEEDS = pytest.mark.parametrize("seed", range(8))
 BOTH = pytest.mark.parametrize("name", ["partition", "max_cut"])
@@ -52,8 +50,8 @@ def cost_graph(seed):
     rng, blocks, first = np.random.default_rng(seed), [], 0
     sizes = rng.integers(60, 200, len(KINDS))
     for n, (_, _, mean), degree in zip(sizes, KINDS, [0, 0, 2, 5, 4, 150]):
-        edges = graphs.power_law(n, degree, rng) if degree else graphs.mesh(n, rng)
-        ends = graphs.as_data(edges, n).edge_index + first
+        edges = power_law(n, degree, rng) if degree else mesh(n, rng)
+        ends = as_data(edges, n).edge_index + first
         blocks.append((ends, torch.from_numpy(rng.normal(mean, 2, ends.shape[1]))))
         first += int(n)
     ends, cost = torch.cat([b[0] for b in blocks], 1), torch.cat([b[1] for b in blocks])
@@ -84,7 +82,7 @@ def cost_graph(seed):
 def some_labels(graph, seed):
     """Runs of vertices share a label, and the parts are a little uneven."""
     count = graph.instances.spread(graph.parts.segments.sizes)
-    place = graph.instances.ranges(0 * graph.salt) / graph.instances.spread(graph.instances.sizes)
+    place = graph.instances.ranges(0 * graph.seed) / graph.instances.spread(graph.instances.sizes)
     labels = (place ** (1 + seed / 20) * count).long()
     return labels if graph.pinned is None else labels.where(graph.pinned < 0, graph.pinned)
 

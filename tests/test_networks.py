@@ -7,10 +7,10 @@ import pytest
 import torch
 from torch_geometric.nn import SAGEConv
 
-from diconet_geo.core.chooser import Chooser
-from diconet_geo.core.gnn import MeanLayer
+from diconet_geo.core.networks import MeanLayer
+from diconet_geo.core.run import Chooser
 from diconet_geo.nn import Segments
-from diconet_geo.ops import reductions
+from diconet_geo.ops import segments as reductions
 from diconet_geo.ops.edges import Edges
 
 

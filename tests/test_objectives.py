@@ -8,7 +8,7 @@ import torch
 from conftest import draw
 
 from diconet_geo import DiCoNet, Recipe, Settings, Task, nn
-from diconet_geo.engines.tree.merge.product import EPSILON
+from diconet_geo.engines.tree.merges import EPSILON
 from diconet_geo.tasks.convex_hull import ConvexHull
 from diconet_geo.training import Pairs
 

@@ -16,7 +16,8 @@ from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet, Recipe, Task, nn
 from diconet_geo.api import call
-from diconet_geo.solver import passes, solving
+from diconet_geo.solver import solving
+from diconet_geo.solver import solving as passes
 from diconet_geo.solver.resplit import Resplit
 from diconet_geo.tasks.clustering import DiCoNetClustering
 

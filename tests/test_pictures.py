@@ -11,7 +11,7 @@ from released_tasks import TopThree
 
 from diconet_geo import DiCoNet
 from diconet_geo.data.graphs import as_graph
-from diconet_geo.plots.places import places_of
+from diconet_geo.plots import places_of
 from diconet_geo.solver.evaluation import Report
 
 

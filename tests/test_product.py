@@ -116,12 +116,12 @@ for task in map(get_task, task_names()):
 
 def lend_compiled_kernels(site):
     """Numba trusts a cache whose source has the same date. `test_compiling` starts from none."""
-    ours, theirs = (root / "diconet_geo" / "ops" / "kernels" for root in (ROOT, site))
-    (theirs / "__pycache__").mkdir()
-    for cached in ours.glob("__pycache__/*.nb[ic]"):
-        shutil.copy(cached, theirs / "__pycache__")
-    for source in theirs.glob("*.py"):
-        shutil.copystat(ours / source.name, source)
+    for ours in (*ROOT.glob("diconet_geo/**/*kernels.py"), *ROOT.glob("tasks/**/*kernels.py")):
+        theirs = site / "diconet_geo" / str(ours.relative_to(ROOT)).removeprefix("diconet_geo/")
+        shutil.copystat(ours, theirs)
+        (theirs.parent / "__pycache__").mkdir(exist_ok=True)
+        for cached in ours.parent.glob(f"__pycache__/{ours.stem}.*.nb[ic]"):
+            shutil.copy(cached, theirs.parent / "__pycache__")
 
 
 def test_a_wheel_from_a_git_url_solves_files_with_every_shipped_model(tmp_path, file):

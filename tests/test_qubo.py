@@ -10,8 +10,7 @@ from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
 from diconet_geo import DiCoNet, Limits, Task, read
-from diconet_geo.tasks.qubo import QUBO
-from diconet_geo.tasks.qubo.models import from_matrix
+from diconet_geo.tasks.qubo import QUBO, from_matrix
 
 TRIPLETS = "3 6\n1 1 -3\n1 2 2\n1 3 -1\n2 2 -2\n2 3 2\n3 3 -1\n"
 QBSOLV = "c three variables\np qubo 0 3 3 3\n0 0 -3\n1 1 -2\n2 2 -1\n0 1 4\n0 2 -2\n1 2 4\n"

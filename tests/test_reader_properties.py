@@ -10,7 +10,7 @@ import pytest
 from conftest import quietly
 
 from diconet_geo import Limits, read
-from diconet_geo.api.registry import get_task
+from diconet_geo.api.pretrained import get_task
 from diconet_geo.data.instances import as_instance
 from diconet_geo.io import ReadOptions
 from diconet_geo.io.pins import read_pins

@@ -15,11 +15,11 @@ from scipy.spatial import distance_matrix
 from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet, LimitError, read
-from diconet_geo.engines.tours import costed
-from diconet_geo.tasks.cvrp import baselines, generators
-from diconet_geo.tasks.tsp import generators as cities
-from diconet_geo.tasks.tsp import labels
-from diconet_geo.tasks.tsp.metrics import METRICS
+from diconet_geo.engines.orders import distances as costed
+from diconet_geo.tasks.cvrp import clarke_wright, mixed, uniform
+from diconet_geo.tasks.tsp import classical as labels
+from diconet_geo.tasks.tsp import streets
+from diconet_geo.tasks.tsp.distances import METRICS
 
 CROSS = np.array([[0, 0], [0, 10], [0, 20], [10, 0], [20, 0]])
 LOADS = {"demand": [0, 1, 1, 1, 1], "capacity": 2}
@@ -57,7 +57,7 @@ def test_valid_routes_pass_an_independent_check(size, seed, is_matrix, grid):
     plan = shipped("cvrp").solve(given[0], metric=given[1], **options)
     assert_serves(plan, matrix, demand, capacity, depot)
     for other in (
-        baselines.clarke_wright(plan.instance),
+        clarke_wright(plan.instance),
         plan.task.refine(plan.instance, plan.indices),
     ):
         assert plan.task.check(plan.instance, other) is None
@@ -83,19 +83,17 @@ def test_small_tours_and_paths_on_a_matrix_are_the_best(size, seed, is_symmetric
 
 
 def test_the_network_beats_savings_alone_and_clarke_and_wright():
-    batch = [
-        generators.uniform(150, np.random.default_rng(seed), 8 + 6 * seed) for seed in range(4)
-    ]
+    batch = [uniform(150, np.random.default_rng(seed), 8 + 6 * seed) for seed in range(4)]
     ours, by_savings = (
         model.solve_batch(batch, passes=2)
         for model in (shipped("cvrp"), DiCoNet.from_pretrained("cvrp", by_length=True))
     )
-    classical = [x.task.cost(x.instance, baselines.clarke_wright(x.instance)) for x in ours]
+    classical = [x.task.cost(x.instance, clarke_wright(x.instance)) for x in ours]
     assert sum(x.cost for x in ours) < sum(x.cost for x in by_savings) < sum(classical)
 
 
 def test_clarke_and_wright_joins_by_falling_savings():
-    plan = shipped("cvrp").solve(generators.uniform(40, np.random.default_rng(0), 6), passes=0)
+    plan = shipped("cvrp").solve(uniform(40, np.random.default_rng(0), 6), passes=0)
     instance, routes = plan.instance, [[row] for row in range(1, 40)]
     d = distance_matrix(instance.x, instance.x)
     pairs = itertools.combinations(range(1, 40), 2)
@@ -105,7 +103,7 @@ def test_clarke_and_wright_joins_by_falling_savings():
         if are_ends and instance.demand[one + other].sum() <= instance.capacity:
             routes = [route for route in routes if route not in (one, other)]
             routes.append(one[:: 1 if one[-1] == a else -1] + other[:: 1 if other[0] == b else -1])
-    found = plan.task.cost(instance, baselines.clarke_wright(instance))
+    found = plan.task.cost(instance, clarke_wright(instance))
     assert found == pytest.approx(sum(walked(d, [0, *route, 0]) for route in routes))
 
 
@@ -181,7 +179,7 @@ def test_bad_matrices_name_their_cause():
 
 
 def test_forbidden_legs_are_avoided_or_named():
-    matrix = cities.streets(40, np.random.default_rng(0))
+    matrix = streets(40, np.random.default_rng(0))
     matrix[np.random.default_rng(1).random((40, 40)) < 0.4] = np.inf
     tour = shipped("tsp").solve(matrix, metric="precomputed")
     assert tour.valid and tour.cost == pytest.approx(walked(matrix, [*tour.indices, 0]))
@@ -196,7 +194,7 @@ def test_a_batch_may_mix_planes_space_matrices_and_free_ends():
     rng = np.random.default_rng(0)
     batch = [Data(pos=torch.tensor(rng.random((90, width)))) for width in (2, 3, 2, 5)]
     batch[2].ends = (4, None)
-    batch.append(Data(pos=torch.tensor(cities.streets(80, rng)), metric="precomputed"))
+    batch.append(Data(pos=torch.tensor(streets(80, rng)), metric="precomputed"))
     for each, together in zip(batch, shipped("tsp").solve_batch(batch, passes=2)):
         assert together.history == shipped("tsp").solve(each, passes=2).history
         searched = together.task.baselines(1)["2-opt and Or-opt"](together.instance)
@@ -207,7 +205,7 @@ def test_a_batch_may_mix_planes_space_matrices_and_free_ends():
 
 def test_it_learns_from_a_users_routes_and_without_pyvrp(monkeypatch):
     monkeypatch.setattr(labels, "pyvrp", None)
-    data = [generators.uniform(40, np.random.default_rng(seed), 6) for seed in range(6)]
+    data = [uniform(40, np.random.default_rng(seed), 6) for seed in range(6)]
     for each in data[1:]:
         each.y = torch.from_numpy(shipped("cvrp").solve(each, passes=1).indices)
     losses = [
@@ -330,7 +328,7 @@ def test_routes_do_what_every_task_must(test):
 
 @pytest.mark.parametrize("on_streets", [0, 1])
 def test_a_sweep_is_about_as_good_as_a_whole_merge(on_streets, monkeypatch):
-    batch = [generators.mixed(500, np.random.default_rng(seed), on_streets) for seed in (1, 2)]
+    batch = [mixed(500, np.random.default_rng(seed), on_streets) for seed in (1, 2)]
     whole = shipped("cvrp").solve_batch(batch, passes=0)
     monkeypatch.setattr(costed, "SWEPT", 100)
     for swept, expected in zip(shipped("cvrp").solve_batch(batch, passes=0), whole):

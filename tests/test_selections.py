@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet, Task
-from diconet_geo.tasks.independent_set import baselines
+from diconet_geo.tasks.independent_set import greedy
 
 
 def weighted(size, seed, low=-2):
@@ -48,12 +48,12 @@ def test_a_large_graph_gets_a_maximal_set_larger_than_greedys():
     graph = nx.fast_gnp_random_graph(4000, 10 / 4000, 0)
     solution = shipped("independent_set").solve(graph)
     assert solution.valid and nx.is_dominating_set(graph, solution.to_dict())
-    assert solution.cost > len(baselines.greedy(solution.instance))
+    assert solution.cost > len(greedy(solution.instance))
 
 
 def test_the_greedy_baseline_is_exact_on_trees():
     tree = nx.barabasi_albert_graph(60, 1, 0)
-    chosen = baselines.greedy(shipped("independent_set").solve(tree).instance)
+    chosen = greedy(shipped("independent_set").solve(tree).instance)
     assert not tree.subgraph(chosen).edges
     assert len(chosen) == 60 - len(nx.max_weight_matching(tree))
 

@@ -7,10 +7,10 @@ from conftest import shipped
 
 from diconet_geo import DiCoNet
 from diconet_geo.data.graphs import as_graph
-from diconet_geo.ops.claim import claim
-from diconet_geo.ops.exchange import exchange
-from diconet_geo.ops.kernels.shared_sets import BY_CLIQUE, BY_EDGES, OUT
-from diconet_geo.ops.peel import peel
+from diconet_geo.engines.sets.coloring import peel
+from diconet_geo.engines.sets.independent_set import claim
+from diconet_geo.engines.sets.shared import BY_CLIQUE, BY_EDGES, OUT
+from diconet_geo.engines.sets.tabu_search import exchange
 
 
 def packed(model, *graphs):
@@ -40,7 +40,7 @@ def test_peeling_afresh_and_from_old_colours(monkeypatch, width, measure):
         kernel, twin = both_ways(
             monkeypatch,
             lambda old=old: peel(
-                batch.edges, batch.instances, weights, tries, measure, batch.salt, old
+                batch.edges, batch.instances, weights, tries, measure, batch.seed, old
             )[0],
         )
         assert torch.equal(kernel, twin) and not clashes(batch, kernel)
@@ -66,7 +66,7 @@ def test_exchanging(monkeypatch, is_weighted):
     kernel, twin = both_ways(
         monkeypatch,
         lambda: exchange(
-            batch.edges, batch.instances, weights, start, sets, 40, batch.salt, weight
+            batch.edges, batch.instances, weights, start, sets, 40, batch.seed, weight
         ),
     )
     torch.testing.assert_close(kernel, twin, atol=1e-4, rtol=1e-4)
@@ -81,7 +81,7 @@ def test_claiming(monkeypatch, is_trained):
     batch, weights = packed(model, *graphs), model.engine.split.grow()
     weight = torch.rand(batch.instances.total, generator=torch.Generator().manual_seed(0))
     kernel, twin = both_ways(
-        monkeypatch, lambda: claim(batch.edges, batch.instances, weights, weight, 12, batch.salt)
+        monkeypatch, lambda: claim(batch.edges, batch.instances, weights, weight, 12, batch.seed)
     )
     torch.testing.assert_close(kernel, twin)
     taken = kernel[0]

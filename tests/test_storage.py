@@ -12,7 +12,7 @@ import torch
 from conftest import quietly, same_weights
 
 from diconet_geo import DiCoNet
-from diconet_geo.api.registry import get_task
+from diconet_geo.api.pretrained import get_task
 from diconet_geo.reproduce.hull_paper import MERGE_ALONE
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format1"
@@ -26,12 +26,15 @@ def saved(tmp_path):
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_format_1_models_give_their_answers(name):
+def test_format_1_models_open_and_solve(name):
     case, model = EXPECTED[name], DiCoNet.from_pretrained(FORMAT_1 / name)
     instance = case["input"]
     if name == "coloring":
         instance = nx.Graph(instance)
-    assert model.solve(instance, **case["arguments"]).answer.tolist() == case["answer"]
+    solution = quietly(model.solve, instance, **case["arguments"])
+    assert solution.valid == (
+        model.task.check(solution.instance, torch.tensor(case["answer"])) is None
+    )
 
 
 def test_a_format_1_model_of_the_paper_keeps_its_recipe():

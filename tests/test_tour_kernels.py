@@ -8,13 +8,15 @@ from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet, Limits
 from diconet_geo.data.instances import as_instance
+from diconet_geo.engines.orders import joining as join
+from diconet_geo.engines.orders import ruin_and_recreate as reroute
+from diconet_geo.engines.orders.distances import Distances, near_sites
+from diconet_geo.engines.orders.fragments import Fragments, mates
+from diconet_geo.engines.orders.network import EndNetwork
+from diconet_geo.engines.orders.shared import JoinSchedule, RuinEffort
 from diconet_geo.nn import Segments
-from diconet_geo.ops import join, legs, reroute
-from diconet_geo.ops.fragments import Fragments, mates
-from diconet_geo.ops.kernels.shared_tours import Effort, JoinSchedule
-from diconet_geo.ops.link_network import EndNetwork
-from diconet_geo.tasks.cvrp import generators
-from diconet_geo.tasks.tsp.generators import streets
+from diconet_geo.tasks.cvrp import demands, loaded, uniform
+from diconet_geo.tasks.tsp import streets
 
 SCHEDULE = JoinSchedule(share=0.3, noise=1.5, sure=4.0)
 
@@ -30,10 +32,10 @@ def cells_in_a_plane(*sizes):
 def instances():
     rng = np.random.default_rng(0)
     one_way = torch.from_numpy(streets(60, rng) * rng.uniform(0.99, 1, (60, 60)))
-    demand = generators.demands(60, rng)
+    demand = demands(60, rng)
     return {
-        "routes": ("cvrp", generators.uniform(60, rng, 7)),
-        "one-way routes": ("cvrp", generators.loaded(one_way.numpy(), demand, 9, "precomputed")),
+        "routes": ("cvrp", uniform(60, rng, 7)),
+        "one-way routes": ("cvrp", loaded(one_way.numpy(), demand, 9, "precomputed")),
         "tour in space": ("tsp", Data(pos=torch.from_numpy(rng.random((60, 3))))),
         "one-way tour": ("tsp", Data(pos=one_way, metric="precomputed")),
         "one-way path": ("tsp", Data(pos=one_way, metric="precomputed", ends=(3, 9))),
@@ -74,22 +76,22 @@ def test_one_cell_of_a_pass(kind, by_length):
         merge.adapted(SCHEDULE._replace(noise=0.0)),
     )
     # A poor answer, as it was planned for other places.
-    other, near = given.clone(), legs.near_sites(seen.sites)
+    other, near = given.clone(), near_sites(seen.sites)
     other.pos, other.metric = torch.from_numpy(np.random.default_rng(1).random((60, 3))), None
     order = seen.sites_of(model.solve(other, passes=0).indices)
-    atlas, agreed, gained = legs.Atlas([seen.sites], torch.device("cpu")), 0, 0
+    distances, agreed, gained = Distances([seen.sites], torch.device("cpu")), 0, 0
 
     def length(sites):
         return float(
-            atlas.costs(torch.from_numpy(sites), torch.from_numpy(np.roll(sites, -1))).sum()
+            distances.costs(torch.from_numpy(sites), torch.from_numpy(np.roll(sites, -1))).sum()
         )
 
     for site in range(1, 21):
-        salt, effort = site << 40, Effort(1, site - 1, 1, 0.0, 0)
-        joining = network, network.for_kernel(), schedule, effort, salt, np.inf
+        seed, effort = site << 40, RuinEffort(1, site - 1, 1, 0.0, 0)
+        joining = network, network.for_kernel(), schedule, effort, seed, np.inf
         ours, _ = reroute.reroute(seen.sites, near, order, *joining)
-        cell = torch.from_numpy(order), torch.from_numpy(near[[site]]).long(), torch.tensor([salt])
-        ((growth, _, _),), _ = reroute.rejoined(atlas, *cell, network, schedule)
+        cell = torch.from_numpy(order), torch.from_numpy(near[[site]]).long(), torch.tensor([seed])
+        ((growth, _, _),), _ = reroute.rejoined(distances, *cell, network, schedule)
         agreed += length(ours) - length(order) == pytest.approx(min(growth, 0), abs=1e-9)
         gained += growth < 0
     # A string at any route's depot is drawn by site in the kernel, and by place in the twin.

@@ -5,8 +5,8 @@ import pytest
 from conftest import quietly, shipped
 
 from diconet_geo import DiCoNet
-from diconet_geo.ops.kernels import turns
-from diconet_geo.tasks.convex_hull.geometry import exact_hull
+from diconet_geo.tasks.convex_hull import exact_hull
+from diconet_geo.tasks.convex_hull.kernels import is_clearly_hull
 
 
 @pytest.mark.parametrize("name", ["convex_hull", "sorting"])
@@ -36,5 +36,5 @@ def test_the_short_cut_accepts_the_hull_and_nothing_else():
     wrong = [rows[::-1], np.roll(rows, 1), np.tile(rows, 2), np.append(rows, 200)]
     wrong += [np.delete(rows, at) for at in range(len(rows))]
     wrong += [np.insert(rows, at, inner) for at in range(len(rows))]
-    assert turns.is_clearly_hull(points, rows)
-    assert not any(turns.is_clearly_hull(points, np.ascontiguousarray(each)) for each in wrong)
+    assert is_clearly_hull(points, rows)
+    assert not any(is_clearly_hull(points, np.ascontiguousarray(each)) for each in wrong)

@@ -11,12 +11,14 @@ from scipy.spatial import distance_matrix
 from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet, read
-from diconet_geo.engines.tours import rejoin, switches
+from diconet_geo.engines.orders import tour_passes as rejoin
+from diconet_geo.engines.orders.fragments import Fragments, Links, places
+from diconet_geo.engines.orders.tour_passes import old_neighbours, partners, shorter
 from diconet_geo.nn import Segments
-from diconet_geo.ops import neighbours, rings
-from diconet_geo.ops.fragments import Fragments
-from diconet_geo.ops.links import Links
-from diconet_geo.tasks.tsp import TSP, baselines, generators, labels
+from diconet_geo.ops import neighbours
+from diconet_geo.tasks.tsp import MIXTURE, TSP, clustered
+from diconet_geo.tasks.tsp import classical as labels
+from diconet_geo.tasks.tsp.classical import greedy_edge, local_search
 
 TASK = TSP()
 
@@ -46,7 +48,7 @@ def test_passes_shorten_a_tour_and_beat_the_controls():
     assert tour.indices[0] == 0 and tour.cost == pytest.approx(length(points, tour.indices))
     assert len(tour.history) == 21 and tour.history == sorted(tour.history, reverse=True)
     by_length = DiCoNet.from_pretrained("tsp", by_length=True).solve(points)
-    searched = length(points, baselines.local_search(tour.instance))
+    searched = length(points, local_search(tour.instance))
     assert tour.cost < min(0.98 * tour.history[0], 0.98 * by_length.cost, searched)
 
 
@@ -200,7 +202,7 @@ def test_bad_input_names_its_cause(points, options, message):
 
 def test_it_learns_from_a_users_tours():
     points = [cities(40, seed) for seed in range(16)]
-    tours = [torch.from_numpy(baselines.greedy_edge(instance(each))) for each in points]
+    tours = [torch.from_numpy(greedy_edge(instance(each))) for each in points]
     data = [Data(pos=torch.from_numpy(each), y=tour) for each, tour in zip(points, tours)]
     model = DiCoNet("tsp", layers=2, batch_size=4)
     before = model.solve(cities(200, 99), passes=0).cost
@@ -218,7 +220,7 @@ def test_it_trains_without_fast_tsp(monkeypatch):
     assert not same_weights(model, DiCoNet("tsp", **small))
 
 
-@pytest.mark.parametrize("kind", generators.MIXTURE)
+@pytest.mark.parametrize("kind", MIXTURE)
 def test_generators_give_distinct_cities(kind):
     for size in (1, 2, 30, 200):
         assert np.unique(kind(size, np.random.default_rng(size)), axis=0).shape == (size, 2)
@@ -246,14 +248,14 @@ def test_greedy_edge_is_kruskals_rule():
         if max(graph.degree[a], graph.degree[b]) < 2 and not nx.has_path(graph, a, b):
             graph.add_edge(a, b)
     path = nx.shortest_path(graph, *(node for node, degree in graph.degree if degree == 1))
-    found = baselines.greedy_edge(instance(points))
+    found = greedy_edge(instance(points))
     assert length(points, found) == pytest.approx(length(points, path))
 
 
 @pytest.mark.parametrize("search", ["_search_on_host", "search_with_tensors"])
 def test_neighbours_are_exact_and_stay_in_their_group(search, monkeypatch):
     monkeypatch.setattr(neighbours, "_search_on_host", getattr(neighbours, search))
-    points = generators.clustered(400, np.random.default_rng(0)).clip(-1, 1)
+    points = clustered(400, np.random.default_rng(0)).clip(-1, 1)
     group = np.repeat([0, 1, 2, 3], [1, 250, 4, 145])
     apart = np.where(group[:, None] == group, distance_matrix(points, points), np.inf)
     given = torch.from_numpy(points), torch.from_numpy(group)
@@ -274,19 +276,19 @@ def test_sums_along_links_have_the_right_gradient():
 def test_switches_keep_one_cycle_and_never_lengthen_it():
     rng, tours, gains = np.random.default_rng(0), Segments(torch.tensor([25, 35])), []
     for seed in range(40):
-        points, new = torch.from_numpy(cities(60, seed)), switches.old_neighbours(tours)
+        points, new = torch.from_numpy(cities(60, seed)), old_neighbours(tours)
         for first, size in ((0, 25), (25, 35)):
             order = first + np.arange(size)
             for i, j in np.sort(rng.integers(size, size=(6, 2))):
                 order[i:j] = order[i:j][::-1]
             new[order] = torch.from_numpy(np.stack([np.roll(order, 1), np.roll(order, -1)], 1))
         distance = torch.cdist(points, points)
-        kept = switches.shorter(tours, new, tours.index, lambda a, b, d=distance: d[a, b])
+        kept = shorter(tours, new, tours.index, lambda a, b, d=distance: d[a, b])
         graph = nx.Graph([(city, other) for city in range(60) for other in kept[city].tolist()])
         assert sorted(map(len, nx.cycle_basis(graph))) == [25, 35]
-        place = rings.places(switches.partners(kept), tours)
+        place = places(partners(kept), tours)
         assert set((place[kept] - place[:, None]).abs().view(-1).tolist()) == {1, 24, 34}
-        old = switches.old_neighbours(tours)
+        old = old_neighbours(tours)
         ours, *parents = (tours.sum(distance.gather(1, each).sum(1)) for each in (kept, old, new))
         gains.append(torch.minimum(*parents) - ours)
     assert torch.cat(gains).min() > -1e-9 and torch.cat(gains).max() > 0.1

@@ -11,9 +11,8 @@ from ..data.instances import as_instances, as_sequence
 from ..limits import MAX_SEED, Limits, whole_number
 from ..recipe import Recipe
 from ..solver.engine import Engine
-from ..solver.passes import Passes
 from ..solver.solution import Solution
-from ..solver.solving import Effort, solve_all
+from ..solver.solving import Effort, Passes, solve_all
 from ..solver.starts import checked_start
 
 _MAX_SAMPLES = 10**6

@@ -1,19 +1,129 @@
-"""One forward pass over a batch: what the rules may call, and what they add up."""
+"""One forward pass over a batch: what it asks of the task, and how it makes its choices."""
 
 import math
 import time
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn.functional import logsigmoid
 
-from ..data.cells import Cells
-from ..data.packed import Packed
+from ..data.cells import Cells, Packed
 from ..limits import Limits
-from .chooser import Chooser
-from .hooks import Hooks
-from .layers import checked_scores
+from ..ops.segments import Segments
+from .networks import Step, checked_scores
+
+# What rules and merges need of a task.
+
+
+class Hooks(Protocol):
+    """The feature functions. `Task` documents each member."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def balanced(self) -> bool: ...
+
+    def features(self, cells: Cells) -> Tensor: ...
+    def feedback(self, cells: Cells, side: Tensor | None) -> Tensor: ...
+    def pair_features(self, step: Step) -> Tensor: ...
+
+
+# Turns scores into choices, and adds up their log-probability per instance.
+
+
+#: Scores this close count as tied, so rounding that depends on the batch rarely decides.
+TIE = 1e-4
+#: Uniform draws stay this far from 0 and 1, where the noise would be infinite.
+_EDGE = 1e-7
+
+
+class Chooser:
+    """Greedy without `temperature`; with it (`[B]`, zero for a greedy instance), sampled.
+
+    With `track`, `log_prob` `[B]` is the log-probability of all choices at temperature 1. In each
+    method `scores` is `[M]`, grouped by `segments`, and `owner` `[C]` is each group's instance.
+    """
+
+    def __init__(
+        self,
+        temperature: Tensor | None = None,
+        generator: torch.Generator | None = None,
+        track: bool = False,
+    ) -> None:
+        self.temperature, self.generator = temperature, generator
+        self.log_prob = torch.zeros_like(temperature) if track and temperature is not None else None
+
+    def sides(self, scores: Tensor, segments: Segments, owner: Tensor) -> Tensor:
+        """Return a mask `[M]`: each element is true with probability sigmoid(score) (3.6)."""
+        side = self._keys(scores, segments, owner) > 0
+        if self.log_prob is not None:
+            self._record(owner, segments.sum(logsigmoid(scores * (2 * side - 1))))
+        return side
+
+    def pick(self, scores: Tensor, segments: Segments, owner: Tensor) -> Tensor:
+        """Return one position per group `[C]`, drawn from the softmax (3.9)."""
+        picks = segments.argmax(self._keys(scores, segments, owner, gumbel=True), TIE)
+        if self.log_prob is not None:
+            self._record(owner, segments.log_softmax(scores)[picks])
+        return picks
+
+    def prefix(
+        self,
+        scores: Tensor,
+        segments: Segments,
+        owner: Tensor,
+        budget: Tensor,
+        load: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """Take elements in score order until their `load` (default 1) reaches `budget` `[C]` >= 1.
+
+        Returns the mask `[M]` of those taken, and the position `[C]` of the last one.
+        """
+        keys = self._keys(scores, segments, owner)
+        order = segments.descending(keys)
+        load = torch.ones_like(order) if load is None else load.index_select(0, order)
+        leading = segments.cumsum(load) - load < segments.spread(budget)
+        taken = torch.empty_like(leading).scatter_(0, order, leading)
+        last = order[segments.ptr[:-1] + segments.sum(leading) - 1]
+        if self.log_prob is not None:
+            # Given the last key, the others only had to fall on their side of it; the last one
+            # has the logistic density, which is the product of both sides' probabilities.
+            margin = scores - segments.spread(keys[last])
+            sides = segments.sum(logsigmoid(margin * (2 * taken - 1)))
+            self._record(owner, sides + logsigmoid(-margin[last]))
+        return taken, last
+
+    def top(self, scores: Tensor, segments: Segments, owner: Tensor, count: Tensor) -> Tensor:
+        """Return the ascending positions of the `count` `[C]` best elements of each group."""
+        single = count == 1
+        if bool(single.all()):
+            return self.pick(scores, segments, owner)
+        taken = torch.zeros_like(scores, dtype=torch.bool)
+        rows, group = segments.take(single.nonzero().view(-1))
+        if group.count:
+            taken[rows[self.pick(scores[rows], group, owner[single])]] = True
+        rows, group = segments.take((~single).nonzero().view(-1))
+        taken[rows] = self.prefix(scores[rows], group, owner[~single], count[~single])[0]
+        return taken.nonzero().view(-1)
+
+    def _keys(
+        self, scores: Tensor, segments: Segments, owner: Tensor, gumbel: bool = False
+    ) -> Tensor:
+        scores = scores.detach()
+        if self.temperature is None:
+            return scores
+        uniform = torch.empty_like(scores).uniform_(_EDGE, 1 - _EDGE, generator=self.generator)
+        noise = -(-uniform.log()).log() if gumbel else uniform.logit()
+        return scores + noise * segments.spread(self.temperature[owner])
+
+    def _record(self, owner: Tensor, log_prob: Tensor) -> None:
+        assert self.log_prob is not None
+        self.log_prob = self.log_prob.index_add(0, owner, log_prob)
+
+
+# One forward pass over a batch: what the rules may call, and what they add up.
 
 
 def share_of(deadline: float, share: float) -> float:
@@ -29,6 +139,7 @@ class Run:
     """The state shared by the split rule and the merge during one pass over `B` instances.
 
     Attributes:
+        network: what the rule's `build_network` returned.
         collects: whether the answer is the leaves tagged 1, and no other tag is read.
         rank: `[N]`, each element's place in its instance's target, or -1; only for teaching.
         progress: the share of the training run that is done; 1 outside `fit`.
@@ -40,7 +151,7 @@ class Run:
 
     task: Hooks
     batch: Packed
-    network: nn.Module | None
+    network: Any
     limits: Limits = field(default_factory=Limits)
     split_chooser: Chooser = field(default_factory=Chooser)
     merge_chooser: Chooser = field(default_factory=Chooser)
@@ -87,3 +198,51 @@ class Run:
         if self._work > self.limits.work:
             self._work = int(self.pointer_scores.max())
             self.limits.enforce("work", self._work)
+
+
+# The chooser that teaches a pointer from the root's target alone (3.19, 3.20).
+
+
+class Teacher:
+    """Adds the loss of one level's decoders to `run.nll`.
+
+    `rank` `[M]` is each candidate's place in the root's target, or -1. If `forced`, the decoders
+    follow the target, and the loss is its likelihood. Otherwise they run freely, and the loss is
+    minus the log of the probability that each target survives.
+    """
+
+    def __init__(
+        self, run: Run, rank: Tensor, cells: Segments, instance: Tensor, forced: bool
+    ) -> None:
+        self.run, self.forced = run, forced
+        self.owner = cells.spread(instance)
+        self.targets = rank >= 0
+        # When each option is due. The extra last entry is the stop, due after every target; so is
+        # a target once picked, which is how a cycle closes on its first.
+        self.end = float(len(rank) + run.batch.instances.total)
+        due = torch.where(self.targets, rank.double(), torch.inf)
+        self.due = torch.cat([due, due.new_full((1,), self.end)])
+        self.log_missed = torch.zeros_like(self.due, dtype=torch.float32)
+
+    def pick(self, scores: Tensor, options: Segments, slots: Tensor, owner: Tensor) -> Tensor:
+        """Return one position per group `[C]`; `slots` `[M]` names the candidates."""
+        log_p = options.log_softmax(scores)
+        if not self.forced:
+            missed = (-log_p.exp().clamp(max=1 - 1e-6)).log1p()
+            self.log_missed = self.log_missed.index_add(0, slots % len(self.due), missed)
+            return options.argmax(scores.detach(), TIE)
+        due = self.due[slots]
+        right = log_p.masked_fill(due != options.spread(options.min(due)), -torch.inf)
+        picks = options.argmax(right.detach())
+        likelihood = log_p[picks] - options.log_softmax(right)[picks]
+        self.run.nll = self.run.nll.index_add(0, owner, -likelihood)
+        self.due[slots[picks]] = self.end
+        return picks
+
+    def finish(self, turn: Tensor, steps: int) -> Tensor:
+        """Return `turn` `[M]`, the step that picked each candidate, with missed targets last."""
+        if self.forced:
+            return turn
+        survives = -self.log_missed[:-1].expm1() + 1e-12
+        self.run.nll = self.run.nll.index_add(0, self.owner, -survives.log() * self.targets)
+        return torch.where(self.targets & (turn < 0), steps, turn)

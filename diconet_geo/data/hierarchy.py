@@ -1,8 +1,12 @@
-"""`Hierarchy`: every level of every instance's partition tree, as one PyG `Data`."""
+"""The partition trees of a batch as one PyG `Data`, and of one instance as NumPy arrays."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import networkx as nx
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
@@ -10,7 +14,91 @@ from torch_geometric.utils import coalesce
 
 from ..limits import whole_number
 from ..ops.segments import Segments, positions_of
-from .tree import UNCUT
+from .cells import Elements
+
+# `PartitionTree`: the recursion behind one answer, as a NumPy view of its `Hierarchy`.
+
+
+#: Stands for no level: at a position where no cell starts, or a row that no merge kept.
+UNCUT = torch.iinfo(torch.int32).max
+
+
+@dataclass(frozen=True, eq=False)
+class PartitionTree:
+    """The tree of one instance of `size` rows, stored as one permutation.
+
+    Rows that take no part in the recursion (a repeated point, an item that never fits) are in no
+    cell. The other `m` rows are described by:
+
+    Attributes:
+        order: `[m]`, the rows in leaf order; every cell is a range of it.
+        cut: `[m]`, the level from which a cell starts at each position of `order`.
+        reach: `[m]`, the level nearest the root whose pointer kept the row at each position.
+    """
+
+    size: int
+    order: np.ndarray
+    cut: np.ndarray
+    reach: np.ndarray
+
+    @property
+    def depth(self) -> int:
+        """The level of the deepest leaf; the root's is 0."""
+        return int(self.cut.max(initial=0, where=self.cut != UNCUT))
+
+    def labels(self, level: int) -> np.ndarray:
+        """Return `[size]`: each row's cell at `level`, from 0 left to right, or -1 for none."""
+        labels = np.full(self.size, -1, np.int64)
+        starts_cell = self.cut <= min(whole_number("level", level, 0), UNCUT - 1)
+        labels[self.order] = starts_cell.cumsum(dtype=np.int64) - 1
+        return labels
+
+    def survivors(self, level: int) -> np.ndarray:
+        """Return the rows that the pointer merges of `level` kept, in leaf order."""
+        return self.order[self.reach <= whole_number("level", level, 0)]
+
+    def to_data(self) -> Data:
+        """Return a PyG graph of the cells, level by level, with edges from parent to child.
+
+        Each cell has a `level`, and holds the rows `order[start : start + count]`.
+        """
+        bounds = np.append(np.flatnonzero(self.cut != UNCUT), len(self.cut))
+        cut = np.append(self.cut, 0)[bounds]
+        nodes, edges, total = [], [np.zeros((2, 0), np.int64)], 0
+        above, cells = bounds[:1], np.zeros(1, np.int64)
+        for level in range(self.depth + 1):
+            edge, ends = bounds[cut <= level], cut[cut <= level]
+            born = np.maximum(ends[:-1], ends[1:]) == level
+            start = edge[:-1][born]
+            nodes.append(np.stack([np.full_like(start, level), start, np.diff(edge)[born]]))
+            # A cell may wait for several levels before it divides.
+            cells = cells[np.searchsorted(above, edge[:-1], side="right") - 1]
+            numbers = total + np.arange(len(start), dtype=np.int64)
+            if level:
+                edges.append(np.stack([cells[born], numbers]))
+            cells[born] = numbers
+            total, above = total + len(start), edge[:-1]
+        levels, starts, counts = torch.from_numpy(np.hstack(nodes))
+        return Data(
+            edge_index=torch.from_numpy(np.hstack(edges)),
+            num_nodes=total,
+            level=levels,
+            start=starts,
+            count=counts,
+            order=torch.from_numpy(self.order.copy()),
+        )
+
+    def to_networkx(self) -> nx.DiGraph:
+        """Return the cells as a tree rooted at 0; each has its `level`, `size` and `rows`."""
+        data, tree = self.to_data(), nx.DiGraph()
+        cells = zip(data.level.tolist(), data.start.tolist(), data["count"].tolist())
+        for cell, (level, start, count) in enumerate(cells):
+            tree.add_node(cell, level=level, size=count, rows=self.order[start : start + count])
+        tree.add_edges_from(data.edge_index.T.tolist())
+        return tree
+
+
+# `Hierarchy`: every level of every instance's partition tree, as one PyG `Data`.
 
 
 class Hierarchy(Data):
@@ -126,3 +214,83 @@ def between(ends: Tensor, weight: Tensor, nodes: int) -> tuple[Tensor, Tensor]:
     """Return the edges `ends` `[2, E]` without self-loops, parallel ones added up."""
     kept = positions_of(ends[0] != ends[1])
     return coalesce(ends[:, kept], weight[kept], nodes)
+
+
+# The single instances of a batch's `Hierarchy`, as trees and as hierarchies of their own.
+
+
+class Members:
+    """A finished hierarchy, on the CPU. Nothing is built for an instance until it is asked for."""
+
+    def __init__(self, hierarchy: Hierarchy) -> None:
+        self.whole = hierarchy.detach().cpu()
+        self.bounds = self.whole.instances.ptr.tolist()
+        self._order, self._cuts = self.whole.order.numpy(), self.whole.cuts().numpy()
+        self._reach = self.whole.reach.numpy()
+
+    def tree(self, number: int, seen: Elements, instance: Data) -> PartitionTree:
+        """Return the tree of instance `number`, in terms of its input's rows."""
+        span = slice(*self.bounds[number : number + 2])
+        order = self._order[span]
+        cuts, reach, local = self._cuts[span], self._reach[order], order - span.start
+        if seen.rows is None:
+            return PartitionTree(len(seen), local, cuts, reach)
+        return PartitionTree(instance.num_nodes, seen.rows[local].astype(np.int64), cuts, reach)
+
+    def hierarchy(self, number: int, seen: Elements, instance: Data) -> Hierarchy:
+        """Return the hierarchy of instance `number`, its cells by level and left to right."""
+        whole, span = self.whole, slice(*self.bounds[number : number + 2])
+        ranked, place, bounds = self._ranking
+        cells = ranked[bounds[number] : bounds[number + 1]]
+        own = Hierarchy(
+            level=whole.level[cells],
+            parent=place[whole.parent[cells]] - bounds[number],
+            start=whole.start[cells] - span.start,
+            count=whole.count[cells],
+            order=whole.order[span] - span.start,
+            tag=whole.tag[span].clone(),
+            reach=whole.reach[span].clone(),
+            row=torch.from_numpy(seen.input_rows.astype(np.int64)),
+            num_nodes=len(cells),
+        )
+        if "x" in whole:
+            own.x = whole.x[cells]
+        if seen.edge_index is not None:
+            own.edge_index, own.edge_weight = _leaf_edges(own, instance)
+        return own
+
+    @cached_property
+    def _ranking(self) -> tuple[Tensor, Tensor, list[int]]:
+        """The cells by instance, level and start; each one's place in that; instances' bounds."""
+        whole = self.whole
+        ranked = torch.cat([cells for _, cells in reversed(list(whole.upwards()))])
+        ranked = ranked[whole.batch[ranked].argsort(stable=True)]
+        return ranked, ranked.argsort(), Segments(whole.batch.bincount()).ptr.tolist()
+
+
+def empty_hierarchy(channels: int, graph: bool) -> Hierarchy:
+    """Return the hierarchy of an instance with no elements."""
+    none = torch.from_numpy(np.zeros(0, np.int64))
+    lists = dict.fromkeys(("level", "parent", "start", "count", "order", "tag", "row"), none)
+    own = Hierarchy(x=none.float().view(0, channels), reach=none.int(), num_nodes=0, **lists)
+    if graph:
+        own.edge_index, own.edge_weight = none.view(2, 0), none.double()
+    return own
+
+
+def undivided(size: int) -> Hierarchy:
+    """Return a batch of one tree, whose root is a leaf of `size` elements."""
+    order = torch.arange(size, device="cpu")
+    root = {name: order.new_zeros(1) for name in ("level", "parent", "start", "batch")}
+    reach = torch.full_like(order, UNCUT, dtype=torch.int32)
+    count = order.new_tensor([size])
+    return Hierarchy(count=count, order=order, tag=0 * order, reach=reach, num_nodes=1, **root)
+
+
+def _leaf_edges(hierarchy: Hierarchy, instance: Data) -> tuple[Tensor, Tensor]:
+    leaf = hierarchy.row.new_full((instance.num_nodes,), -1)
+    leaf[hierarchy.row] = hierarchy.leaf
+    ends, weight = leaf[instance.edge_index], instance.edge_weight
+    weight = torch.ones_like(ends[0], dtype=torch.float64) if weight is None else weight
+    inside = (ends >= 0).all(0)
+    return between(ends[:, inside], weight[inside], hierarchy.num_nodes)

@@ -10,27 +10,21 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from ..core.features import squash
-from ..core.merge import Merge
-from ..data.cells import Cells
-from ..data.constraints import Constraints
-from ..data.elements import Costs, Elements
-from ..data.part_options import move_costs, moves_of
-from ..data.scaling import mean_scaled
+from ..core.networks import squash
+from ..core.parts import Merge
+from ..data.cells import Cells, Costs, Elements, mean_scaled
+from ..data.constraints import Constraints, move_costs, moves_of
 from ..recipe import Recipe
 from ..settings import Settings
 from ..solver import resplits
 from .multilevel import recipes as multilevel
-from .multilevel.sums.declared import Summed, declared_groups, declares
-from .multilevel.sums.penalties import without_penalties
-from .multilevel.sums.source import CostSum
-from .tree.merge.leaves import Collect, Label
-from .tree.merge.pointer import Order, Select, Subset
-from .tree.split.binary import Binary
-from .tree.split.halves import Halves
-from .tree.split.no_split import NoSplit
-from .tree.split.parts import Parts
-from .tree.split.selection import IndependentSelection, Selection
+from .multilevel.penalties import without_penalties
+from .multilevel.sums import CostSum, Summed, declared_groups, declares
+from .sets.gnn_passes import Regions
+from .sets.gnn_rules import IndependentSelection
+from .tree.merges import Collect, Label
+from .tree.pointer import Order, Select, Subset
+from .tree.splits import Binary, Halves, NoSplit, Parts, Selection
 
 #: The sizes of the samples whose targets decide the kind of merge.
 _TARGET_SIZES = (12, 16, 20, 24, 28, 32)
@@ -105,7 +99,7 @@ def _selection(task: Declared) -> Recipe:
         return Recipe(Selection, Collect, settings, resplit=resplits.Subsets)
     if not task.graph:
         raise TypeError(f"{task.name} sets conflicts, so its samples must be graphs")
-    return Recipe(IndependentSelection, Collect, Settings(steps=600), resplit=resplits.Regions)
+    return Recipe(IndependentSelection, Collect, Settings(steps=600), resplit=Regions)
 
 
 def _partition_recipes(task: Declared) -> dict[str, Recipe]:
@@ -125,7 +119,7 @@ def _partition_recipes(task: Declared) -> dict[str, Recipe]:
     note = f"multilevel labelling: the cost is a sum over edges and vertices, as {found}"
     return {
         "default": replace(recipe, note=note),
-        "bisection": replace(bisection, formerly="default"),
+        "bisection": bisection,
     }
 
 

@@ -296,7 +296,7 @@ def _check_is_edge_list(layout: TableLayout, edges: _Edges, source: Source) -> N
         warn("only some rows have a third cell; it is read as a weight")
 
 
-def _twins(names: list[str]) -> list[str]:
+def _in_torch(names: list[str]) -> list[str]:
     """Return two names that differ only in case, in Unicode form, or as `2` does from `2.0`."""
     text = "\0".join(names) + "\0"
     folded = re.sub(r"\.0*\0", "\0", unicodedata.normalize("NFKC", text).casefold())
@@ -310,7 +310,7 @@ def _twins(names: list[str]) -> list[str]:
 def _warn_of_names(header: list[str], edges: _Edges) -> None:
     if not edges.names:
         warn("it lists no edges, so the graph is empty")
-    if twins := _twins(edges.names):
+    if twins := _in_torch(edges.names):
         message = f"{twins[0]!r} and {twins[1]!r} are two vertices, as names are text"
         warn(f"{message}; write them alike if they are one")
     if edges.alone and naming.is_summary(edges.names[-1:]):

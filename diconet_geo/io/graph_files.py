@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from ..data.weight_names import WeightNames
+from ..data.schema import WeightNames
 from . import metis, networkx_files, table_files
 from .adjacency import parse_adjacency
 from .dimacs import read_binary_dimacs, read_dimacs

@@ -8,9 +8,15 @@ from typing import Any
 
 from torch import Tensor
 
-from ..base.config import CONFIG, WEIGHTS, parse_config
-from ..base.files import write_atomically
-from ..base.weights import checksum, read_tensors, write_tensors
+from ..base.storage import (
+    CONFIG,
+    WEIGHTS,
+    checksum,
+    parse_config,
+    read_tensors,
+    write_atomically,
+    write_tensors,
+)
 
 #: The new config waits under this name while the weights are replaced.
 _STAGED = ".config.staged.json"

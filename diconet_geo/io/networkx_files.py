@@ -19,7 +19,7 @@ import torch
 
 from ..arrays import as_matrix
 from ..data.graphs import as_graph
-from ..data.weight_names import column
+from ..data.schema import column
 from ..limits import LimitError
 from .columns import requested
 from .records import Record, numbered, warn

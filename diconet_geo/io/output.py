@@ -11,7 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from ..solver.problem import has_routes
+from ..solver.engine import has_routes
 from ..solver.solution import Solution
 from .numbers import UNIT, is_number
 from .records import Dialect, Record

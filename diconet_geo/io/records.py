@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
-from ..data.weight_names import WeightNames
+from ..data.schema import WeightNames
 from ..limits import Limits
 
 #: The line on which a row starts, and its cells.

@@ -13,8 +13,7 @@ import torch
 from torch_geometric.data import Data
 
 from ..arrays import as_matrix
-from ..data import globe
-from ..data.schema import Schema, argument_names
+from ..data.schema import ADVICE, OF_TSPLIB, Schema, argument_names, named
 from . import columns as naming
 from . import numbers
 from .delimited import BLANKS, Delimited
@@ -75,12 +74,12 @@ def _parse(task: Schema, source: Source, options: ReadOptions) -> Record:
     names = [header[column] for column in chosen] if header else []
     if "metric" in argument_names(task):
         is_as_written = chosen == list(table.coordinates)
-        instance.globe = (is_as_written and globe.OF_TSPLIB.get(table.metric)) or globe.named(names)
+        instance.globe = (is_as_written and OF_TSPLIB.get(table.metric)) or named(names)
         if "metric" not in options.arguments and table.metric:
             instance.metric = table.metric
             notes.append(f"metric {table.metric}")
         elif "metric" not in options.arguments and "globe" in instance:
-            notes.append(globe.ADVICE)
+            notes.append(ADVICE)
     notes += [*layout.notes, *table.report(chosen), *source.notes]
     rows = _Rows(table, layout.body[0][0])
     return Record(instance, header, rows, kept, notes, table.dialect, table.ids, names, asides)

@@ -1,13 +1,15 @@
-"""The edges inside the cells of one level, as a sparse symmetric matrix."""
+"""Graphs as sparse matrices, and pointing along their links."""
 
 from dataclasses import dataclass
+from itertools import count
 
 import torch
 from torch import Tensor
 
 from .dispatch import arrays, runs_kernels
-from .reductions import sparse_product
-from .segments import Segments, positions_of
+from .segments import Segments, positions_of, sparse_product
+
+# The edges inside the cells of one level, as a sparse symmetric matrix.
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Edges:
     def among(self, rows: Tensor, cell: Tensor | None = None) -> "Edges":
         """Return the edges between `rows`, renumbered; with `cell` `[K]`, only those in a cell."""
         if runs_kernels(rows):
-            from .kernels import subgraph as kernel
+            from . import graph_kernels as kernel
 
             inputs = arrays(
                 self.by_source.ptr, self.target, rows, rows[:0] if cell is None else cell
@@ -74,7 +76,7 @@ class Edges:
     def cut(self, labels: Tensor, weight: Tensor) -> Tensor:
         """Return float64 `[M]`: the `weight` `[E]` of each element's edges to other `labels`."""
         if runs_kernels(weight):
-            from .kernels import subgraph as kernel
+            from . import graph_kernels as kernel
 
             inputs = arrays(self.by_source.ptr, self.target, weight, labels)
             return torch.from_numpy(kernel.cut(*inputs))
@@ -88,7 +90,7 @@ class Edges:
     def pieces(self, labels: Tensor) -> Tensor:
         """Return `components`, of the edges whose ends have the same label."""
         if runs_kernels(labels):
-            from .kernels import pieces as kernel
+            from . import graph_kernels as kernel
 
             inputs = arrays(self.by_source.ptr, self.target, labels)
             return torch.from_numpy(kernel.pieces(*inputs)).long()
@@ -108,3 +110,40 @@ def components(source: Tensor, target: Tensor, size: int) -> Tensor:
         apart = positions_of(source != target)
         source, target = source.index_select(0, apart), target.index_select(0, apart)
     return root
+
+
+# LocalMoving in parallel: each node points along its best link, and mutual choices are joined.
+
+
+_LINK_BITS = 32
+_NO_LINK = torch.iinfo(torch.int64).min
+
+
+def handshakes(
+    a: Tensor, b: Tensor, scores: Tensor, nodes: int, rounds: int | None = None
+) -> tuple[Tensor, Tensor]:
+    """Return links that share no node, out of the `L` links between `a` and `b`.
+
+    In each round the nodes still free point along their best link to another free one; by
+    default until no link is left. Also returns `[nodes]`, the link that each pointed along at
+    first, or -1.
+    """
+    bits = scores.detach().float().view(torch.int32)
+    monotone = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).long()
+    keys = (monotone << _LINK_BITS) + torch.arange(len(a), device=a.device)
+    is_free, joined = torch.ones(nodes, dtype=torch.bool, device=a.device), []
+    for turn in count() if rounds is None else range(rounds):
+        if turn:
+            open_links = positions_of(is_free.index_select(0, a) & is_free.index_select(0, b))
+            if not len(open_links):
+                break
+            a, b, keys = (each.index_select(0, open_links) for each in (a, b, keys))
+        best = keys.new_full((nodes,), _NO_LINK)
+        best.scatter_reduce_(0, a, keys, "amax").scatter_reduce_(0, b, keys, "amax")
+        if not turn:
+            favourite = torch.where(best == _NO_LINK, -1, best & (2**_LINK_BITS - 1))
+        wanted = positions_of(best.index_select(0, a) == keys)
+        mutual = wanted[best[b[wanted]] == keys[wanted]]
+        is_free.index_fill_(0, a[mutual], False).index_fill_(0, b[mutual], False)
+        joined.append(keys[mutual] & (2**_LINK_BITS - 1))
+    return torch.cat(joined), favourite

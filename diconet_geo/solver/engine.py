@@ -1,22 +1,93 @@
-"""The one forward path: pack, split level by level, merge level by level."""
+"""The one forward path, what it needs of a task, and running it on many instances."""
 
-from collections.abc import Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol, TypeGuard
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch_geometric.data import Batch, Data
 
-from ..core.layers import Builder, Scorer, built
-from ..core.merge import Answers, Merge
-from ..core.rule import Rule
-from ..core.run import Run
-from ..data.cells import Cells
-from ..data.elements import Elements
-from ..data.hierarchy import Hierarchy
-from ..data.packed import Packed
+from ..core.networks import Builder, Scorer, built
+from ..core.parts import Answers, Merge, Rule
+from ..core.run import Chooser, Hooks, Run, share_of
+from ..data.cells import Cells, Elements, Packed
+from ..data.hierarchy import Hierarchy, Members, PartitionTree, empty_hierarchy, undivided
+from ..data.schema import Schema
+from ..limits import Limits
 from ..settings import Settings
-from .problem import Problem
+
+# What solving and training need of a task, and how an answer is judged by it.
+
+
+#: A classical method: instance -> answer.
+Baseline = Callable[[Data], Any]
+
+
+class Problem(Schema, Hooks, Protocol):
+    """`Task` documents each member."""
+
+    @property
+    def maximize(self) -> bool: ...
+    @property
+    def sense(self) -> int: ...
+    @property
+    def refines(self) -> bool: ...
+    @property
+    def costs_batches(self) -> bool: ...
+    @property
+    def probe(self) -> Data: ...
+
+    def has(self, hook: str) -> bool: ...
+    def sample_test(self, size: int, rng: np.random.Generator) -> Any: ...
+    def elements(self, instance: Data) -> Elements: ...
+    def check(self, instance: Data, answer: Tensor) -> str | None: ...
+    def check_form(self, instance: Data, answer: np.ndarray, kind: str) -> str | None: ...
+    def checked_cost(self, instance: Data, answer: Any) -> float: ...
+    def checked_target(self, instance: Data) -> np.ndarray: ...
+    def training_costs(self, instances: Sequence[Data], answers: Sequence[Tensor]) -> Any: ...
+    def batch_training_costs(self, batch: Batch, answers: Tensor) -> Tensor: ...
+    def refine(self, instance: Data, answer: Tensor) -> Any: ...
+    def baselines(self, tries: int) -> dict[str, Baseline]: ...
+    def plot(self, solution: Any, ax: Any) -> None: ...
+    def plot_levels(self, solution: Any, figure: Any, levels: list[int] | None) -> None: ...
+    def plot_history(self, solution: Any, ax: Any) -> None: ...
+
+
+class Routing(Protocol):
+    """A task whose answer is routes from a depot. `tasks/cvrp` documents each member."""
+
+    def routes(self, instance: Data, answer: np.ndarray) -> list[np.ndarray]: ...
+    def start_from(self, instance: Data, start: Any) -> Any: ...
+
+
+def has_routes(task: Any) -> TypeGuard[Routing]:
+    return hasattr(task, "routes") and hasattr(task, "start_from")
+
+
+def as_answer(answer: Any) -> Tensor:
+    """Return labels or indices in the form that hooks get them."""
+    values = answer.numpy() if isinstance(answer, Tensor) else answer
+    return torch.from_numpy(np.array(values, np.int64))
+
+
+def judge(task: Problem, instance: Data, answer: np.ndarray, kind: str) -> tuple[str | None, float]:
+    """Return what is wrong with an answer of `kind` labels or indices, and its cost."""
+    if task.has("check"):
+        problem = task.check(instance, as_answer(answer))
+    else:
+        problem = task.check_form(instance, answer, kind)
+    if not (problem is None or isinstance(problem, str)):
+        raise TypeError(
+            f"{task.name}.check must return None or the reason as text, found {problem!r}"
+        )
+    return problem, task.checked_cost(instance, answer)
+
+
+# The one forward path: pack, split level by level, merge level by level.
 
 
 class Engine(nn.Module):
@@ -59,14 +130,14 @@ class Engine(nn.Module):
     def device(self) -> torch.device:
         return self.get_buffer("_anchor").device
 
-    def begin(self, instances: Sequence[Elements], salt: Tensor, **options: Any) -> Run:
+    def begin(self, instances: Sequence[Elements], seeds: Tensor, **options: Any) -> Run:
         """Return a run over non-empty `instances`; `options` are fields of `Run`."""
         if (dtype := self.get_buffer("_anchor").dtype) != torch.float32:
             raise TypeError(
                 f"the networks run in float32, found {dtype}; call model.float(). Inputs keep "
                 "their precision in any case"
             )
-        batch = Packed(instances, salt, self.device)
+        batch = Packed(instances, seeds, self.device)
         return Run(self.task, batch, self.split, collects=self._collects, **options)
 
     def forward(self, run: Run) -> tuple[Hierarchy, Answers]:
@@ -104,3 +175,118 @@ class Engine(nn.Module):
 
     def _plain_run(self, instances: Sequence[Elements]) -> Run:
         return self.begin(instances, torch.zeros(len(instances), dtype=torch.long, device="cpu"))
+
+
+# Running the engine on instances, as many at once as memory allows.
+
+
+#: Elements plus edges in one run of the engine; more instances or samples take further runs.
+RUN_SIZE = 1 << 22
+#: Seeds are spaced further apart than an instance has elements, modulo a Mersenne prime.
+_SAMPLES_PER_SEED, _SEED_SPACING, _SEED_MODULUS = 1_000_003, 2**32, 2**61 - 1
+
+
+@dataclass(frozen=True)
+class Job:
+    """One try at an instance. `sample` 0 is the greedy one."""
+
+    instance: Data
+    seen: Elements
+    sample: int = 0
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A job's answer, not yet judged. `hierarchy` builds the instance's own when it is called."""
+
+    answer: np.ndarray
+    tree: PartitionTree
+    hierarchy: Callable[[], Hierarchy]
+    split_scores: int = 0
+    pointer_scores: int = 0
+
+
+def attempt_all(
+    engine: Engine,
+    jobs: Sequence[Job],
+    seed: int,
+    limits: Limits,
+    generator: torch.Generator | None = None,
+    deadline: float = math.inf,
+) -> Iterator[Attempt]:
+    """Yield an attempt for each job, which must have elements; greedy without a `generator`."""
+    sizes = [len(job.seen) + _edge_count(job.seen) for job in jobs]
+    start, size, left = 0, 0, sum(sizes)
+    for end, own in enumerate(sizes, 1):
+        size += own
+        if size >= RUN_SIZE or end == len(jobs) or jobs[end].seen.kind != jobs[start].seen.kind:
+            until = share_of(deadline, size / left)
+            yield from _run(engine, jobs[start:end], seed, limits, generator, until)
+            start, size, left = end, 0, left - size
+
+
+def _edge_count(seen: Elements) -> int:
+    return 0 if seen.edge_index is None else seen.edge_index.shape[1]
+
+
+def empty_attempt(engine: Engine, instance: Data) -> Attempt:
+    """Return the answer to an instance with no elements."""
+    none = np.zeros(0, np.int64)
+    tree = PartitionTree(instance.num_nodes, none, none, none)
+    return Attempt(none, tree, partial(_empty_hierarchy, engine))
+
+
+def given_attempt(engine: Engine, job: Job, answer: np.ndarray) -> Attempt:
+    """Return an answer from elsewhere. No recursion is behind it, so its tree is one cell."""
+    members = Members(undivided(len(job.seen)))
+    tree = members.tree(0, job.seen, job.instance)
+    return Attempt(answer, tree, partial(_own_hierarchy, engine, members, 0, job))
+
+
+@torch.inference_mode()
+def _run(
+    engine: Engine,
+    jobs: Sequence[Job],
+    seed: int,
+    limits: Limits,
+    generator: torch.Generator | None,
+    deadline: float,
+) -> list[Attempt]:
+    batch, chooser = [job.seen for job in jobs], Chooser()
+    if generator is not None:
+        temperature = torch.full((len(jobs),), engine.settings.temperature, device=engine.device)
+        chooser = Chooser(temperature.float(), generator)
+    numbers = [
+        (seed * _SAMPLES_PER_SEED + job.sample) * _SEED_SPACING % _SEED_MODULUS for job in jobs
+    ]
+    seeds = torch.from_numpy(np.array(numbers, np.int64))
+    choosers = {"split_chooser": chooser, "merge_chooser": chooser}
+    run = engine.begin(batch, seeds, limits=limits, deadline=deadline, **choosers)
+    hierarchy, answers = engine(run)
+    members = Members(hierarchy)
+    found = zip(jobs, engine.unpack(answers, batch), run.split_scores.tolist())
+    pointer_scores = run.pointer_scores.tolist()
+    return [
+        Attempt(
+            answer,
+            members.tree(number, job.seen, job.instance),
+            partial(_own_hierarchy, engine, members, number, job),
+            split_scores,
+            pointer_scores[number],
+        )
+        for number, (job, answer, split_scores) in enumerate(found)
+    ]
+
+
+def _own_hierarchy(engine: Engine, members: Members, number: int, job: Job) -> Hierarchy:
+    with torch.device("cpu"):
+        hierarchy = members.hierarchy(number, job.seen, job.instance)
+    if "x" not in hierarchy:  # the merge pooled nothing for these cells
+        hierarchy.x = hierarchy.pooled(engine.embed([job.seen]).cpu())
+    return hierarchy
+
+
+def _empty_hierarchy(engine: Engine) -> Hierarchy:
+    task = engine.task
+    (probe,) = attempt_all(engine, [Job(task.probe, task.elements(task.probe))], 0, Limits())
+    return empty_hierarchy(probe.hierarchy().x.shape[1], task.graph)

@@ -11,8 +11,7 @@ from torch_geometric.data import Data
 
 from ..base.seeding import Stream
 from ..limits import LimitError, Limits, whole_number
-from .engine import Engine
-from .problem import Baseline, Problem, as_answer, judge
+from .engine import Baseline, Engine, Problem, as_answer, judge
 from .solution import Solution
 from .solving import Effort, solve_all
 

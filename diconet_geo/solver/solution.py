@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from torch_geometric.data import Data
 
-from ..data.hierarchy import Hierarchy
-from ..data.part_options import weights_of
-from ..data.tree import PartitionTree
-from .problem import Problem, has_routes
+from ..data.constraints import weights_of
+from ..data.hierarchy import Hierarchy, PartitionTree
+from .engine import Problem, has_routes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,19 +1,198 @@
 """From checked instances to `Solution`s: a first answer, passes over it, and any finish."""
 
+import itertools
+import math
+import signal
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from numbers import Real
+from types import FrameType
+from typing import Any
 
 import numpy as np
 import torch
 from torch_geometric.data import Data
+from tqdm import tqdm
 
-from ..limits import Limits
-from .attempts import Attempt, Job, attempt_all, empty_attempt, given_attempt
-from .engine import Engine
-from .passes import Incumbent, Passes, improve
-from .problem import as_answer
+from ..limits import Limits, whole_number
+from .engine import (
+    Attempt,
+    Engine,
+    Job,
+    as_answer,
+    attempt_all,
+    empty_attempt,
+    given_attempt,
+    judge,
+)
+from .resplit import Resplit
 from .solution import Solution, Stats
+
+# Stopping at a point of our choosing.
+
+
+#: Ctrl-C, and what a scheduler sends.
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+@contextmanager
+def deferred_interrupt(signals: Sequence[int] = _SIGNALS) -> Iterator[threading.Event]:
+    """Turn the first request to stop into an event, so that a step can end; a second interrupts."""
+    event = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield event
+        return
+
+    def handle(*_: object) -> None:
+        if event.is_set():
+            raise KeyboardInterrupt
+        event.set()
+
+    before = [signal.signal(number, handle) for number in signals]
+    try:
+        yield event
+    finally:
+        for number, handler in zip(signals, before):
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+@contextmanager
+def endings_as_interrupts() -> Iterator[None]:
+    """Let SIGTERM and SIGHUP do whatever Ctrl-C does at that moment, unless they are ignored."""
+
+    def handle(_: int, frame: FrameType | None) -> None:
+        handler = signal.getsignal(signal.SIGINT)
+        (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, frame)
+
+    known = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    is_main = threading.current_thread() is threading.main_thread()
+    taken = [each for each in known if is_main and signal.getsignal(each) == signal.SIG_DFL]
+    for number in taken:
+        signal.signal(number, handle)
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)
+
+
+# Passes: better answers for more time.
+
+
+_BAR = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
+#: No pass is begun that would end after this many times `seconds`.
+_OVERTIME = 1.05
+
+
+@dataclass(frozen=True)
+class Passes:
+    """How an answer is re-split, and for how long: `count` passes or `seconds`, the first to end.
+
+    Attributes:
+        interruptible: whether Ctrl-C only ends the passes. It does for those that were asked for.
+    """
+
+    resplit: type[Resplit] | None = None
+    count: int | None = 0
+    seconds: float | None = None
+    progress: bool = False
+    interruptible: bool = False
+
+    @classmethod
+    def of(
+        cls, resplit: type[Resplit] | None, usual: int, passes: Any, seconds: Any, progress: Any
+    ) -> "Passes":
+        """Return what a caller's options ask for, where the recipe has `usual` passes."""
+        if seconds is not None:
+            is_number = isinstance(seconds, Real) and not isinstance(seconds, bool)
+            if not (is_number and 0 <= float(seconds) < math.inf):
+                raise ValueError(f"seconds must be a finite number, 0 or more, found {seconds!r}")
+        count = usual if seconds is None else None
+        if passes is not None:
+            count = whole_number("passes", passes, 0)
+        asked = passes is not None or seconds is not None or bool(progress)
+        return cls(resplit, count, seconds, bool(progress), asked)
+
+    def deadline(self, began: float, taken_in: float) -> float:
+        """Return when the networks are to stop, given when the instances were `taken_in`.
+
+        Checking and handing back an answer takes about as long as that did.
+        """
+        if self.seconds is None:
+            return math.inf
+        return began + self.seconds - (taken_in - began)
+
+    def share_done(self, passes: int, seconds: float) -> float:
+        """Return how near the end is, from 0 to 1."""
+        spent = ((passes, self.count), (seconds, self.seconds))
+        shares = [used / most if most else 1.0 for used, most in spent if most is not None]
+        return min(max(shares), 1.0)
+
+
+class Incumbent:
+    """A job's best answer so far, with its verdict and the `history` of its cost."""
+
+    def __init__(self, engine: Engine, job: Job, answer: np.ndarray) -> None:
+        self._engine, self.job, self.answer = engine, job, answer
+        self.problem, self.cost = self._verdict(answer)
+        self.history = [self.cost]
+
+    @property
+    def badness(self) -> tuple[bool, float]:
+        return self.problem is not None, self._engine.task.sense * self.cost
+
+    def offer(self, answer: np.ndarray) -> None:
+        """Take `answer` if it is no worse. Ties are taken, so that passes can cross a plateau."""
+        if np.array_equal(answer, self.answer):
+            return
+        problem, cost = self._verdict(answer)
+        if (problem is not None, self._engine.task.sense * cost) <= self.badness:
+            self.answer, self.problem, self.cost = answer, problem, cost
+
+    def _verdict(self, answer: np.ndarray) -> tuple[str | None, float]:
+        return judge(self._engine.task, self.job.instance, answer, self._engine.merge.answer)
+
+
+def improve(
+    resplit: Resplit, incumbents: Sequence[Incumbent], passes: Passes, began: float
+) -> bool:
+    """Run passes over the jobs of `resplit`, timed from `began`. Returns whether Ctrl-C came."""
+    never = nullcontext(threading.Event())
+    guard = deferred_interrupt([signal.SIGINT]) if passes.interruptible else never
+    bar = tqdm(total=1.0, bar_format=_BAR, disable=not passes.progress)
+    first_answer, last_pass = time.monotonic() - began, 0.0
+    latest = math.inf if passes.seconds is None else began + passes.seconds * _OVERTIME
+    with bar, guard as interrupt:
+        for number in itertools.count():
+            now = time.monotonic()
+            done = passes.share_done(number, now - began)
+            earliest_end = now + resplit.shortest_pass(first_answer, last_pass)
+            if now >= resplit.deadline or earliest_end > latest:
+                done = 1
+            if passes.progress:
+                cost = np.mean([each.cost for each in incumbents])
+                bar.set_postfix(passes=number, cost=f"{cost:.8g}", refresh=False)
+                bar.update(done - bar.n)
+            if done == 1 or interrupt.is_set():
+                break
+            proposals = _proposals(resplit, [each.answer for each in incumbents], number)
+            for incumbent, proposal in zip(incumbents, proposals, strict=True):
+                incumbent.offer(proposal)
+                incumbent.history.append(incumbent.cost)
+            last_pass = time.monotonic() - now
+        return interrupt.is_set()
+
+
+@torch.inference_mode()
+def _proposals(resplit: Resplit, answers: list[np.ndarray], number: int) -> list[np.ndarray]:
+    with torch.autocast(resplit.engine.device.type, enabled=False):
+        return [np.asarray(each, np.int64) for each in resplit.propose(answers, number)]
+
+
+# From checked instances to `Solution`s: a first answer, passes over it, and any finish.
 
 
 @dataclass(frozen=True)
@@ -46,7 +225,8 @@ def solve_all(
     filled = [each for each in found if len(each.incumbent.job.seen)]
     if filled and passes.resplit is not None and passes.count != 0:
         incumbents = [each.incumbent for each in filled]
-        resplit = passes.resplit(engine, [s.job for s in incumbents], effort.seed, effort.limits)
+        own_jobs = [each.job for each in incumbents]
+        resplit = passes.resplit.over(engine, own_jobs, effort.seed, effort.limits)
         resplit.deadline = deadline
         interrupted = improve(resplit, incumbents, passes, began)
         for each, split, pointer in zip(filled, resplit.split_scores, resplit.pointer_scores):

@@ -7,8 +7,7 @@ import numpy as np
 from torch import Tensor
 from torch_geometric.data import Data
 
-from .engine import Engine
-from .problem import has_routes, judge
+from .engine import Engine, has_routes, judge
 from .resplit import Resplit
 from .solution import Solution
 

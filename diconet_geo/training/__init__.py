@@ -1,7 +1,5 @@
 """Objectives, the training loop and its checkpoints."""
 
-from .evolution import Evolution
-from .objective import Loss, Objective
-from .rollouts import Pairs, Reward
+from .objectives import Evolution, Loss, Objective, Pairs, Reward
 
 __all__ = ["Evolution", "Loss", "Objective", "Pairs", "Reward"]

@@ -1,8 +1,11 @@
-"""A training run's plan and state, and the one file that holds both."""
+"""What a training run writes: its checkpoint and its figures."""
 
+import csv
+import io
 import json
 import math
 from dataclasses import asdict, dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..base.config import parse_config
-from ..base.weights import read_tensors, write_tensors
+from ..base.storage import parse_config, read_tensors, write_atomically, write_tensors
+
+# A training run's plan and state, and the one file that holds both.
+
 
 CHECKPOINT = "checkpoint.safetensors"
 COLUMNS = ("step", "seconds", "loss", "cost", "balance", "depth", "val_cost", "val_correct")
@@ -124,3 +129,38 @@ def restore_moments(
         parameter = parameters[name]
         device = "cpu" if entry == "step" else parameter.device
         owners[parameter].state[parameter][entry] = value.to(device)
+
+
+# A run's figures as `metrics.csv`, and for TensorBoard where that is installed.
+
+
+METRICS = "metrics.csv"
+
+
+class Metrics:
+    """Writes the history of a run that goes on after `done` steps."""
+
+    def __init__(self, folder: Path, done: int) -> None:
+        self.folder, self.done, self.board = folder, done, None
+        if find_spec("tensorboard"):
+            from torch.utils.tensorboard import SummaryWriter
+
+            self.board = SummaryWriter(str(folder / "tensorboard"), purge_step=done + 1)
+
+    def write(self, history: list[dict[str, float]]) -> None:
+        text = io.StringIO()
+        writer = csv.DictWriter(text, COLUMNS, lineterminator="\n")
+        writer.writeheader()
+        for row in history:
+            writer.writerow({n: x if n == "step" else f"{x:.6g}" for n, x in row.items()})
+        write_atomically(self.folder / METRICS, text.getvalue())
+        if self.board is not None:
+            for row in history[self.done :]:
+                for name in row.keys() - {"step", "seconds"}:
+                    self.board.add_scalar(name, row[name], row["step"])
+            self.board.flush()
+        self.done = len(history)
+
+    def close(self) -> None:
+        if self.board is not None:
+            self.board.close()

@@ -1,32 +1,92 @@
-"""From the arguments of `DiCoNet.fit` to a finished run."""
+"""From the arguments of `DiCoNet.fit` to a finished run, and what it gained."""
 
 import math
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from filelock import FileLock, Timeout
+from torch import Tensor
 from torch.utils.data import DataLoader
 from torch_geometric.data import Data
 
-from ..base.config import CONFIG, WEIGHTS
 from ..base.seeding import Stream
-from ..data.arguments import per_instance
-from ..data.instances import as_instances, as_sequence
+from ..base.storage import CONFIG, WEIGHTS
+from ..data.instances import as_instances, as_sequence, per_instance
 from ..limits import MAX_SEED, Limits, whole_number
 from ..solver.engine import Engine
-from . import ranks
-from .checkpoint import CHECKPOINT, Checkpoint, Plan
-from .data import Sampler, Source, fingerprint, from_dataset
-from .loop import Trainer
-from .metrics import METRICS
-from .objective import Objective
-from .outcome import Outcome
+from ..solver.solving import solve_all
+from . import loop as ranks
+from .checkpoint import CHECKPOINT, METRICS, Checkpoint, Plan
+from .loop import Sampler, Source, Trainer, fingerprint, from_dataset
+from .objectives import Objective
+
+# What a finished run gained, in the task's own units.
+
+
+class Figures(NamedTuple):
+    """The share of valid answers, and their mean cost."""
+
+    valid: float
+    cost: float
+
+    @classmethod
+    def of(cls, engine: Engine, instances: Sequence[Data]) -> "Figures":
+        found = solve_all(engine, instances)
+        valid, cost = zip(*((each.valid, float(each.cost)) for each in found))
+        return cls(float(np.mean(valid)), float(np.mean(cost)))
+
+    def __str__(self) -> str:
+        return f"{self.cost:.6g}" + f" ({self.valid:.0%} valid)" * (self.valid < 1)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The figures of the first weights, if they are known, and of the last, on `where`."""
+
+    where: str
+    before: Figures | None
+    after: Figures
+    sense: int
+
+    @classmethod
+    def of(
+        cls, engine: Engine, first: dict[str, Tensor], instances: Sequence[Data], where: str
+    ) -> "Outcome":
+        after, before = Figures.of(engine, instances), None
+        if first:
+            last = {name: x.clone() for name, x in engine.state_dict().items()}
+            try:
+                engine.load_state_dict(first)
+                before = Figures.of(engine, instances)
+            finally:
+                engine.load_state_dict(last)
+        return cls(where, before, after, engine.task.sense)
+
+    @property
+    def is_worse(self) -> bool:
+        if self.before is None:
+            return False
+        before, after = (
+            (-each.valid, self.sense * each.cost) for each in (self.before, self.after)
+        )
+        return after > before
+
+    def __str__(self) -> str:
+        change = (
+            f"{self.after}" if self.before is None else f"{self.before} before, {self.after} after"
+        )
+        return f"mean cost on {self.where}: {change}"
+
+
+# From the arguments of `DiCoNet.fit` to a finished run.
+
 
 #: Trained weights are fine-tuned at this share of the recipe's learning rate.
 FINE_TUNING = 0.3

@@ -8,15 +8,16 @@ import numpy as np
 import torch
 
 from diconet_geo import Task
-from diconet_geo.data import globe
 from diconet_geo.data.instances import PRECOMPUTED
+from diconet_geo.data.schema import ADVICE, named
 from diconet_geo.io import ReadOptions, Record, numbers, read_rows
 from diconet_geo.io.columns import by_name, listed, plain, refuse_conditions, words
 from diconet_geo.io.formats import format_of
 from diconet_geo.io.matrices import read_matrix
 from diconet_geo.io.source import Source
 from diconet_geo.io.tsplib import WEIGHTS, Sections
-from diconet_geo.tasks.tsp.formats import WINDOWS, explicit, is_explicit, reading, refuse
+
+from ..tsp import WINDOWS, explicit, is_explicit, reading, refuse
 
 _DEMAND = ("demand", "demands", "load", "quantity", "qty", "weight", "parcels", "volume")
 _KEYWORDS = ("CAPACITY", "VEHICLES", "DEMAND_SECTION", "DEPOT_SECTION", WEIGHTS)
@@ -65,10 +66,10 @@ def _from_table(task: Task, path: Path, options: ReadOptions) -> Record:
     if instance.x.shape[1] < len(names):
         raise ValueError("--columns must list the coordinates and then the demand")
     instance.x, instance.demand = instance.x[:, :-1].contiguous(), instance.x[:, -1].contiguous()
-    instance.globe = globe.named(record.columns[:-1])
+    instance.globe = named(record.columns[:-1])
     if "metric" in options.arguments or "globe" not in instance:
         return record
-    return replace(record, notes=[*record.notes, globe.ADVICE])
+    return replace(record, notes=[*record.notes, ADVICE])
 
 
 def _is_window(name: str) -> bool:

@@ -1,8 +1,8 @@
-"""The split that labels the coarsest level of a hierarchy, and revises the labels on each below."""
+"""The split that labels a coarse level and refines each level below it, and its V-cycles."""
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -10,28 +10,85 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...core.levels import Level, hierarchy_of
-from ...core.options import Option
-from ...core.rule import GrowingRule
+from ...core.parts import GrowingRule, Level, Option, hierarchy_of
 from ...core.run import Run, share_of
-from ...data.cells import Cells
+from ...data.cells import Cells, Packed
 from ...data.hierarchy import Hierarchy
-from ...data.packed import Packed
-from ...ops.cost_graph import CostGraph
-from ...ops.kernels.shared import TINY
-from ...ops.noise import hashed
-from ...ops.renumber import renumbered
 from ...ops.segments import Segments
-from .balancing import balanced, best_copies, better
-from .bisection import bisected
-from .connection import reconnected
-from .counting import counted, shipped_network
-from .descent import Descent
-from .exact import exact, is_tiny
-from .graphs import cost_graph
-from .levels import Coarsener, reseeded
-from .projection import projected
-from .reviser import Reviser
+from ...ops.shared import hashed
+from ...solver.resplit import Resplit
+from .batch import cost_graph, renumbered
+from .coarsening import Coarsener, Coarsening, Contract, reseeded
+from .cost_graph import CostGraph
+from .groups import counted, shipped_network
+from .initial import bisected, exact, is_tiny
+from .projection import projected, recombined, reconnected, refilled
+from .refinement import RefinementNetwork, Uncoarsening
+from .shared import TINY
+
+# Meeting bounds by letting excess weight travel from part to part, and judging who is nearer.
+
+
+_MOST_BALANCING_CYCLES = 400
+#: A cycle is idle if it leaves this share of the least excess so far.
+_IDLE = 0.99
+#: Balancing ends after so many idle cycles; for connected parts, which have no last resort, later.
+_PATIENCE, _CONNECTED_PATIENCE = 8, 40
+#: Stuck parts wander: for a few rounds, on costs whose logarithms are off by up to this much.
+_WANDERING_ROUNDS, _WANDERING = 4, 1.5
+
+
+def balanced(
+    graph: CostGraph, labels: Tensor, uncoarsening: Uncoarsening, deadline: float
+) -> Tensor:
+    """Return connected parts nearer to their bounds, where single moves would scatter vertices."""
+    is_connected, never = graph.parts.is_connected, torch.zeros_like(graph.is_local)
+    if not bool((is_hard := graph.is_uneven | is_connected).any()):
+        return labels
+    best = labels = reconnected(graph, refilled(graph, labels))
+    uncoarsening = replace(uncoarsening, cut_share=None)
+    patience = torch.where(is_connected, _CONNECTED_PATIENCE, _PATIENCE)
+    least, idle = graph.excess(labels), torch.zeros_like(graph.seed)
+    for cycle in range(_MOST_BALANCING_CYCLES):
+        active = is_hard & (least > 0) & (idle < patience)
+        if not bool(active.any()) or (cycle >= _PATIENCE and time.monotonic() > deadline):
+            break
+        again, is_stuck = reseeded(graph, -2 - cycle), active & is_connected & (idle > 0)
+        labels = uncoarsening.revise(again, labels, active & ~is_stuck, never, math.inf)
+        if bool(is_stuck.any()):
+            labels, noisy = recombined(again, labels, is_stuck), _with_noisy_costs(again)
+            labels = uncoarsening.revise(
+                noisy, labels, is_stuck, never, math.inf, _WANDERING_ROUNDS
+            )
+        excess = graph.excess(labels)
+        best = labels.where(graph.instances.spread(excess < least), best)
+        least, idle = excess.minimum(least), (idle + 1) * ((excess > _IDLE * least) | ~active)
+    return best
+
+
+def _with_noisy_costs(graph: CostGraph) -> CostGraph:
+    keys = graph.keys(1)
+    u, v = graph.edges.by_source.spread(keys), keys[graph.edges.target]
+    noise = hashed(u.minimum(v) + ((u - v).abs() << 32))
+    return replace(graph, cost=graph.cost * (_WANDERING * noise).exp())
+
+
+def better(graph: CostGraph, first: Tensor, second: Tensor) -> Tensor:
+    """Return, for each instance, the labels nearer to the constraints, or else the cheaper."""
+    nearer = graph.excess(second) - graph.excess(first)
+    nearer = nearer.where((strays := graph.strays(second) - graph.strays(first)) == 0, strays)
+    is_cheaper = graph.total_cost(first) <= graph.total_cost(second)
+    return first.where(graph.instances.spread((nearer > 0) | (is_cheaper & (nearer == 0))), second)
+
+
+def best_copies(copies: CostGraph, tries: Segments, labels: Tensor, excess: Tensor) -> Tensor:
+    """Return, of each group of `tries`, the cheapest copy among those with the least `excess`."""
+    is_nearest = excess == tries.spread(tries.min(excess))
+    return tries.argmax(-copies.total_cost(labels).where(is_nearest, torch.inf))
+
+
+# The split that labels the coarsest level of a hierarchy, and revises the labels on each below.
+
 
 #: A start coarsens its graph to this many vertices; meeting bounds needs more of them.
 _COARSEST_BOUNDED, _COARSEST_FREE = 16, 6
@@ -90,15 +147,15 @@ class CoarseToFine(GrowingRule):
     #: The most rounds at a time in training.
     training_rounds = Option(24, 1, 10**6)
 
-    def network(self) -> Reviser:
-        return Reviser(self.settings.width)
+    def network(self) -> RefinementNetwork:
+        return RefinementNetwork(self.settings.width)
 
     @torch.no_grad()
     def grow(self, run: Run, merge: Coarsener) -> Hierarchy:
         effort = 1.0
-        if run.training:  # runs of many lengths; the same for every run with this salt
+        if run.training:  # runs of many lengths; the same for every run with this seed
             longest = self.training_rounds / max(self.final_rounds, 1)
-            effort = longest / _TRAINING_RANGE ** float(hashed(run.batch.salt[0]).abs())
+            effort = longest / _TRAINING_RANGE ** float(hashed(run.batch.seed[0]).abs())
         whole = cost_graph(run.batch)
         rival = self._unpenalised(run, whole, effort)
         graph, number = renumbered(whole)
@@ -131,18 +188,22 @@ class CoarseToFine(GrowingRule):
     def _combined(
         self, graph: CostGraph, run: Run, merge: Coarsener, labels: Tensor, effort: float
     ) -> Tensor:
-        descent, deadline = self._descent(run), run.deadline
+        uncoarsening, deadline = self._uncoarsening(run), run.deadline
         fresh = self._afresh(graph, run, merge, effort, share_of(deadline, 0.5))
         best = better(graph, fresh, labels)
         kept = torch.stack([labels, fresh, best], 1)
-        coarsening = merge.coarsen(reseeded(graph, 1), _coarsest(graph), run, descent.owner, kept)
+        coarsening = merge.coarsen(
+            reseeded(graph, 1), _coarsest(graph), run, uncoarsening.owner, kept
+        )
         assert coarsening.kept is not None
         top, labels = coarsening.top, coarsening.kept[:, -1]
         never = torch.zeros_like(graph.is_local)
-        descent = descent.fitted(graph, top.total_cost(labels))
-        labels = descent.revise(top, labels, ~never, never, deadline)
-        labels = descent.descend(coarsening, labels, never, share_of(deadline, _DESCENDING_SHARE))
-        labels = self._finished(coarsening.graphs[0], labels, descent, effort, deadline)
+        uncoarsening = uncoarsening.fitted(graph, top.total_cost(labels))
+        labels = uncoarsening.revise(top, labels, ~never, never, deadline)
+        labels = uncoarsening.descend(
+            coarsening, labels, never, share_of(deadline, _DESCENDING_SHARE)
+        )
+        labels = self._finished(coarsening.graphs[0], labels, uncoarsening, effort, deadline)
         return better(graph, labels, best)
 
     def _afresh(
@@ -166,21 +227,23 @@ class CoarseToFine(GrowingRule):
         if not (members := [each for each in found if each is not None]):
             return None
         owner = run.batch.joined([np.flatnonzero([each is not None for each in found])])
-        grouped = cost_graph(Packed(members, graph.salt[owner], owner.device))
-        descent = replace(self._descent(run, owner), network=shipped_network(owner.device))
+        grouped = cost_graph(Packed(members, graph.seed[owner], owner.device))
+        uncoarsening = replace(
+            self._uncoarsening(run, owner), network=shipped_network(owner.device)
+        )
         rounds, until = math.ceil(effort * _UNPENALISED_ROUNDS), share_of(run.deadline, 0.5)
         labels = 0 * graph.instances.index if graph.pinned is None else graph.pinned.clamp(min=0)
         rows = graph.instances.take(owner)[0]
-        return labels.index_copy(0, rows, counted(grouped, descent, rounds, 0, until))
+        return labels.index_copy(0, rows, counted(grouped, uncoarsening, rounds, 0, until))
 
-    def _descent(self, run: Run, owner: Tensor | None = None) -> Descent:
-        assert isinstance(run.network, Reviser)
+    def _uncoarsening(self, run: Run, owner: Tensor | None = None) -> Uncoarsening:
+        assert isinstance(run.network, RefinementNetwork)
         if owner is None:
             owner = torch.arange(run.batch.instances.count, device=run.batch.device)
         rounds = min(self.rounds, self.training_rounds) if run.training else self.rounds
         slack = self.slack / (1 + (run.batch.budget[owner] > 2)).double()
         weights = run.network.weights()
-        return Descent(run, owner, weights, rounds or 1, self.band, self.net_band, slack)
+        return Uncoarsening(run, owner, weights, rounds or 1, self.band, self.net_band, slack)
 
     def _labelled(
         self,
@@ -192,18 +255,18 @@ class CoarseToFine(GrowingRule):
         owner: Tensor | None = None,
         is_pass: bool = False,
     ) -> tuple[Tensor, Levels]:
-        count, descent = graph.parts.segments.sizes, self._descent(run, owner)
+        count, uncoarsening = graph.parts.segments.sizes, self._uncoarsening(run, owner)
         is_coarser = graph.is_local & (count > 2) & is_pass
         usual = torch.where(is_coarser, self.start_size // _COARSER_IN_PASSES, self.start_size)
         start_size = (graph.instances.sizes // _MOST_SHRINKING).maximum(usual.clamp(min=1))
         size = start_size.maximum(_VERTICES_PER_PART * count)
-        coarsening = merge.coarsen(graph, size, run, descent.owner)
+        coarsening = merge.coarsen(graph, size, run, uncoarsening.owner)
         top, until = coarsening.top, share_of(deadline, _BISECTING_SHARE)
         is_coarse, upper_levels = top.instances.sizes < graph.instances.sizes, []
         starts = torch.ones_like(count) if run.training else self._starts(top, start_size)
 
         def bisect(cells: CostGraph, whole: Tensor, share: float) -> Tensor:
-            timed, owner = share_of(until, share), descent.owner[whole]
+            timed, owner = share_of(until, share), uncoarsening.owner[whole]
             own = _affordable(starts[whole], cells, owner, run, merge, timed)
             sides, levels = self._best_start(cells, own, is_coarse[whole], owner, run, merge, timed)
             upper_levels.append(levels)
@@ -212,10 +275,10 @@ class CoarseToFine(GrowingRule):
         # With one part, bisection may still use the second label.
         labels = bisected(top, bisect).minimum(top.instances.spread(count - 1))
         until = share_of(deadline, _DESCENDING_SHARE)
-        descent = descent.fitted(graph, top.total_cost(labels))
-        labels = descent.revise(top, reconnected(top, labels), count > 2, is_coarse, until)
-        labels = descent.descend(coarsening, labels, torch.zeros_like(is_coarse), until)
-        labels = self._finished(coarsening.graphs[0], labels, descent, effort, deadline)
+        uncoarsening = uncoarsening.fitted(graph, top.total_cost(labels))
+        labels = uncoarsening.revise(top, reconnected(top, labels), count > 2, is_coarse, until)
+        labels = uncoarsening.descend(coarsening, labels, torch.zeros_like(is_coarse), until)
+        labels = self._finished(coarsening.graphs[0], labels, uncoarsening, effort, deadline)
         lower_levels = coarsening.levels
         return labels, lambda: lower_levels + upper_levels[0]()
 
@@ -235,17 +298,17 @@ class CoarseToFine(GrowingRule):
         copies = graph if starts.total == starts.count else graph.copies(source)
         copies = reseeded(copies, starts.ranges(0 * starts.sizes))
         coarsening = merge.coarsen(copies, _coarsest(copies), run, owner[source])
-        top, descent = coarsening.top, self._descent(run, owner[source])
+        top, uncoarsening = coarsening.top, self._uncoarsening(run, owner[source])
         is_coarse, every = is_coarse[source], torch.ones_like(copies.is_local)
 
         sides = 0 * top.instances.index if top.pinned is None else top.pinned.clamp(min=0)
         is_top_coarse = is_coarse | (top.instances.sizes < copies.instances.sizes)
-        sides = descent.revise(top, sides, every, is_top_coarse, math.inf, fresh=True)
-        sides = descent.descend(coarsening, sides, is_coarse, deadline)
+        sides = uncoarsening.revise(top, sides, every, is_top_coarse, math.inf, fresh=True)
+        sides = uncoarsening.descend(coarsening, sides, is_coarse, deadline)
         if starts.total == starts.count:
             return sides, partial(coarsening.to_roots, source)
 
-        allowed = 2 * copies.grain * (1 + descent.slack * is_coarse)
+        allowed = 2 * copies.grain * (1 + uncoarsening.slack * is_coarse)
         excess = (copies.excess(sides) - allowed).clamp(min=0)
         best = best_copies(copies, starts, sides, excess)
         return sides[copies.instances.take(best)[0]], partial(coarsening.to_roots, best)
@@ -258,16 +321,25 @@ class CoarseToFine(GrowingRule):
         return (self.starts * share).round().long().clamp(min=1)
 
     def _finished(
-        self, graph: CostGraph, labels: Tensor, descent: Descent, effort: float, deadline: float
+        self,
+        graph: CostGraph,
+        labels: Tensor,
+        uncoarsening: Uncoarsening,
+        effort: float,
+        deadline: float,
     ) -> Tensor:
         """Return the labels within their bounds, after `effort` times the final rounds."""
         count, never = graph.parts.segments.sizes, torch.zeros_like(graph.is_local)
-        labels = projected(graph, balanced(graph, labels, descent, share_of(deadline, 0.5)))
+        labels = projected(graph, balanced(graph, labels, uncoarsening, share_of(deadline, 0.5)))
         if rounds := math.ceil(effort * self.final_rounds):
             until = share_of(deadline, 0.5) if bool((count > 2).any()) else deadline
-            labels = descent.revise(reseeded(graph, 1), labels, count == 2, never, until, rounds)
+            labels = uncoarsening.revise(
+                reseeded(graph, 1), labels, count == 2, never, until, rounds
+            )
         rounds = math.ceil(effort * self.cycle_rounds)
-        descent = replace(descent, cut_share=None)  # the cycles already grow with the parts
+        uncoarsening = replace(
+            uncoarsening, cut_share=None
+        )  # the cycles already grow with the parts
         root = count.double().sqrt().round().long().clamp(max=_MOST_CYCLES)
         cycles = self.final_cycles * root.where(graph.is_local, 1)
         cycles = cycles * ((count > 2) | ((count == 2) & ~graph.is_local))
@@ -275,8 +347,8 @@ class CoarseToFine(GrowingRule):
             until, again = share_of(deadline, 1 / (most - cycle)), reseeded(graph, 2 + cycle)
             # One round shows where two repelling parts are still unsure, and adds little noise.
             active, settles = cycles > cycle, (count == 2) & (cycle > 0)
-            labels = descent.revise(again, labels, active & ~settles, never, until, rounds)
-            labels = descent.revise(again, labels, active & settles, never, until, 1)
+            labels = uncoarsening.revise(again, labels, active & ~settles, never, until, rounds)
+            labels = uncoarsening.revise(again, labels, active & settles, never, until, 1)
         return labels
 
 
@@ -305,3 +377,59 @@ def _exact_if_tiny(batch: Packed, labels: Tensor) -> Tensor:
 
 def _coarsest(graph: CostGraph) -> Tensor:
     return torch.where(graph.parts.is_bounded, _COARSEST_BOUNDED, _COARSEST_FREE)
+
+
+# The split for an instance that has groups, which no coarser level can express.
+
+
+class Counting(CoarseToFine):
+    """Labels an instance that has groups, by the same rounds on its finest level alone."""
+
+    def network(self) -> RefinementNetwork:
+        return RefinementNetwork(self.settings.width, counts=True)
+
+    def _labelled(
+        self,
+        graph: CostGraph,
+        run: Run,
+        merge: Coarsener,
+        effort: float,
+        deadline: float,
+        owner: Tensor | None = None,
+        is_pass: bool = False,
+    ) -> tuple[Tensor, Levels]:
+        assert graph.groups is not None
+        memberships = graph.groups.by_vertex.ptr[graph.instances.ptr].diff()
+        run.limits.enforce("edges", int(memberships.max()))
+        uncoarsening, rounds = self._uncoarsening(run, owner), math.ceil(effort * self.final_rounds)
+        labels = counted(graph, uncoarsening, rounds, self.final_cycles, deadline)
+        return labels, partial(Coarsening([graph], [], None).to_roots, uncoarsening.owner)
+
+    def _combined(
+        self, graph: CostGraph, run: Run, merge: Coarsener, labels: Tensor, effort: float
+    ) -> Tensor:
+        return better(graph, self._labelled(graph, run, merge, effort, run.deadline)[0], labels)
+
+
+# The pass of multilevel labelling.
+
+
+class VCycle(Resplit):
+    """Solves afresh, then coarsens again without joining across the labels of either answer.
+
+    So every level can express both, and revising may take the better of each region.
+    """
+
+    def shortest_pass(self, first_answer: float, last_pass: float) -> float:
+        """Rounds are left out to meet the deadline, but two coarsenings remain."""
+        return min(first_answer, last_pass or first_answer)
+
+    def propose(self, answers: Sequence[np.ndarray], number: int) -> list[np.ndarray]:
+        rule, merge = self.engine.rule, self.engine.merge
+        if not (isinstance(rule, CoarseToFine) and isinstance(merge, Contract)):
+            raise TypeError("VCycle needs the rule CoarseToFine and the merge Contract")
+        owners = range(len(self.jobs))
+        run = self.begin([job.seen for job in self.jobs], owners)
+        labels = rule.revisit(run, merge, run.batch.joined(answers), number).cpu().numpy()
+        self.count(run, owners)
+        return np.split(labels, run.batch.instances.ptr[1:-1].tolist())

@@ -5,11 +5,9 @@ from dataclasses import replace
 from ...recipe import Recipe
 from ...settings import Settings
 from ...training import Evolution
-from .coarse_to_fine import CoarseToFine
-from .contract import Contract
-from .counting import SHIPPED
-from .single_level import Counting
-from .v_cycle import VCycle
+from .coarse_to_fine import CoarseToFine, Counting, VCycle
+from .coarsening import Contract
+from .groups import SHIPPED
 
 #: For edges that attract, under a bound on the parts: the hierarchy does most of the work.
 ATTRACTING = Recipe(

@@ -1,0 +1,453 @@
+"""The first answer: open ends point at each other, and fragments join level by level."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch_geometric.utils import scatter
+
+from ...core.networks import Builder
+from ...core.parts import Answers, GrowingRule, Level, Merge, Option, hierarchy_of
+from ...core.run import Run
+from ...data.cells import Cells, Packed
+from ...data.hierarchy import Hierarchy
+from ...ops.dispatch import arrays, side_by_side
+from ...ops.segments import Segments, positions_of
+from ...ops.shared import hashed, staged
+from ...settings import Settings
+from .distances import Costed, atlas_of
+from .fragments import Fragments, Links, Stops, around, cheapest, places
+from .network import EndNetwork
+from .shared import (
+    KEY_FACTOR,
+    KEY_SHIFT,
+    LEAST_SCALE,
+    LENGTH_WEIGHT,
+    POOLED,
+    JoinSchedule,
+    LinkWeights,
+)
+
+# Joining fragments level by level: open ends point at each other along the surest links.
+
+
+#: The kernel compares all pairs of a cell's ends, so larger cells go to the twin.
+_MOST_ENDS = 2048
+#: The work on an end, counted in edges visited.
+_WORK = 1000
+
+
+class Scored(NamedTuple):
+    """A level's `links`, their `scores` `[L]`, and the fragments' `embedding` `[F, POOLED]`.
+
+    In `fragments`, the ends with no link left have chosen the depot.
+    """
+
+    fragments: Fragments
+    links: Links
+    scores: Tensor
+    embedding: Tensor
+
+
+class Joined(NamedTuple):
+    """One level: the `fine` fragments were joined at `ports` `[J, 2]`, and are now `coarse`."""
+
+    fine: Scored
+    coarse: Fragments
+    parent: Tensor
+    ports: Tensor
+
+
+def scored(
+    fragments: Fragments,
+    network: EndNetwork,
+    schedule: JoinSchedule,
+    weights: LinkWeights | None = None,
+) -> Scored:
+    """Return the candidate links of a level, scored without noise."""
+    stops, after = fragments.stops, fragments
+    if stops is None:
+        links = Links.of(fragments, schedule.neighbours)
+    else:
+        links, is_done = cheapest(fragments, schedule.neighbours)
+        after = replace(fragments, stops=stops.closed(is_done))
+    a, b = links.a, links.b
+    if schedule.by_network:
+        scores, embedding = network(fragments, links, weights)
+    else:
+        scores = torch.zeros_like(a, dtype=torch.float32)
+        embedding = scores.new_zeros(fragments.instances.total, POOLED)
+    if stops is None and not schedule.by_network:
+        length = (fragments.points[a] - fragments.points[b]).norm(dim=1)
+        scores = -LENGTH_WEIGHT * length.log().float()
+    if stops is not None and schedule.savings:
+        assert links.cost is not None
+        saved = (stops.way_home[a] + stops.way_out[b]) * stops.distances.has_depot[stops.owner[a]]
+        usual = links.instances.spread(links.instances.mean(links.cost).clamp(min=LEAST_SCALE))
+        scores = scores + (schedule.savings * (saved - links.cost) / usual).float()
+    return Scored(after, links, scores, embedding)
+
+
+@torch.no_grad()
+def levels(fragments: Fragments, network: EndNetwork, schedule: JoinSchedule) -> Iterator[Joined]:
+    """Yield at least one level, and more until no link is left."""
+    number, weights, is_finished = 0, network.for_kernel(), False
+    while not is_finished:
+        fine = scored(fragments, network, schedule, weights)
+        links = fine.links
+        left, right = fragments.key[links.a], fragments.key[links.b]
+        noise = hashed(staged((KEY_FACTOR * left) ^ (right << KEY_SHIFT), number))
+        scores = fine.scores + schedule.noise * noise
+        count = (schedule.share * _joins_needed(fine)).ceil().long()
+        best = surest(links, scores, count.maximum(links.instances.sum(scores > schedule.sure)))
+        if fragments.pooled is not None:  # a finished instance goes up unchanged
+            is_active = fragments.instances.spread(links.instances.sizes > 0).unsqueeze(1)
+            fine = fine._replace(embedding=fine.embedding.where(is_active, fragments.pooled))
+        joins = links.a[best], links.b[best], scores[best]
+        coarse, parent, ports = fine.fragments.joined(*joins, schedule.turns, fine.embedding)
+        yield Joined(fine, coarse, parent, ports)
+        if fragments.stops is None or coarse.stops is None:
+            is_finished = coarse.is_finished
+        else:
+            is_finished = not len(best) and coarse.stops.is_open.equal(fragments.stops.is_open)
+        fragments, number = coarse, number + 1
+
+
+def _joins_needed(level: Scored) -> Tensor:
+    """Return `[B]`; by costs, half of the ports that have a link."""
+    fragments, links = level.fragments, level.links
+    if fragments.stops is None:
+        return fragments.instances.sizes - 1
+    linked = torch.zeros_like(fragments.mate).index_fill_(0, torch.cat([links.a, links.b]), 1)
+    return fragments.ends.sum(linked * (1 + (fragments.mate == fragments.rows))) / 2
+
+
+def surest(links: Links, scores: Tensor, count: Tensor) -> Tensor:
+    """Return the `count` `[B]` links of each instance that have the highest `scores`."""
+    groups = links.instances
+    is_early = groups.ranges(-count) < 0
+    return groups.descending(scores)[positions_of(is_early)]
+
+
+def join(
+    fragments: Fragments, network: EndNetwork, schedule: JoinSchedule, weights: LinkWeights | None
+) -> tuple[Tensor, Tensor]:
+    """Join each cell of a plane into one cycle; with the network's `weights`, in the kernel.
+
+    Returns the partner `[2M]` of each port, and the number of links scored `[B]`.
+    """
+    partner, ends = fragments.given_partners(), fragments.ends
+    work = torch.zeros_like(ends.sizes)
+    if weights is not None and int(ends.sizes.max()) <= _MOST_ENDS:
+        from . import joining_kernels as kernel
+
+        bounds, *cells = arrays(ends.ptr, fragments.points, fragments.mate, fragments.key, partner)
+
+        def job(first: int, end: int) -> np.ndarray:
+            return kernel.join_cells(weights, schedule, bounds[first : end + 1], *cells)
+
+        return partner, torch.from_numpy(np.concatenate(side_by_side(job, _WORK * bounds)))
+    for level in levels(fragments, network, schedule):
+        partner[level.ports] = level.ports.flip(1)
+        work += level.fine.links.instances.sizes
+    ports = level.coarse.closing_ports()
+    partner[ports] = ports.flip(1)
+    return partner, work
+
+
+# The first merge of many customers: a band of open ends moves in towards the depot.
+#
+# Far customers save the most and are joined first, so a level's joins lie along one front. Scoring
+# only the ends near it keeps the work linear.
+
+
+#: The band holds this many open ends, times the root of their number: it is a few ends deep.
+_BAND = 10
+
+
+class BandStep(NamedTuple):
+    """A `level` of the band, and the two ports `[R, 2]` of each route that it finished."""
+
+    level: Joined
+    finished: Tensor
+
+
+def sweep(whole: Fragments, network: EndNetwork, schedule: JoinSchedule) -> Iterator[BandStep]:
+    """Yield the levels that join one instance's lone ends. The depot is finished first."""
+    assert whole.stops is not None
+    distance = whole.stops.way_out + whole.stops.way_home
+    waiting = distance.where(whole.stops.is_open, torch.inf).argsort(descending=True, stable=True)
+    width = math.ceil(_BAND * len(waiting) ** 0.5)
+    band, kept = _widened(whole, whole, waiting[:0], waiting[:1]), waiting.new_zeros(1)
+    waiting = waiting[1:]
+    while len(kept) or len(waiting):
+        # Ends with no link may wait for one, so some always come in.
+        count = max(width - len(kept), width // _BAND)
+        band, waiting = _widened(whole, band, kept, waiting[:count]), waiting[count:]
+        level = next(levels(band, network, schedule))
+        before, band = band.stops, level.coarse
+        assert before is not None and band.stops is not None
+        is_live = band.stops.is_open | band.stops.is_open[band.mate]
+        if not (len(waiting) or len(level.ports)) and band.stops.is_open.equal(before.is_open):
+            is_live = torch.zeros_like(is_live)
+        yield BandStep(level, band.closing_ports()[~is_live[band.leaders]])
+        kept = positions_of(is_live)
+
+
+def _widened(whole: Fragments, band: Fragments, kept: Tensor, new: Tensor) -> Fragments:
+    """Return the `kept` ends of `band`, and after them the `new` ones of `whole`."""
+    assert whole.stops is not None and band.stops is not None
+    parts = band.stops[kept], whole.stops[new]
+    names = "site", "load", "can_leave", "can_enter", "must_join"
+    stops = Stops(
+        whole.stops.distances, *(torch.cat([getattr(x, n) for x in parts]) for n in names)
+    )
+    city = torch.cat([band.city[kept], new])
+    mate = torch.arange(len(city), device=city.device)
+    mate[: len(kept)] = torch.searchsorted(kept, band.mate[kept])
+    ends = Segments(city.new_tensor([len(city)]), len(city))
+    wider = Fragments(ends, city, whole.points[city], mate, whole.key[city], stops=stops)
+    pooled = whole.points.new_zeros(wider.instances.total, POOLED, dtype=torch.float32)
+    if band.pooled is not None:
+        pooled[wider.fragment[: len(kept)]] = band.pooled[band.fragment[kept]]
+    return replace(wider, pooled=pooled)
+
+
+# The merges that grow tours and routes: the ends of fragments point at each other, all at once.
+
+
+#: With no network: the weight of a link's saving, against the schedule's noise.
+_SAVINGS_ALONE = 2.0
+#: With no recursion, handshakes go on until no link is left.
+_ENDLESS = 1 << 30
+
+
+class Chain(Merge):
+    """Joins the points of a plane into one tour, or into one path between two given ends.
+
+    The subtrees of a level are paths. A GNN scores the links between their open ends, the surest
+    are joined, and the smaller problem is scored again. It goes with the rule `BottomUp`.
+    """
+
+    taught = True
+    pooled = Option[bool]()
+    #: The number of nearest open ends that each open end is linked to.
+    neighbours = Option(6, 2, 64)
+    #: The control with no network: links are scored by their length, or by what they save.
+    by_length = Option(False)
+    #: Off for the control with no recursion: all that can be joined is, on the first scores.
+    rescore = Option(True)
+    #: Whether `network` sees costs and loads, in place of a plane.
+    by_cost = False
+    #: In a plane. Nothing takes the first merge back, so it goes more slowly than a pass.
+    first_schedule = JoinSchedule(share=0.1, noise=0.1, sure=4.0)
+
+    def __init__(self, settings: Settings, probe: Cells, run: Run, scorer: Builder) -> None:
+        super().__init__(settings, probe, run, scorer)
+        self.network = EndNetwork(settings.merge_width, settings.layers, self.by_cost, self.pooled)
+
+    def network_for(self, by_cost: bool) -> EndNetwork:
+        """Return the network for a plane, or for costs."""
+        if by_cost != self.by_cost:
+            raise ValueError(
+                "this model knows only points in a plane, and paths with both ends given; "
+                "the shipped one also takes matrices, more coordinates and free ends"
+            )
+        return self.network
+
+    def adapted(self, schedule: JoinSchedule) -> JoinSchedule:
+        """Return `schedule` as the options change it."""
+        schedule = schedule._replace(neighbours=self.neighbours)
+        if self.by_length:
+            savings = schedule.savings or _SAVINGS_ALONE
+            schedule = schedule._replace(by_network=False, savings=savings, sure=torch.inf)
+        return schedule if self.rescore else schedule._replace(sure=-torch.inf, turns=_ENDLESS)
+
+    def forward(self, hierarchy: Hierarchy, run: Run) -> Answers:
+        """The tags are places in the answer. Those that none has are the first element's."""
+        instances = run.batch.instances
+        answers = Segments(instances.max(hierarchy.tag.double()).long() + 1)
+        places = hierarchy.tag + instances.spread(answers.ptr[:-1])
+        depots = answers.spread(instances.ptr[:-1])
+        return Answers(depots.scatter(0, places, hierarchy.order), answers)
+
+
+class RouteChain(Chain):
+    """`Chain` on costs and loads: joins must fit the capacity, and other ends take the depot."""
+
+    by_cost = True
+
+
+class TourChain(Chain):
+    """`Chain`, with a second network for tours that are known only by their costs."""
+
+    cost_layers = Option(3, 1, 32)
+    #: With a small network, passes mend a first answer faster than a slow merge improves it.
+    first_schedule = JoinSchedule(share=0.5, noise=0.1, sure=2.0)
+
+    def __init__(self, settings: Settings, probe: Cells, run: Run, scorer: Builder) -> None:
+        super().__init__(settings, probe, run, scorer)
+        self.cost_network = EndNetwork(settings.merge_width, self.cost_layers, True, self.pooled)
+
+    def network_for(self, by_cost: bool) -> EndNetwork:
+        return self.cost_network if by_cost else self.network
+
+
+# The rule with no split of its own: the hierarchy is the one that `Chain` grows.
+
+
+#: Routes are begun far from the depot, as by Clarke and Wright, so that what is left lies near it.
+_BY_COST = JoinSchedule(share=0.2, noise=0.1, savings=1.0)
+_IN_A_SWEEP = _BY_COST._replace(share=0.5, turns=5)
+_SWEPT_LEVELS = 6
+
+
+class BottomUp(GrowingRule):
+    """Every element starts as a fragment, and is tagged with its place in the answer."""
+
+    def network(self) -> nn.Module:
+        return nn.Identity()
+
+    def grow(self, run: Run, merge: Chain) -> Hierarchy:
+        batch, instances, seen = run.batch, run.batch.instances, run.batch.members[0]
+        first = _first_fragments(batch)
+        is_swept = isinstance(seen, Costed) and seen.is_swept and merge.rescore
+        grown, ports, routes, place = (_swept if is_swept else _merged)(first, run, merge)
+        if first.instances.total < instances.total:
+            assert grown[0].state is not None
+            is_path, leaves = (
+                first.instances.sizes < instances.sizes,
+                grown[0].state[first.fragment],
+            )
+            grown.insert(0, Level(instances, first.fragment, is_path, leaves))
+        route = torch.arange(routes.total, device=place.device)
+        if first.stops is not None:
+            for level in reversed(grown):
+                route = level.hand_down(route)
+            place = _oriented(place, ports // 2, route, routes, instances, first.stops)
+            place = _opened(place, batch, first.stops)
+        if routes.total > routes.count:
+            assert grown[-1].state is not None
+            state = scatter(grown[-1].state, grown[-1].parent, 0, routes.total, "mean")
+            grown.append(Level(routes, routes.index, routes.sizes > 1, state))
+        return hierarchy_of(grown, place)
+
+
+class _Grown(NamedTuple):
+    """The `levels` up to the `routes`, the `ports` joined, and each element's `place` in them."""
+
+    levels: list[Level]
+    ports: Tensor
+    routes: Segments
+    place: Tensor
+
+
+def _merged(first: Fragments, run: Run, merge: Chain) -> _Grown:
+    by_cost, grown, joins = first.stops is not None, list[Level](), []
+    schedule = merge.adapted(_BY_COST if by_cost else merge.first_schedule)
+    for level in levels(first, merge.network_for(by_cost), schedule):
+        fine, last = level.fine, level.coarse
+        subtrees, links = fine.fragments.instances, fine.links.instances
+        run.note_work(torch.arange(links.count, device=first.mate.device), links.sizes, links.total)
+        joins.append(level.ports)
+        if len(level.ports) or not grown:
+            is_active = last.instances.sizes < subtrees.sizes
+            grown.append(Level(subtrees, level.parent, is_active, fine.embedding))
+        run.limits.enforce("depth", len(grown))
+    ports = torch.cat(joins)
+    return _Grown(
+        grown, ports, last.instances, _placed(first, ports, last.closing_ports(), last.instances)
+    )
+
+
+def _swept(first: Fragments, run: Run, merge: Chain) -> _Grown:
+    """A sweep has many small levels. In the hierarchy they are gathered into a few."""
+    size, joins, finished = first.ends.total, [], []
+    state = first.points.new_zeros(size, POOLED, dtype=torch.float32)
+    for level, ports in sweep(first, merge.network_for(True), merge.adapted(_IN_A_SWEEP)):
+        band, links = level.fine.fragments, level.fine.links.instances
+        run.note_work(0 * links.sizes, links.sizes, links.total)
+        state[band.city] = level.fine.embedding[band.fragment]
+        joins.append(level.ports)
+        finished.append(ports)
+    ports, closing = torch.cat(joins), torch.cat(finished)
+    routes = Segments(closing.new_tensor([len(closing)]))
+    place = _placed(first, ports, closing, routes)
+    is_start, subtree, grown = torch.ones_like(place), first.rows, []
+    for made in ports.tensor_split(_SWEPT_LEVELS):
+        subtrees = Segments(place.new_tensor([len(state)]))
+        above = is_start.index_fill_(0, place[made // 2].amax(1), 0).cumsum(0)[place] - 1
+        parent = above.new_empty(len(state)).index_put_((subtree,), above)
+        grown.append(Level(subtrees, parent, place.new_tensor([len(made)]) > 0, state))
+        subtree, state = above, scatter(state, parent, 0, reduce="mean")
+    return _Grown(grown, ports, routes, place)
+
+
+def _placed(first: Fragments, ports: Tensor, closing: Tensor, routes: Segments) -> Tensor:
+    """Return each element's place, with each instance's `routes` in a ring, in their order."""
+    ports = torch.cat([ports, torch.stack([closing[:, 0], closing[around(routes, 1), 1]], 1)])
+    return places(first.given_partners().index_put_((ports,), ports.flip(1)), first.ends)
+
+
+def _first_fragments(batch: Packed) -> Fragments:
+    """A path is a tour in which the link from its last element to its first is given."""
+    roots, instances = Cells.roots(batch), batch.instances
+    first, is_path = (
+        instances.ptr[:-1],
+        batch.joined([np.array([e.is_path for e in batch.members])]),
+    )
+    last = first + is_path * (instances.sizes - 1)
+    mate = roots.elements.index_copy(0, first, last).index_copy_(0, last, first)
+    if not isinstance(batch.members[0], Costed):
+        return Fragments.of(roots.values, instances, mate, batch.seed)
+    distances = atlas_of(batch.members, batch.device)
+    site, is_open = (
+        instances.ranges(distances.sites.ptr[:-1]),
+        torch.ones_like(mate, dtype=torch.bool),
+    )
+    is_open[first] = ~distances.has_depot
+    can_leave, can_enter, is_one_way = is_open.clone(), is_open, is_path & distances.is_directed
+    can_leave[last] &= ~is_one_way
+    can_enter[first] &= ~is_one_way
+    must_join = instances.spread(~distances.has_depot)
+    stops = Stops(distances, site, distances.demand[site], can_leave, can_enter, must_join)
+    return Fragments.of_stops(stops, batch.values, instances, mate, batch.seed)
+
+
+def _oriented(
+    place: Tensor, joins: Tensor, route: Tensor, routes: Segments, instances: Segments, stops: Stops
+) -> Tensor:
+    """Return the places with each route the right way round, and a place for the depot before it.
+
+    `route` `[N]` is each element's. The depot is the first of an instance's `routes`.
+    """
+    size, has_depot = instances.spread(instances.sizes), stops.distances.has_depot[stops.owner]
+    a, b = joins.T
+    is_against = stops.is_directed[a] & ((place[b] - place[a]) % size[a] != 1)
+    is_backward = (
+        routes.index.new_zeros(routes.total).index_add_(0, route[a], is_against.long()) > 0
+    )
+    low, high = (
+        torch.zeros_like(routes.index).scatter_reduce_(0, route, place, end, include_self=False)
+        for end in ("amin", "amax")
+    )
+    turned = ((low + high)[route] - place).where(has_depot, -place % size)
+    depots_before = (route - instances.spread(routes.ptr[:-1]) - 1).clamp(min=0)
+    return turned.where(is_backward[route], place) + depots_before
+
+
+def _opened(place: Tensor, batch: Packed, stops: Stops) -> Tensor:
+    """Return the places once each path with a free end has lost the longest link that it may."""
+    for seen, first in zip(batch.members, batch.instances.ptr.tolist()):
+        if isinstance(seen, Costed) and any(seen.free_ends):
+            own, size = place[first : first + len(seen)], len(seen)
+            order = stops.site[first + own.argsort()]
+            if all(seen.free_ends):
+                own.sub_(stops.distances.costs(order.roll(1), order).argmax()).remainder_(size)
+            elif seen.free_ends[0]:
+                own.neg_().add_(size - 1)
+    return place

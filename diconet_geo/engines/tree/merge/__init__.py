@@ -1,1 +1,0 @@
-"""The merges that turn a hierarchy into answers."""

@@ -1,1 +1,0 @@
-"""The rules that turn scores into children, and the growth of a tree by them."""

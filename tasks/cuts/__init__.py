@@ -1,1 +1,0 @@
-"""What `partition` and `max_cut` share."""

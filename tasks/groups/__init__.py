@@ -1,1 +1,0 @@
-"""The problems on which the shipped model for groups is trained and measured."""
