@@ -101,13 +101,38 @@ def test_conflicts_need_a_graph():
         DiCoNet(type("Wrong", (Positive,), {"conflicts": True}))
 
 
-def test_a_cost_for_orders_is_not_taken_for_a_selection():
-    class Jobs(Task):
-        def sample(self, size, rng):
-            return rng.random(size)
+def finish(instance, order):
+    return instance.x[order, 0].cumsum(0)
 
-        def cost(self, instance, order):
-            return instance.x[order, 0].cumsum(0).sum()
 
-    with pytest.raises(TypeError, match="depends on the order"):
-        DiCoNet(Jobs())
+def priced(cost):
+    hooks = {"sample": lambda _, size, rng: rng.random(size), "cost": staticmethod(cost)}
+    return type("Jobs", (Task,), hooks)
+
+
+def only_whole_orders(instance, order):
+    assert len(order) == instance.num_nodes
+    return finish(instance, order).sum()
+
+
+COSTS_OF_ORDERS = {
+    "completion": lambda i, order: finish(i, order).sum(),
+    "lateness, on long lists only": lambda i, order: ((finish(i, order) - 25).clamp(min=0)).sum(),
+    "the same backwards": lambda i, order: i.x[order, 0].diff().abs().sum(),
+    "a fine for each row left out": lambda i, order: finish(i, order).sum() - 1e3 * len(order),
+    "the first row alone": lambda i, order: i.x[order[:1], 0].sum(),
+    "forbidden orders": lambda i, order: np.inf if (order.diff() < 0).any() else 1.0,
+    "only whole orders": only_whole_orders,
+}
+
+
+@pytest.mark.parametrize("form", COSTS_OF_ORDERS)
+def test_a_cost_for_orders_is_not_taken_for_a_selection(form):
+    with pytest.raises(TypeError, match=r"Jobs\.cost depends on the order"):
+        DiCoNet(priced(COSTS_OF_ORDERS[form]))
+
+
+@pytest.mark.parametrize("goal", [0, 5, 25])
+def test_rounding_is_not_taken_for_an_order(goal):
+    model = DiCoNet(priced(lambda i, rows: (i.x[rows, 0].float().sum() - goal).abs()))
+    assert not model.solve(np.arange(9.0)).ordered

@@ -28,6 +28,10 @@ from .tree.splits import Binary, Halves, NoSplit, Parts, Selection
 
 #: The sizes of the samples whose targets decide the kind of merge.
 _TARGET_SIZES = (12, 16, 20, 24, 28, 32)
+#: The sizes of the samples on which a selection's cost is tried, in so many random orders.
+_ORDER_SIZES, _SHUFFLES = (20, 100), 3
+#: Sums in float32 may differ by this share when their terms are reordered.
+_ROUNDING = 4e-6
 #: Beyond this, no more parts are used than there are elements.
 _MOST_SPARE_PARTS = 1024
 #: A task that defines one of these was written for recursive bisection, and keeps it.
@@ -77,19 +81,35 @@ def recipes(task: Declared) -> dict[str, Recipe]:
 
 
 def _refuse_ordering(task: Declared) -> None:
-    """A cost for orders, taken for one of subsets, would be least for the empty list."""
-    rows = np.arange(task.probe.num_nodes)
-    trials = rows[:0], rows, rows[::-1], rows[::2], rows[:1]
+    """Raise if the same rows cost something else in another order: a subset has no order."""
+    rng = np.random.default_rng(0)
+    for size in _ORDER_SIZES:
+        instance = task.example(size)
+        n = instance.num_nodes
+        subsets = [np.sort(rng.permutation(n)[:count]) for count in (n, n // 2, n // 4, 3, 2)]
+        found = [_costs_by_order(task, instance, rows, rng) for rows in subsets]
+        found = [costs for costs in found if len(costs) and np.isfinite(costs).any()]
+        # A sum that nearly cancels still has the rounding of its terms.
+        sizes = [np.abs(costs[np.isfinite(costs)]).max() for costs in found]
+        for costs, own in zip(found, sizes):
+            if costs.max() - costs.min() > _ROUNDING * max(own, sorted(sizes)[len(sizes) // 2]):
+                raise TypeError(
+                    f"{task.name}.cost depends on the order of its indices, but a task with only "
+                    "a cost selects a subset, which has none. To learn an order, define "
+                    "target(instance)"
+                )
+
+
+def _costs_by_order(
+    task: Declared, instance: Data, rows: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Return the costs of `rows` in several orders; none if the cost is random, or fails."""
+    orders = [rows, rows, rows[::-1], *(rng.permutation(rows) for _ in range(_SHUFFLES))]
     try:
-        none, every, backwards, *some = (task.checked_cost(task.probe, each) for each in trials)
+        costs = [task.checked_cost(instance, order) for order in orders]
     except Exception:  # a cost need not accept lists that no solver would give
-        return
-    is_empty_best = task.sense * none < min(task.sense * cost for cost in (every, *some))
-    if is_empty_best and not np.isclose(every, backwards, rtol=1e-4):
-        raise TypeError(
-            f"{task.name}.cost depends on the order of its indices, but a task with only a cost "
-            "selects a subset, which has none. To learn an order, define target(instance)"
-        )
+        return np.zeros(0)
+    return np.array(costs if costs[0] == costs[1] else [], np.float64)
 
 
 def _selection(task: Declared) -> Recipe:
