@@ -13,10 +13,10 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.data.hypergraph_data import HyperGraphData
 
 from diconet_geo import Elements, Task
-from diconet_geo import tasks as totals
 from diconet_geo.data.constraints import FREE
 from diconet_geo.data.groups import nets_of
 from diconet_geo.engines import defaults
+from diconet_geo.tasks import totals
 
 # Random graphs of several families, as `[2, E]` edge lists that may repeat edges.
 

@@ -24,7 +24,6 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data
 
 from diconet_geo import DiCoNet, Elements, Recipe, Settings, Task, nn
-from diconet_geo import tasks as totals
 from diconet_geo.arrays import first_rows, shifted
 from diconet_geo.data.cells import COLUMNS
 from diconet_geo.limits import whole_number
@@ -33,6 +32,7 @@ from diconet_geo.ops.neighbours import nearest_others
 from diconet_geo.ops.segments import gathered_sum
 from diconet_geo.solver.resplit import Resplit
 from diconet_geo.solver.resplits import Relabelling, joined, relabelled, rows_by_label
+from diconet_geo.tasks import totals
 
 # Points along the directions of their cells.
 

@@ -12,11 +12,11 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data
 
 from diconet_geo import Recipe, Settings, Task, nn
-from diconet_geo import tasks as totals
 from diconet_geo.engines.sets.coloring import ColorExchanges, LargestFirst
 from diconet_geo.engines.sets.gnn_passes import ColorUnions
 from diconet_geo.engines.sets.gnn_rules import ColorClass
 from diconet_geo.engines.sets.tabu_search import TwoEvolutions
+from diconet_geo.tasks import totals
 
 # Random graphs of several families, to train on.
 

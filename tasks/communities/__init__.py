@@ -13,9 +13,9 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data
 
 from diconet_geo import Elements, Recipe, Settings, Task, nn
-from diconet_geo import tasks as totals
 from diconet_geo.data.constraints import Constraints, pieces_of
 from diconet_geo.engines.multilevel.communities import LocalMoving, Regrouping
+from diconet_geo.tasks import totals
 from diconet_geo.training import Evolution
 
 from ..cuts import SMALLEST, as_data, circuit, mesh_dual, planted, power_law, uniform

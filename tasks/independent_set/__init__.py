@@ -12,12 +12,12 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data
 
 from diconet_geo import Elements, Recipe, Settings, Task, nn
-from diconet_geo import tasks as totals
 from diconet_geo.engines.sets.gnn_passes import WeighedRegions
 from diconet_geo.engines.sets.gnn_rules import HeavySet
 from diconet_geo.engines.sets.independent_set import Claims, SetExchanges
 from diconet_geo.engines.sets.tabu_search import TwoEvolutions
 from diconet_geo.solver.resplits import Cutter
+from diconet_geo.tasks import totals
 
 from ..coloring import geometric, graph_from, neighbors_of, power_law, random_graph
 

@@ -18,7 +18,6 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data
 
 from diconet_geo import Elements, Recipe, Settings, Solution, Task, nn
-from diconet_geo import tasks as totals
 from diconet_geo.arrays import as_matrix
 from diconet_geo.data.schema import Schema
 from diconet_geo.io import ReadOptions, Record, parse_number, read_rows
@@ -26,6 +25,7 @@ from diconet_geo.io.columns import refuse_conditions, words
 from diconet_geo.io.formats import format_of
 from diconet_geo.io.source import Source
 from diconet_geo.solver.resplit import Resplit
+from diconet_geo.tasks import totals
 
 # Weights and a capacity as 64-bit integers, so that what fits here fits exactly.
 

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data
 
 from diconet_geo import Recipe, Settings, Solution, Task, nn
-from diconet_geo import tasks as totals
 from diconet_geo.engines.tree.splits import on_a_line
+from diconet_geo.tasks import totals
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
