@@ -1,104 +1,61 @@
-"""Print the benchmarks as Markdown tables."""
+"""Print the benchmarks as Markdown tables, or write them into the manual."""
 
-import argparse
-import warnings
-from collections.abc import Iterable, Iterator
-from itertools import chain
+import re
 from pathlib import Path
+from typing import Any
 
+import click
 import torch
 
-from . import (
-    bounds,
-    communities,
-    compiling,
-    cuts,
-    devices,
-    groups,
-    headline,
-    hypergraphs,
-    kernels,
-    operations,
-    pages,
-    peers,
-    reading,
-    results,
-    routes,
-    scaling,
-    tours,
-    training,
-    wide,
+from diconet_geo.base.storage import write_atomically
+from diconet_geo.reproduce.harness import Lab, discover
+
+ROOT = Path(__file__).parents[1]
+PACKAGES = ("benchmarks", "diconet_geo.reproduce")
+_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+_COUNT = click.IntRange(1)
+
+
+def write(name: str, lines: list[str]) -> None:
+    """Replace the table below `<!-- benchmarks NAME -->`, on whichever page has that line."""
+    marked = re.compile(rf"^(<!-- benchmarks {name} -->\n)(?:\|.*\n)*", re.M)
+    table = "".join(f"{line}\n" for line in lines)
+    for page in (ROOT / "README.md", *ROOT.glob("docs/**/*.md")):
+        if marked.search(text := page.read_text("utf-8")):
+            write_atomically(page, marked.sub(lambda found: found[1] + table, text))
+
+
+@click.command()
+@click.argument("names", nargs=-1)
+@click.option("--data", type=_FOLDER, help="The folder of public benchmark files.")
+@click.option("--device", default="cpu", help="A torch device.")
+@click.option("--seeds", type=_COUNT, help="Repeat comparisons over so many seeds.")
+@click.option("--repeats", type=_COUNT, default=3, help="Times are medians of so many runs.")
+@click.option("--rows", multiple=True, help="Only the cases with this in their name.")
+@click.option("--methods", multiple=True, help="Only the methods with this in their name.")
+@click.option("--instances", "most", type=_COUNT, help="At most this many per figure.")
+@click.option(
+    "--scale", type=click.FloatRange(0, min_open=True), default=1.0, help="Shrink inputs and times."
 )
-from .measure import Bench
-
-CASES = peers.CASES
-#: The parts that print a table of their own, each with its header.
-OTHERS = {
-    "headline": (headline.HEADER, headline.rows),
-    **cuts.TABLES,
-    **bounds.TABLES,
-    **groups.TABLES,
-    "hypergraphs": (hypergraphs.HEADER, hypergraphs.rows),
-    "communities": (communities.HEADER, communities.rows),
-    "peers": (peers.HEADER, lambda bench: chain.from_iterable(c(bench) for c in CASES.values())),
-    "compiling": (compiling.HEADER, compiling.rows),
-    "evolution": (compiling.EVOLUTION_HEADER, compiling.evolution),
-    "wide": (wide.HEADER, wide.rows),
-    **tours.TABLES,
-    **routes.TABLES,
-    "scaling": (scaling.HEADER, scaling.rows),
-    "training": (training.HEADER, training.rows),
-    "kernels": (kernels.HEADER, kernels.rows),
-    "operations": (operations.HEADER, operations.rows),
-    "operations_growth": (operations.GROWTH_HEADER, operations.growth),
-    "devices": (devices.HEADER, devices.rows),
-    "reading": (reading.HEADER, reading.rows),
-}
-
-
-def show(header: list[str], rows: Iterable[list[str]]) -> list[str]:
-    """Print a table as its rows come, and return its lines."""
-    lines = []
-    for cells in chain([header, ["---"] * len(header)], rows):
-        lines.append(f"| {' | '.join(cells)} |")
-        print(lines[-1], flush=True)
-    print()
-    return lines
-
-
-def measured(part: str, bench: Bench) -> Iterator[tuple[str, list[str]]]:
-    """Print a part's tables, and yield the name and the lines of each."""
-    if part in results.PARTS:
-        for name, lines in results.PARTS[part](bench):
-            print(f"<!-- benchmarks {name} -->", *lines, "", sep="\n", flush=True)
-            yield name, lines
-    else:
-        header, rows = (peers.HEADER, CASES[part]) if part in CASES else OTHERS[part]
-        print(f"<!-- benchmarks {part} -->")
-        yield part, show(header, rows(bench))
-
-
-def main() -> None:
-    known = [*CASES, *OTHERS, *results.PARTS]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(known)}; by default all")
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--data", type=Path, help="the folder of public benchmark files")
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--scale", type=float, default=1.0, help="shrink the inputs")
-    parser.add_argument("--write", action="store_true", help="put the tables into the manual")
-    options = parser.parse_args()
-    if unknown := set(options.parts) - set(known):
-        parser.error(f"unknown part {unknown.pop()}")
-    if options.write and (options.scale != 1 or options.data is None):
-        parser.error("--write needs --data, and the full scale")
-    bench = Bench(options.device, options.repeats, options.scale, options.data, options.write)
-    warnings.filterwarnings("ignore", ".*self-loops")
-    print(f"torch {torch.__version__}, {options.device}, {torch.get_num_threads()} threads\n")
-    for part in options.parts or [*OTHERS, *results.PARTS]:
-        for name, lines in measured(part, bench):
-            if options.write and lines[2:]:
-                pages.write(name, lines)
+@click.option("--write", "writes", is_flag=True, help="Put the tables into the manual.")
+def main(names: tuple[str, ...], **options: Any) -> None:
+    """Measure the tables NAMES, each named as in the manual's source; by default all."""
+    lab, benchmarks = Lab(out=ROOT / "runs" / "benchmarks", **options), discover(*PACKAGES)
+    if unknown := set(names) - set(benchmarks):
+        raise click.UsageError(f"unknown table {unknown.pop()}; use any of {', '.join(benchmarks)}")
+    if lab.writes and (lab.data is None or lab.scale != 1 or lab.most or lab.rows or lab.methods):
+        raise click.UsageError("--write needs --data, the full scale, and whole tables")
+    click.echo(f"torch {torch.__version__}, {lab.device}")
+    for name in names or benchmarks:
+        click.echo(f"\n<!-- benchmarks {name} -->")
+        lines = []
+        for line in benchmarks[name].lines(lab):
+            click.echo(line)
+            lines.append(line)
+        if not lines:
+            click.echo("nothing was measured; see --data, --rows and --methods", err=True)
+        elif lab.writes:
+            write(name, lines)
 
 
 if __name__ == "__main__":

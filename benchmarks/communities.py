@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array, triu
 
 from diconet_geo import DiCoNet
-from diconet_geo.reproduce.cuts import variant
+from diconet_geo.reproduce.hand_set import variant
 
 from .cuts import TRAINED, known
 from .measure import Bench, one_thread

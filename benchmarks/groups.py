@@ -12,7 +12,7 @@ from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet, read
 from diconet_geo.data.groups import GroupTerms
-from diconet_geo.reproduce.cuts import variant
+from diconet_geo.reproduce.hand_set import variant
 from diconet_geo.tasks import cuts as graphs
 from diconet_geo.tasks import groups as problems
 from diconet_geo.tasks.groups import Mixture, Stated

@@ -13,8 +13,8 @@ from scipy.spatial.distance import cdist
 
 from diconet_geo import DiCoNet, Solution, read
 from diconet_geo.reproduce import cut_peers, searches
-from diconet_geo.reproduce.cuts import geometric, variant
-from diconet_geo.reproduce.hand_set import hand_set
+from diconet_geo.reproduce.cuts import geometric
+from diconet_geo.reproduce.hand_set import hand_set, variant
 from diconet_geo.tasks.tsp import classical as labels
 
 from . import hypergraphs, routes

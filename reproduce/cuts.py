@@ -1,7 +1,6 @@
 """`partition` and `max_cut` on public graphs, beside METIS, KaHIP, annealing and the controls."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict
 from importlib.util import find_spec
 from typing import Any
 
@@ -12,22 +11,12 @@ from diconet_geo import DiCoNet
 from diconet_geo.tasks.coloring import Coloring
 
 from . import cut_peers as peers
+from .hand_set import variant
 from .lab import Lab, classical, costs
 from .table import Cell, Table, mean, plain
 
 SEEDS = 5
 PARTS = (2, 8, 64)
-
-
-def variant(model: DiCoNet, joins: bool = True, revises: bool = True, **settings: Any) -> DiCoNet:
-    """Return a copy of `model` with other settings, and with hand-set rules for what is false."""
-    changed: Any = DiCoNet(model.task, **asdict(model.settings) | settings).to(model.device)
-    changed.load_state_dict(model.state_dict())
-    if not joins:
-        changed.engine.merge.network.hand_set()
-    if not revises:
-        changed.engine.split.hand_set()
-    return changed
 
 
 def controls(model: DiCoNet) -> dict[str, Callable[[int], DiCoNet]]:

@@ -1,7 +1,8 @@
 """Controls: each task's own recursion and passes, with a hand-set rule in place of the network."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -124,3 +125,14 @@ def hand_set(task: str) -> DiCoNet:
         _write(model, "grow", CLAIM_FEATURES, _MEAN_FIELD)
     _write(model, "exchange", MOVE_FEATURES, _TABU)
     return model
+
+
+def variant(model: DiCoNet, joins: bool = True, revises: bool = True, **settings: Any) -> DiCoNet:
+    """Return a copy of `model` with other settings, and with hand-set rules for what is false."""
+    changed: Any = DiCoNet(model.task, **asdict(model.settings) | settings).to(model.device)
+    changed.load_state_dict(model.state_dict())
+    if not joins:
+        changed.engine.merge.network.hand_set()
+    if not revises:
+        changed.engine.split.hand_set()
+    return changed

@@ -18,7 +18,7 @@ from diconet_geo.data.graphs import as_graph
 from diconet_geo.tasks import cuts as graphs
 
 from . import cut_peers as peers
-from .cuts import variant
+from .hand_set import variant
 from .lab import Lab, costs
 from .table import Table, mean, plain
 

@@ -10,7 +10,7 @@ from diconet_geo.api.pretrained import get_task
 from diconet_geo.data.graphs import as_graph
 from diconet_geo.tasks.coloring import random_graph
 
-from .cuts import variant
+from .hand_set import variant
 from .lab import Lab, classical, costs, solved
 from .table import Cell, Table, mean, share
 

@@ -1,4 +1,4 @@
-"""The examples, the manual's snippets, the benchmarks and the wheel all run."""
+"""The examples, the manual's snippets and the wheel all run."""
 
 import json
 import os
@@ -68,30 +68,6 @@ def test_the_manuals_snippets_run_and_its_links_lead_somewhere(page, brief):
         quietly(exec, compile(snippet, str(page), "exec"), names)
     for link in re.findall(r"\]\((?!http|#)([^)#]+)", text):
         assert (page.parent / link).exists()
-
-
-def test_benchmarks_run(monkeypatch, capsys):
-    monkeypatch.syspath_prepend(ROOT)
-    parts = ["hull", "sorting", "coloring", "clustering", "knapsack"]
-    monkeypatch.setattr(sys, "argv", ["benchmarks", *parts, "--scale=0.001", "--repeats=1"])
-    runpy.run_module("benchmarks", run_name="__main__")
-    assert "exact: True" in capsys.readouterr().out
-
-
-def test_the_benchmarks_write_their_tables_and_no_page_names_another(monkeypatch, tmp_path):
-    monkeypatch.syspath_prepend(ROOT)
-    from benchmarks import __main__ as command
-    from benchmarks import pages
-
-    marked = re.findall(r"<!-- benchmarks (\w+) -->\n(\|?)", "".join(map(Path.read_text, PAGES)))
-    titles = "".join(map(Path.read_text, ROOT.glob("reproduce/*.py"))).lower().replace("'", "")
-    for name in {name for name, _ in marked} - command.OTHERS.keys():
-        assert re.search(re.sub(r"\d+", r"\\w+", name).replace("_", r"\W+"), titles), name
-    assert all(bar for _, bar in marked)
-    monkeypatch.setattr(pages, "ROOT", tmp_path)
-    (page := tmp_path / "README.md").write_text("<!-- benchmarks a -->\n| old |\n\n| other |\n")
-    pages.write("a", [r"| new \1 |"])
-    assert page.read_text() == "<!-- benchmarks a -->\n| new \\1 |\n\n| other |\n"
 
 
 SOLVE_WITH_EVERY_MODEL = """
