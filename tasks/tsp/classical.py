@@ -14,7 +14,8 @@ from diconet_geo.engines.orders.distances import FEWEST, Distances, among, near_
 from diconet_geo.engines.orders.fragments import places
 from diconet_geo.engines.orders.shared import Sites
 from diconet_geo.engines.orders.tour_passes import Lengths, old_neighbours, partners, shorter
-from diconet_geo.nn import Segments, positions_of
+from diconet_geo.nn import Segments
+from diconet_geo.ops.segments import positions_of
 
 from .distances import costed
 
