@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from diconet_geo import DiCoNet, Recipe, nn
-from diconet_geo.engines.sets.gnn_rules import HeavySet, claims_of
+from diconet_geo.engines.sets.gnn_rules import Growing, HeavySet, claims_of
 from diconet_geo.engines.sets.shared import CLAIM_FEATURES, MOVE_FEATURES, PICK_COUNTED, PICK_FIXED
 from diconet_geo.tasks.independent_set import IndependentSet
 
@@ -42,7 +42,7 @@ _TABU: Units = [
 class _LastClaim(HeavySet):
     """Scores by the best single feature of the recipe `gnn`: the last of a vertex's claims."""
 
-    def scores(self, growing: nn.Growing, run: nn.Run) -> Tensor:
+    def scores(self, growing: Growing, run: nn.Run) -> Tensor:
         return _SURE * claims_of(growing.fixed[:, :1], growing.edges)[:, -1].log()
 
 

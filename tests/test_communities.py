@@ -9,7 +9,7 @@ from conftest import draw, shipped
 from diconet_geo import read
 from diconet_geo.data.cells import Packed
 from diconet_geo.engines.multilevel.batch import cost_graph
-from diconet_geo.engines.multilevel.communities import point
+from diconet_geo.engines.multilevel.communities import move_locally
 
 
 def solve(graph, **arguments):
@@ -55,7 +55,7 @@ def test_the_hierarchy_nests_within_the_communities():
 
 
 @pytest.mark.parametrize("is_kept", [False, True])
-def test_the_kernel_and_the_twin_point_alike(monkeypatch, is_kept):
+def test_the_kernel_and_the_reference_point_alike(monkeypatch, is_kept):
     model = shipped("communities")
     graphs = [nx.gnm_random_graph(n, 3 * n, n) for n in (50, 200, 90)]
     rng = np.random.default_rng(0)
@@ -68,11 +68,11 @@ def test_the_kernel_and_the_twin_point_alike(monkeypatch, is_kept):
     for kernels in "10":
         monkeypatch.setenv("DICONET_KERNELS", kernels)
         with torch.no_grad():
-            found.append(point(graph, model.engine.split.weights(), *inputs))
+            found.append(move_locally(graph, model.engine.split, *inputs))
     assert all(map(torch.equal, *found)) and len(found[0][0].unique()) < 250
 
 
-def test_a_whole_solve_on_the_twins(monkeypatch):
+def test_a_whole_solve_on_the_references(monkeypatch):
     graphs = draw(shipped("communities"), 200, 300)
     expected = [solve(graph).cost for graph in graphs]
     monkeypatch.setenv("DICONET_KERNELS", "0")

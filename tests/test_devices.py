@@ -45,11 +45,11 @@ class Waits(TorchFunctionMode):
 
 
 @pytest.fixture
-def twins(monkeypatch):
+def references(monkeypatch):
     monkeypatch.setenv("DICONET_KERNELS", "0")
 
 
-def test_host_synchronisations_do_not_grow_with_the_batch(task, twins):
+def test_host_synchronisations_do_not_grow_with_the_batch(task, references):
     model, solving, training = DiCoNet.from_pretrained(task, rollouts=2), [], []
     instance = model.task.example(300 if task == "convex_hull" else 40)
     if model.task.has("target"):  # making a label is the CPU's work, and no part of a step
@@ -66,7 +66,7 @@ def test_host_synchronisations_do_not_grow_with_the_batch(task, twins):
     assert training[1] < 2 * training[0]  # the deepest of more sampled trees is a little deeper
 
 
-def test_no_tensor_is_made_on_the_default_device(task, twins):
+def test_no_tensor_is_made_on_the_default_device(task, references):
     for recipe in shipped(task).task.recipes():
         model = DiCoNet(task, recipe, leaf_size=4, rollouts=2)
         batch = draw(model, 20, 41)
@@ -141,3 +141,12 @@ def test_unlike_instances_are_costed_together():
     batch = collated([s.instance for s in found], torch.device("cpu"))
     costs = task.batch_cost(batch, torch.cat([torch.tensor(s.answer) for s in found]))
     assert costs.tolist() == pytest.approx([s.cost for s in found])
+
+
+def test_a_solve_against_the_clock_runs_on_the_host(monkeypatch):
+    model = DiCoNet.from_pretrained("max_cut")
+    (graph,), engine, kind = draw(model, 60), model.engine, type(model.engine)
+    expected = model.solve(graph, seconds=1e6, passes=1).labels.tolist()
+    away = property(lambda self: torch.device("meta" if self is engine else "cpu"))
+    monkeypatch.setattr(kind, "device", away)
+    assert model.solve(graph, seconds=1e6, passes=1).labels.tolist() == expected

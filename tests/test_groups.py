@@ -113,7 +113,7 @@ def test_three_parts_and_attributes_of_ones_own(imbalance):
 
 
 @pytest.mark.parametrize("kind", [Stated, Roster])
-def test_the_kernel_and_its_twin_agree(kind, monkeypatch):
+def test_the_kernel_and_its_reference_agree(kind, monkeypatch):
     model, rng = DiCoNet(kind), np.random.default_rng(0)
     seen = [model.task.elements(model.task.example(size)) for size in range(80, 160, 8)]
     graph = cost_graph(Packed(seen, torch.arange(len(seen)) << 32, torch.device("cpu")))
@@ -128,7 +128,7 @@ def test_the_kernel_and_its_twin_agree(kind, monkeypatch):
     for setting in "10":
         monkeypatch.setenv("DICONET_KERNELS", setting)
         with torch.no_grad():
-            arguments = model.engine.split.weights(), Schedule(5, 1, False, math.inf), labels
+            arguments = model.engine.split, Schedule(5, 1, False, math.inf), labels
             found.append(revise(graph, *arguments, active, 0 * active.double())[0])
     assert torch.equal(*found) and (found[0] != labels).float().mean() > 0.1
     assert DiCoNet(kind, final_rounds=30).solve(model.task.example(80)).valid

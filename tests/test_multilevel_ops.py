@@ -1,4 +1,4 @@
-"""Each kernel of the multilevel method against its torch twin, and whole solves on the twins."""
+"""Each kernel of the multilevel method against its reference implementation."""
 
 import math
 import time
@@ -32,7 +32,7 @@ KINDS = [(2, True, 9), (5, True, 9), (2, False, 0), (3, False, -9), (2, True, 0)
 
 @pytest.fixture
 def both(monkeypatch):
-    """Calls a function on the kernels, and then on the twins."""
+    """Calls a function on the kernels, and then on the references."""
 
     def call(function, *arguments):
         found = []
@@ -95,14 +95,14 @@ def matrix(graph):
 
 def matching(graph, seed):
     kept = some_labels(graph, seed)[:, None] if seed % 3 == 0 else None
-    network = shipped("partition").engine.merge.network.weights()
+    network = shipped("partition").engine.merge.network
     return graph, network, torch.arange(len(KINDS)) != seed, kept
 
 
 @SEEDS
 def test_matching(both, seed):
-    kernel, twin = both(match, *matching(cost_graph(seed), seed))
-    assert all(map(torch.equal, kernel, twin))
+    kernel, reference = both(match, *matching(cost_graph(seed), seed))
+    assert all(map(torch.equal, kernel, reference))
     leader, flipped, _ = kernel
     assert torch.equal(leader[leader], leader) and flipped.any()
     assert len(leader.unique()) < 0.8 * len(leader)
@@ -112,10 +112,10 @@ def test_matching(both, seed):
 def test_contraction_keeps_what_labels_cost(both, seed):
     graph = cost_graph(seed)
     leader, flipped, _ = match(*matching(graph, seed))
-    (coarse, parent, leaders), (twin, *others) = both(contract, graph, leader, flipped)
+    (coarse, parent, leaders), (reference, *others) = both(contract, graph, leader, flipped)
     assert all(map(torch.equal, (parent, leaders), others))
-    np.testing.assert_allclose(matrix(coarse), matrix(twin), atol=1e-3)
-    torch.testing.assert_close(coarse.weight, twin.weight)
+    np.testing.assert_allclose(matrix(coarse), matrix(reference), atol=1e-3)
+    torch.testing.assert_close(coarse.weight, reference.weight)
     offsets = []
     for labels in 0 * leaders, leaders % 2:
         fine = graph.total_cost(labels[parent] ^ flipped)
@@ -126,11 +126,11 @@ def test_contraction_keeps_what_labels_cost(both, seed):
 @SEEDS
 @pytest.mark.parametrize(("name", "fresh"), [("partition", False), ("max_cut", True)])
 def test_a_few_rounds_of_revising(both, seed, name, fresh):
-    graph, network = cost_graph(seed), shipped(name).engine.split.weights()
+    graph, network = cost_graph(seed), shipped(name).engine.split
     labels, active = some_labels(graph, seed), torch.arange(len(KINDS)) != seed
     schedule, slack = Schedule(4, 1 + seed % 3, fresh, math.inf), 0.5 * active.double()
-    kernel, twin = both(revise, graph, network, schedule, labels, active, slack)
-    assert all(map(torch.equal, kernel, twin))
+    kernel, reference = both(revise, graph, network, schedule, labels, active, slack)
+    assert all(map(torch.equal, kernel, reference))
     assert (kernel[0] != labels).sum() > 100
     if not fresh:
         is_met = graph.excess(labels) == 0
@@ -160,10 +160,10 @@ def with_nets(graph, rng):
 @pytest.mark.parametrize("more", [lambda graph, _: graph, with_loads, with_nets])
 def test_revising_with_no_slack_and_with_loads_or_nets(both, seed, more):
     graph = more(cost_graph(seed), np.random.default_rng(seed))
-    labels, network = some_labels(graph, seed), shipped("partition").engine.split.weights()
+    labels, network = some_labels(graph, seed), shipped("partition").engine.split
     schedule, active = Schedule(3, 2, False, math.inf), torch.ones(len(KINDS), dtype=torch.bool)
-    kernel, twin = both(revise, graph, network, schedule, labels, active, 0 * active.double())
-    assert all(map(torch.equal, kernel, twin)) and (kernel[0] != labels).sum() > 20
+    kernel, reference = both(revise, graph, network, schedule, labels, active, 0 * active.double())
+    assert all(map(torch.equal, kernel, reference)) and (kernel[0] != labels).sum() > 20
     assert (graph.strays(kernel[0]) <= graph.strays(labels)).all()
     assert torch.equal(*both(graph.edges.pieces, labels))
 
@@ -179,7 +179,7 @@ def test_contraction_keeps_what_nets_cost():
 
 
 def test_a_deadline_cuts_the_rounds_short(both):
-    graph, network = cost_graph(0), shipped("max_cut").engine.split.weights()
+    graph, network = cost_graph(0), shipped("max_cut").engine.split
     labels, active = some_labels(graph, 0), torch.ones(len(KINDS), dtype=torch.bool)
 
     def scores(rounds, seconds):
@@ -195,9 +195,9 @@ def test_subgraphs_copies_cuts_and_nesting(both):
     graph, rng = cost_graph(3), np.random.default_rng(0)
     rows = torch.from_numpy(rng.permutation(graph.size)[:400])
     cells, chosen = Segments(torch.tensor([150, 250])), torch.tensor([4, 0, 0, 5])
-    kernel, twin = both(graph.restricted, rows, cells, chosen[:2])
+    kernel, reference = both(graph.restricted, rows, cells, chosen[:2])
     expected = matrix(graph)[rows][:, rows] * (cells.index[:, None] == cells.index).numpy()
-    assert (matrix(kernel) == expected).all() and (matrix(twin) == expected).all()
+    assert (matrix(kernel) == expected).all() and (matrix(reference) == expected).all()
     assert np.array_equal(*map(matrix, both(graph.copies, chosen)))
     torch.testing.assert_close(*both(graph.total_cost, some_labels(graph, 0)))
 
@@ -224,12 +224,12 @@ def test_renumbering_keeps_the_graph(monkeypatch):
 
 
 @BOTH
-def test_whole_solves_on_the_twins_cost_the_same(both, name):
+def test_whole_solves_on_the_references_cost_the_same(both, name):
     model = DiCoNet.from_pretrained(name, final_rounds=40, starts=2, start_size=100)
     instances, parts = draw(model, 300, 500, 400, 30), [2, 5, 2, 3]
-    kernel, twin = both(lambda: model.solve_batch(instances, k=parts, passes=1))
-    assert all(each.valid for each in kernel + twin)
-    totals = [sum(each.cost for each in found) for found in (kernel, twin)]
+    kernel, reference = both(lambda: model.solve_batch(instances, k=parts, passes=1))
+    assert all(each.valid for each in kernel + reference)
+    totals = [sum(each.cost for each in found) for found in (kernel, reference)]
     assert totals[0] == pytest.approx(totals[1], rel=0.03)
 
 

@@ -8,6 +8,7 @@ import torch
 from conftest import draw
 
 from diconet_geo import DiCoNet, Recipe, Settings, Task, nn
+from diconet_geo.core.networks import Step, columns, end_gaps, squash
 from diconet_geo.engines.tree.merges import EPSILON
 from diconet_geo.tasks.convex_hull import ConvexHull
 from diconet_geo.training import Pairs
@@ -35,7 +36,7 @@ def test_the_survival_loss_equals_a_plain_recursion():
         rows = left + right
         mean = points[rows].mean(0, keepdim=True)
         scale = (points[rows] - mean).abs().mean(0, keepdim=True)
-        z = nn.squash((points - mean) / scale)
+        z = squash((points - mean) / scale)
         keys = merge.embed(z)
         pooled = [keys[child].mean(0) if child else 0 * keys[0] for child in (left, right)]
         state, picks, loss = merge.start(torch.cat(pooled)).tanh(), [], 0
@@ -44,14 +45,14 @@ def test_the_survival_loss_equals_a_plain_recursion():
             options = [row for row in rows if row not in picks[1:]]
             one, x = nn.Segments(torch.tensor([len(options)])), points[options]
             if picks:
-                step = nn.Step(x, one, points[picks[-1:]], points[picks[-2:][:1]], mean, scale)
+                step = Step(x, one, points[picks[-1:]], points[picks[-2:][:1]], mean, scale)
                 closes = torch.tensor(options) == picks[0]
                 scores = merge.relation(
                     torch.cat([model.task.pair_features(step), closes[:, None]], 1)
                 )
                 scores = scores.masked_fill(closes & (len(picks) == 1), -1e9)
             else:
-                gaps = nn.columns(nn.end_gaps(x[:, 0], one) + nn.end_gaps(x[:, 1], one))
+                gaps = columns(end_gaps(x[:, 0], one) + end_gaps(x[:, 1], one))
                 scores = merge.opening(torch.cat([z[options], gaps], 1))
             p = dict(zip(options, (scores + keys[options] @ state / len(state)).softmax(0)))
             pick = [*target, target[0]][len(picks)] if root else max(p, key=p.get)

@@ -8,6 +8,8 @@ from conftest import same_weights
 from released_tasks import OwnRecipe
 
 from diconet_geo import DiCoNet, Recipe, Settings, Task, nn
+from diconet_geo.engines.tree.pointer import note_pooled
+from diconet_geo.engines.tree.splits import NoSplit
 from diconet_geo.training import Pairs, Reward
 
 
@@ -35,7 +37,7 @@ class Tournament(nn.Merge):
     def forward(self, hierarchy, run):
         def keep(candidates):
             x, cells = run.batch.values[candidates.elements].float(), candidates.segments
-            nn.note_pooled(hierarchy, candidates.cell, cells.mean(x))
+            note_pooled(hierarchy, candidates.cell, cells.mean(x))
             picks = run.merge_chooser.pick(self.judge(x, cells.index), cells, candidates.instance)
             return candidates.elements[picks], nn.Segments(torch.ones_like(picks))
 
@@ -98,7 +100,7 @@ def test_the_recipe_chooses_the_objective():
 
         def recipes(self):
             return {
-                each.__name__: Recipe(nn.NoSplit, nn.Subset, objective=each)
+                each.__name__: Recipe(NoSplit, nn.Subset, objective=each)
                 for each in (Pairs, Reward)
             }
 

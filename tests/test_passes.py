@@ -2,7 +2,7 @@
 
 import functools
 import signal
-from itertools import count, pairwise
+from itertools import pairwise
 from types import SimpleNamespace
 
 import networkx as nx
@@ -16,6 +16,7 @@ from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet, Recipe, Task, nn
 from diconet_geo.api import call
+from diconet_geo.engines.tree.splits import Selection
 from diconet_geo.solver import solving
 from diconet_geo.solver import solving as passes
 from diconet_geo.solver.resplit import Resplit
@@ -209,7 +210,7 @@ class Most(Task):
         return len(indices)
 
     def recipes(self):
-        return {"default": Recipe(nn.Selection, nn.Collect, resplit=OneMore, passes=3)}
+        return {"default": Recipe(Selection, nn.Collect, resplit=OneMore, passes=3)}
 
     def on_pass(self, number):
         pass
@@ -368,9 +369,8 @@ def test_a_tasks_own_argument_keeps_its_name(name):
 def test_passes_cost_the_hull_and_sorting_nothing(name, monkeypatch):
     model = shipped(name)
     plain = model.solve(instance := draw(model, 50)[0])
-    monkeypatch.setattr(passes, "time", SimpleNamespace(monotonic=count(step=10**9).__next__))
+    monkeypatch.setattr(passes, "improve", lambda *_: pytest.fail("the loop of passes was entered"))
     for options in ({"passes": 1000}, {"seconds": 1000}):
         solution = model.solve(instance, **options)
         assert solution.stats == plain.stats and solution.history == [plain.cost]
-    assert passes.time.monotonic() == 0  # the loop never looked at its clock
     assert model.solve(instance, start=plain, passes=1).answer.tolist() == plain.answer.tolist()

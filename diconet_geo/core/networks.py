@@ -73,9 +73,6 @@ def built(builder: Builder, channels: int) -> nn.Module:
     return module
 
 
-# Keeping features in the range that a network was trained on.
-
-
 def squash(x: Tensor) -> Tensor:
     """Return float32 `x`, bent into (-4, 4) so that an outlier stays near what training saw."""
     x = x.float()
@@ -119,16 +116,49 @@ def absolute_coordinates(batch: Packed) -> Tensor:
 # The split network: a GNN with mean aggregation (3.7).
 
 
-class MeanLayer(MessagePassing):
-    """Combines an element's state, its cell's mean and its neighbours' means.
+class NeighborMean(MessagePassing):
+    """The mean of the neighbours' rows, each times its edge's weight: every room's graph layer.
 
-    `edge_channels` is `None` for sets. Each edge attribute adds one weighted neighbour mean.
     As PyG's layers take a sparse matrix for `edge_index`, this one takes `Edges`, and then
     aggregates in one kernel.
     """
 
-    def __init__(self, channels: int, width: int, edge_channels: int | None) -> None:
+    def __init__(self) -> None:
         super().__init__(aggr="mean")
+
+    def forward(
+        self, x: Tensor, edge_index: Tensor | Edges | None, weight: OptTensor = None
+    ) -> Tensor:
+        """Return `[M, F]` for `x` `[M, F]`; zero for a vertex with no neighbour."""
+        return self.propagate(edge_index, x=x, weight=weight)
+
+    def total(self, x: Tensor, edges: Edges, weight: OptTensor = None) -> Tensor:
+        """Return the mean times the degree, for a network that scales it in a way of its own."""
+        return self(x, edges, weight) * edges.by_source.divisor
+
+    def propagate(self, edge_index: Any, size: Any = None, **inputs: Any) -> Tensor:
+        if isinstance(edge_index, Edges):
+            return self.message_and_aggregate(edge_index, **inputs)
+        return super().propagate(edge_index, size, **inputs)
+
+    def message(self, x_j: Tensor, weight: OptTensor) -> Tensor:
+        return x_j if weight is None else x_j * weight.unsqueeze(1)
+
+    def message_and_aggregate(self, edges: Any, x: Tensor, weight: OptTensor) -> Tensor:
+        if not isinstance(edges, Edges):
+            raise TypeError("edge_index must have the shape [2, E], found a sparse matrix")
+        return edges.mean(x, weight)
+
+
+class MeanLayer(nn.Module):
+    """Combines an element's state, its cell's mean and its neighbours' means.
+
+    `edge_channels` is `None` for sets. Each edge attribute adds one weighted neighbour mean.
+    """
+
+    def __init__(self, channels: int, width: int, edge_channels: int | None) -> None:
+        super().__init__()
+        self.mean = NeighborMean()
         self.own = nn.Linear(channels, width, bias=False)
         self.cell = nn.Linear(channels, width)
         means = 0 if edge_channels is None else 1 + edge_channels
@@ -146,22 +176,9 @@ class MeanLayer(MessagePassing):
         out = cells.spread(self.cell(cells.mean(x))).addmm(x, self.own.weight.T)
         weights = [None] if edge_attr is None else [None, *edge_attr.unbind(1)]
         for linear, weight in zip(self.neighbors, weights):
-            mean = self.propagate(edge_index, x=x, weight=weight)
+            mean = self.mean(x, edge_index, weight)
             out.addmm_(mean, cast(Tensor, linear.weight).T)
         return out.relu_()
-
-    def propagate(self, edge_index: Any, size: Any = None, **inputs: Any) -> Tensor:
-        if isinstance(edge_index, Edges):
-            return self.message_and_aggregate(edge_index, **inputs)
-        return super().propagate(edge_index, size, **inputs)
-
-    def message(self, x_j: Tensor, weight: OptTensor) -> Tensor:
-        return x_j if weight is None else x_j * weight.unsqueeze(1)
-
-    def message_and_aggregate(self, edges: Any, x: Tensor, weight: OptTensor) -> Tensor:
-        if not isinstance(edges, Edges):
-            raise TypeError("MeanLayer takes an edge_index of shape [2, E], found a sparse matrix")
-        return edges.mean(x, weight)
 
 
 class SplitNetwork(nn.Module):

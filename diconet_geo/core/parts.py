@@ -65,6 +65,8 @@ class Rule(ABC):
 
     #: Whether the rule brings its network, so that a user's `split=` has no place in it.
     owns_network = False
+    #: Whether `revised` can start from an old answer, so that a pass need not start afresh.
+    revises = False
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -84,6 +86,10 @@ class Rule(ABC):
         A recipe asks for them by naming `RoomPasses`.
         """
         return None
+
+    def revised(self, cells: Cells, run: Run, old: Tensor, *how: Any) -> Tensor:
+        """Return labels `[M]` that are grown from `old` ones. Only a rule that `revises` can."""
+        raise TypeError(f"{type(self).__name__} can only answer afresh")
 
     def embed_elements(self, roots: Cells, run: Run, merge: Any) -> Tensor:
         """Return `[N, H]`, to be pooled over the cells for which the merge made no embedding."""

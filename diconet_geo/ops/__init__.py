@@ -1,1 +1,1 @@
-"""The inner loops, on tensors. Where one has a kernel in `kernels/`, its torch twin is here."""
+"""What the rooms share: segments, edges, noise, and how kernels are compiled and run."""

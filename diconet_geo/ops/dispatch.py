@@ -1,4 +1,4 @@
-"""Choosing between a kernel and its twin, and running kernels on several threads."""
+"""Choosing between a kernel and its reference implementation; kernels on several threads."""
 
 import os
 from collections.abc import Callable
@@ -18,7 +18,7 @@ _LEAST_SHARED_WORK = 50_000
 
 
 def runs_kernels(x: Tensor) -> bool:
-    """Return whether work on `x` goes to a kernel; if not, to its torch twin."""
+    """Return whether work on `x` goes to a kernel; if not, to the reference implementation."""
     return x.is_cpu and not x.requires_grad and kernels_are_on()
 
 
@@ -27,8 +27,8 @@ def kernels_are_on() -> bool:
 
 
 def arrays(*tensors: Tensor) -> list[Any]:
-    """Return contiguous NumPy views, so that each kernel is compiled for one layout."""
-    return [np.ascontiguousarray(each.numpy(force=each.requires_grad)) for each in tensors]
+    """Return contiguous arrays on the host, so that each kernel is compiled for one layout."""
+    return [np.ascontiguousarray(each.numpy(force=True)) for each in tensors]
 
 
 def side_by_side(job: Callable[[int, int], Result], work: np.ndarray) -> list[Result]:

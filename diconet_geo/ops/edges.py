@@ -112,7 +112,7 @@ def components(source: Tensor, target: Tensor, size: int) -> Tensor:
     return root
 
 
-# LocalMoving in parallel: each node points along its best link, and mutual choices are joined.
+# Pointing in parallel: each node points along its best link, and mutual choices are joined.
 
 
 _LINK_BITS = 32

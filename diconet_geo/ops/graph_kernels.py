@@ -50,13 +50,13 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 @step
 def staged(seed: int, stage: int) -> int:
-    """As `ops.noise.staged`."""
+    """As `shared.staged`."""
     return seed + (stage * STAGE_STRIDE & (2**62 - 1))
 
 
 @step
 def hashed(key: int) -> Any:
-    """As `ops.noise.hashed`."""
+    """As `shared.hashed`."""
     key = (key ^ (key >> FOLD_SHIFT)) * HASH_MULTIPLIERS[0]
     key = (key ^ (key >> FOLD_SHIFT)) * HASH_MULTIPLIERS[1]
     key = (key ^ (key >> FOLD_SHIFT)) * HASH_MULTIPLIERS[2]
@@ -212,7 +212,7 @@ def breadth_first(
     return order[:size], number, first_edge
 
 
-# The kernel of `ops.nest`.
+# The kernel of `segments.nest`.
 
 
 @kernel

@@ -1,5 +1,6 @@
 """The one forward path, what it needs of a task, and running it on many instances."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -129,6 +130,12 @@ class Engine(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.get_buffer("_anchor").device
+
+    def on_host(self) -> "Engine":
+        """Return the engine itself if it is on the CPU, and otherwise a copy that is."""
+        if self.device.type == "cpu":
+            return self
+        return copy.deepcopy(self, {id(self.task): self.task}).cpu()
 
     def begin(self, instances: Sequence[Elements], seeds: Tensor, **options: Any) -> Run:
         """Return a run over non-empty `instances`; `options` are fields of `Run`."""

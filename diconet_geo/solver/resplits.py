@@ -3,12 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple
 
 import numpy as np
-from torch import Tensor
 
-from ..core.run import Run
 from ..data.cells import Cells, Elements
 from ..data.constraints import FREE, Constraints
 from .resplit import Cutter as Cutter
@@ -62,13 +60,6 @@ _UNION_SIZES = (2, 2, 2, 3)
 _FORGOTTEN = (0.05, 1.0)
 
 
-@runtime_checkable
-class Revising(Protocol):
-    """A rule whose rounds can begin at given sides."""
-
-    def revised(self, cells: Cells, run: Run, lean: Tensor) -> Tensor: ...
-
-
 class PartUnions(Resplit):
     """Divides disjoint unions of parts again; on a graph, of parts that touch.
 
@@ -86,9 +77,9 @@ class PartUnions(Resplit):
         owners, parts = [job for job, _, _ in tries], [part for _, _, part in tries]
         # Only the engine's own path projects onto pins and weight bounds.
         is_plain = not any(part.constraints and part.constraints.is_asked_for for part in parts)
-        if size == 2 and parts and is_plain and isinstance(self.engine.rule, Revising):
+        if size == 2 and parts and is_plain and self.engine.rule.revises:
             sides = [answers[job][part.input_rows] == union[1] for job, union, part in tries]
-            found = self._revised(self.engine.rule, parts, owners, sides)
+            found = self._revised(parts, owners, sides)
         else:
             found = self.solve(parts, owners)
         incumbents = [Incumbent(self.engine, *each) for each in zip(self.jobs, answers)]
@@ -122,7 +113,7 @@ class PartUnions(Resplit):
         return joined(seen.budget, links, size)
 
     def _revised(
-        self, rule: Revising, pairs: list[Elements], owners: list[int], sides: list[np.ndarray]
+        self, pairs: list[Elements], owners: list[int], sides: list[np.ndarray]
     ) -> list[np.ndarray]:
         """Return the labels, 0 or 1, that the rule's rounds make of the pairs' present `sides`."""
         leans = []
@@ -133,7 +124,7 @@ class PartUnions(Resplit):
             is_kept = draws > forgotten_share
             leans.append(np.where(side, 1, -1) * is_kept)
         run = self.begin(pairs, owners)
-        revised = rule.revised(Cells.roots(run.batch), run, run.batch.joined(leans))
+        revised = self.engine.rule.revised(Cells.roots(run.batch), run, run.batch.joined(leans))
         self.count(run, owners)
         return np.split(revised.long().numpy(force=True), np.cumsum(list(map(len, pairs)))[:-1])
 

@@ -216,6 +216,9 @@ def solve_all(
     """Return one solution per instance. A time limit counts from `began`, by default from now."""
     began, effort = time.monotonic() if began is None else began, effort or Effort()
     engine.check_weights()
+    if effort.passes.seconds is not None and engine.rule.owns_network:
+        # Against the clock, a device that waits for each round would make fewer than the kernels.
+        engine = engine.on_host()
     jobs = [Job(instance, engine.task.elements(instance)) for instance in instances]
     deadline = effort.passes.deadline(began, time.monotonic())
     attempts = _first_attempts(engine, jobs, effort, starts or [None] * len(jobs), deadline)

@@ -25,7 +25,10 @@ from torch_geometric.data import Batch, Data
 
 from diconet_geo import DiCoNet, Elements, Recipe, Settings, Task, nn
 from diconet_geo.arrays import first_rows, shifted
+from diconet_geo.core.networks import columns, squash
 from diconet_geo.data.cells import COLUMNS
+from diconet_geo.engines.tree.merges import LabelLeaves
+from diconet_geo.engines.tree.splits import OneShot
 from diconet_geo.limits import whole_number
 from diconet_geo.nn import Segments
 from diconet_geo.ops.neighbours import nearest_others
@@ -288,7 +291,7 @@ class Clustering(Task):
             "default": Recipe(nn.Overshoot, nn.Fuse, settings, resplit=ClusterUnions),
             "flat": Recipe(
                 _OneShot,
-                nn.LabelLeaves,
+                LabelLeaves,
                 settings.updated(width=32, layers=3, rounds=0),
                 resplit=ClusterUnions,
             ),
@@ -330,7 +333,7 @@ class Clustering(Task):
         """Each point's distance from its cell's mean, and the cell's size."""
         x, segments = cells.isotropic, cells.segments
         size = segments.spread(segments.sizes.float().rsqrt())
-        return nn.columns([nn.squash(squared_lengths(x).sqrt()), size])
+        return columns([squash(squared_lengths(x).sqrt()), size])
 
     def feedback(self, cells: nn.Cells, side: Tensor | None) -> Tensor:
         """Each point along the direction that the sides vote for; at first, the principal axis."""
@@ -343,7 +346,7 @@ class Clustering(Task):
         moment = segments.mean(right * along)
         middle = (moment / share - moment / (1 - share)) / 2  # between the two sides' means
         per_cell = torch.stack([2 * share - 1, moment], 1)
-        own = nn.squash(2 * torch.stack([along, along - segments.spread(middle)], 1))
+        own = squash(2 * torch.stack([along, along - segments.spread(middle)], 1))
         return torch.cat([own, segments.spread(per_cell)], 1)
 
     def cost(self, instance: Data, answer: Tensor) -> float:
@@ -384,7 +387,7 @@ class Clustering(Task):
         }
 
 
-class _OneShot(nn.OneShot):
+class _OneShot(OneShot):
     """With no recursion to find directions, the control sees three principal coordinates."""
 
     def inputs(self, cells: nn.Cells, run: Any) -> Tensor:
@@ -393,7 +396,7 @@ class _OneShot(nn.OneShot):
             found.append(along := principal(x, segments))
             axis = segments.sum(x * along[:, None]) / (segments.sum(along**2)[:, None] + 1e-12)
             x = x - along[:, None] * segments.spread(axis)
-        return torch.cat([super().inputs(cells, run), nn.squash(2 * nn.columns(found))], 1)
+        return torch.cat([super().inputs(cells, run), squash(2 * columns(found))], 1)
 
 
 # The clustering model as a scikit-learn estimator.

@@ -12,7 +12,8 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data
 
 from diconet_geo import Recipe, Settings, Task, nn
-from diconet_geo.engines.sets.coloring import ColorExchanges, LargestFirst
+from diconet_geo.core.networks import squash
+from diconet_geo.engines.sets.coloring import LargestFirst
 from diconet_geo.engines.sets.gnn_passes import ColorUnions
 from diconet_geo.engines.sets.gnn_rules import ColorClass
 from diconet_geo.engines.sets.tabu_search import TwoEvolutions
@@ -278,7 +279,7 @@ class Coloring(Task):
                 _PICKING,
                 sample=tangled_family,
                 objective=TwoEvolutions,
-                resplit=ColorExchanges,
+                resplit=ColorUnions,
             ),
             "gnn": gnn,
             "dense": Recipe(
@@ -310,7 +311,7 @@ class Coloring(Task):
         x = torch.cat(found, 1)
         excess = x - segments.spread(segments.mean(x))
         excess = excess / segments.spread(segments.mean(excess.abs()) + 0.01)
-        return torch.cat([x, nn.squash(excess), density], 1)
+        return torch.cat([x, squash(excess), density], 1)
 
     def cost(self, instance: Data, answer: Tensor) -> int:
         return len(np.unique(np.asarray(answer)))

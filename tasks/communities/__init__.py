@@ -14,7 +14,8 @@ from torch_geometric.data import Batch, Data
 
 from diconet_geo import Elements, Recipe, Settings, Task, nn
 from diconet_geo.data.constraints import Constraints, pieces_of
-from diconet_geo.engines.multilevel.communities import LocalMoving, Regrouping
+from diconet_geo.engines.multilevel.communities import LocalMoving
+from diconet_geo.solver.resplit import RoomPasses
 from diconet_geo.tasks import totals
 from diconet_geo.training import Evolution
 
@@ -56,7 +57,7 @@ class Communities(Task):
         return {"resolution": 1.0}
 
     def recipes(self) -> dict[str, Recipe]:
-        recipe = Recipe(LocalMoving, nn.Label, _SETTINGS, objective=Evolution, resplit=Regrouping)
+        recipe = Recipe(LocalMoving, nn.Label, _SETTINGS, objective=Evolution, resplit=RoomPasses)
         return {"default": recipe}
 
     def sample(self, size: int, rng: np.random.Generator) -> Data:

@@ -102,7 +102,7 @@ _ROOT_OF_HALF, _MANTISSA_BITS = 0x3F3504F3, 23
 
 
 class Scales(NamedTuple):
-    """The constants of the twins: of `Chooser`, of `end_gaps`, and of the hull's `turns`."""
+    """The constants of `Chooser`, of `end_gaps`, and of the hull's `turns`."""
 
     tie: float
     half_gap_log: float

@@ -12,11 +12,20 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from diconet_geo import Elements, Recipe, Settings, nn
-from diconet_geo.core.networks import GAIN_RATE, HALF_GAP_LOG, checked_scores
+from diconet_geo.core.networks import (
+    GAIN_RATE,
+    HALF_GAP_LOG,
+    Scorer,
+    Step,
+    checked_scores,
+    columns,
+    end_gaps,
+)
 from diconet_geo.core.run import TIE
 from diconet_geo.engines.tree.pointer import Encoded
+from diconet_geo.engines.tree.splits import NoSplit, RandomSplit
 from diconet_geo.ops.dispatch import arrays, runs_kernels
-from diconet_geo.ops.segments import sums_of
+from diconet_geo.ops.segments import positions_of, sums_of
 from diconet_geo.ops.shared import Weights
 from diconet_geo.training import Loss, Objective, Pairs
 from diconet_geo.training.objectives import Muon, mean_depth
@@ -36,16 +45,16 @@ _MOST_COMPARISONS = 6
 _SMALL = 256
 
 
-def turn_features(step: nn.Step) -> Tensor:
+def turn_features(step: Step) -> Tensor:
     """The turn to each candidate and its distance, each against the other candidates'."""
     segments = step.segments
     turn, distance = turns(step)
     distance = distance.float()
     reach = distance / segments.spread(segments.max(distance) + 1e-30)
-    return nn.columns([*nn.end_gaps(turn, segments), reach])
+    return columns([*end_gaps(turn, segments), reach])
 
 
-def turns(step: nn.Step) -> tuple[Tensor, Tensor]:
+def turns(step: Step) -> tuple[Tensor, Tensor]:
     """Return `[M]` each: the turn to a candidate, which rises from 0 to 2, and its distance."""
     segments = step.segments
     ahead_x, ahead_y = (step.last - step.previous).T
@@ -58,7 +67,7 @@ def turns(step: nn.Step) -> tuple[Tensor, Tensor]:
     distance = x.abs().add_(y.abs())
 
     least = segments.min(turn)
-    rows = nn.positions_of(turn <= segments.spread(least + DOUBTFUL))
+    rows = positions_of(turn <= segments.spread(least + DOUBTFUL))
     if len(rows) > segments.count and not _are_small(
         step.candidate[rows], step.last, step.previous
     ):
@@ -119,7 +128,7 @@ def has_kernels(merge: nn.Cycle, run: nn.Run) -> bool:
         runs_kernels(run.batch.values)
         and not torch.is_grad_enabled()
         and run.task.pair_features is turn_features
-        and type(merge.relation) is nn.Scorer
+        and type(merge.relation) is Scorer
         and not merge.window
         and run.rank is None
         and run.merge_chooser.temperature is None
@@ -233,7 +242,7 @@ class Splice(nn.Cycle):
         # The two chains share their ends.
         is_lower = (chains.chain < spent) & (chains.chain % 2 == 0)
         on_lower = torch.zeros_like(candidates.elements).index_add_(0, chains.slot, is_lower.long())
-        kept = nn.positions_of(is_lower | ((chains.chain < spent) & (on_lower[chains.slot] == 0)))
+        kept = positions_of(is_lower | ((chains.chain < spent) & (on_lower[chains.slot] == 0)))
         by_cell = nn.Segments.of(chains.chain[kept] // 2, cells.count)
         return candidates.elements[chains.slot[kept]], by_cell
 
@@ -257,7 +266,7 @@ class Splice(nn.Cycle):
         frame = torch.stack([up * way, up], 1)
         last = seen.values[chains.slot[origin]] * frame
         points = seen.values.index_select(0, slot) * options.spread(frame)
-        view = nn.Step(points, options, last, last, seen.mean[cell] * frame, seen.scale[cell])
+        view = Step(points, options, last, last, seen.mean[cell] * frame, seen.scale[cell])
 
         owner = candidates.instance[cell]
         run.note_work(owner, options.sizes, options.total)
@@ -304,7 +313,7 @@ def _pointers(chains: _Chains) -> tuple[Tensor, Tensor, nn.Segments]:
     before = torch.searchsorted(run, run) - 1
     behind = position + 1 - before.maximum(torch.searchsorted(chain, chain))
     links, total = sums_of(is_open, (ahead + behind) * is_open)
-    link = nn.positions_of(is_open, links)
+    link = positions_of(is_open, links)
     way = torch.ones_like(link)
     sizes = nn.Segments(torch.cat([ahead[link], behind[link]]), total)
     return torch.cat([link, link + 1]), torch.cat([way, -way]), sizes
@@ -427,8 +436,8 @@ def _ablations(whole: Recipe, prefix: str) -> dict[str, Recipe]:
     single = settings.updated(batch_size=settings.batch_size * settings.rollouts, rollouts=1)
     return {
         f"{prefix}no_regularizer": replace(whole, settings=settings.updated(balance=0)),
-        f"{prefix}random_split": replace(whole, rule=nn.RandomSplit, settings=single),
-        f"{prefix}flat": replace(whole, rule=nn.NoSplit, settings=single),
+        f"{prefix}random_split": replace(whole, rule=RandomSplit, settings=single),
+        f"{prefix}flat": replace(whole, rule=NoSplit, settings=single),
     }
 
 

@@ -14,7 +14,7 @@ from torch_geometric.data import Batch, Data
 from diconet_geo import Elements, Recipe, Settings, Task, nn
 from diconet_geo.engines.sets.gnn_passes import WeighedRegions
 from diconet_geo.engines.sets.gnn_rules import HeavySet
-from diconet_geo.engines.sets.independent_set import Claims, SetExchanges
+from diconet_geo.engines.sets.independent_set import Claims
 from diconet_geo.engines.sets.tabu_search import TwoEvolutions
 from diconet_geo.solver.resplits import Cutter
 from diconet_geo.tasks import totals
@@ -223,7 +223,7 @@ class IndependentSet(Task):
             nn.Collect,
             _CLAIMING,
             objective=TwoEvolutions,
-            resplit=SetExchanges,
+            resplit=WeighedRegions,
         )
         return {"default": default, "gnn": gnn}
 

@@ -19,7 +19,9 @@ from torch_geometric.data import Batch, Data
 
 from diconet_geo import Elements, Recipe, Settings, Solution, Task, nn
 from diconet_geo.arrays import as_matrix
+from diconet_geo.core.networks import columns, squash
 from diconet_geo.data.schema import Schema
+from diconet_geo.engines.tree.splits import Fill
 from diconet_geo.io import ReadOptions, Record, parse_number, read_rows
 from diconet_geo.io.columns import refuse_conditions, words
 from diconet_geo.io.formats import format_of
@@ -149,7 +151,7 @@ def item_features(cells: nn.Cells) -> Tensor:
         "room within the horizon": (room * zoom + 1e-3).log() / 3,
         "few items remain": spread(segments.sizes.clamp(max=100).double().rsqrt()),
     }
-    return nn.squash(nn.columns(list(features.values())))
+    return squash(columns(list(features.values())))
 
 
 def best_within(room: Tensor, weight: Tensor, worth: Tensor, segments: nn.Segments) -> Tensor:
@@ -477,7 +479,7 @@ class Knapsack(Task):
         settings = Settings(width=32, max_size=100, batch_size=32, steps=4000, temperature=5.0)
         return {
             "default": Recipe(nn.Budget, nn.Collect, settings, resplit=NearBreak),
-            "flat": Recipe(nn.Fill, nn.Collect, settings, resplit=NearBreak),
+            "flat": Recipe(Fill, nn.Collect, settings, resplit=NearBreak),
         }
 
     def sample_test(self, size: int, rng: np.random.Generator) -> Data:

@@ -10,7 +10,8 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data
 
 from diconet_geo import Recipe, Settings, Solution, Task, nn
-from diconet_geo.engines.tree.splits import on_a_line
+from diconet_geo.core.networks import Step, columns, end_gaps
+from diconet_geo.engines.tree.splits import NoSplit, on_a_line
 from diconet_geo.tasks import totals
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ class Sorting(Task):
             "joint": Recipe(
                 nn.Binary, nn.Order, merge.updated(rollouts=4, batch_size=8, balance=5)
             ),
-            "flat": Recipe(nn.NoSplit, nn.Product, paper.updated(steps=1200), self.sample_test),
+            "flat": Recipe(NoSplit, nn.Product, paper.updated(steps=1200), self.sample_test),
         }
 
     def sample_test(self, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -63,9 +64,9 @@ class Sorting(Task):
 
     features = staticmethod(on_a_line)
 
-    def pair_features(self, step: nn.Step) -> Tensor:
+    def pair_features(self, step: Step) -> Tensor:
         """Each candidate's value, against the other candidates'."""
-        return nn.columns(nn.end_gaps(step.candidate[:, 0], step.segments))
+        return columns(end_gaps(step.candidate[:, 0], step.segments))
 
     def target(self, instance: Data) -> np.ndarray:
         return np.argsort(instance.x.numpy()[:, 0], kind="stable")

@@ -19,7 +19,7 @@ from diconet_geo import Elements, Limits, Recipe, Settings, Solution, Task, nn
 from diconet_geo.base.seeding import Stream
 from diconet_geo.data.instances import PRECOMPUTED, as_instance
 from diconet_geo.engines.orders.distances import ends_of
-from diconet_geo.engines.orders.joining import TourChain
+from diconet_geo.engines.orders.joining import Chain, TourChain
 from diconet_geo.engines.orders.tour_passes import TourRuinAndRecreate
 from diconet_geo.engines.orders.training import TourLinks
 from diconet_geo.io import ReadOptions, Record, read_rows
@@ -277,7 +277,7 @@ class TSP(Task):
         )
         planar = Recipe(
             nn.BottomUp,
-            nn.Chain,
+            Chain,
             settings,
             self.sample_solved,
             TourLinks,

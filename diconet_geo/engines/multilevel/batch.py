@@ -248,7 +248,7 @@ _SAMPLED_VERTICES = 256
 def renumbered(graph: CostGraph) -> tuple[CostGraph, Tensor | None]:
     """Return the graph in breadth-first order, and each vertex's new number, where that pays.
 
-    It pays only for the kernels, so there is no twin: on another device the graph stays as it is.
+    It pays only for the kernels, so on another device the graph stays as it is.
     """
     if graph.size < _FEWEST_VERTICES or graph.groups or graph.nets or not runs_kernels(graph.cost):
         return graph, None

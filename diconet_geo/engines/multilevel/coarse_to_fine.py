@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -18,12 +18,13 @@ from ...ops.segments import Segments
 from ...ops.shared import hashed
 from ...solver.resplit import Resplit
 from .batch import cost_graph, renumbered
-from .coarsening import Coarsener, Coarsening, Contract, reseeded
+from .coarsening import Coarsener, Coarsening, reseeded
 from .cost_graph import CostGraph
 from .groups import counted, shipped_network
 from .initial import bisected, exact, is_tiny
 from .projection import projected, recombined, reconnected, refilled
-from .refinement import RefinementNetwork, Uncoarsening
+from .refinement import Uncoarsening, VCycles
+from .refinement_network import RefinementNetwork
 from .shared import TINY
 
 # Meeting bounds by letting excess weight travel from part to part, and judging who is nearer.
@@ -173,9 +174,10 @@ class CoarseToFine(GrowingRule):
     def embed_elements(self, roots: Cells, run: Run, merge: Coarsener) -> Tensor:
         return merge.embed(cost_graph(run.batch))
 
-    @torch.no_grad()
-    def revisit(self, run: Run, merge: Coarsener, labels: Tensor, number: int) -> Tensor:
-        """Return labels `[N]` that combine `labels` with a fresh answer, in pass `number`."""
+    def improver(self, merge: Coarsener) -> Callable[..., Resplit]:
+        return partial(VCycles, partial(self._v_cycle, merge))
+
+    def _v_cycle(self, merge: Coarsener, run: Run, labels: Tensor, number: int) -> Tensor:
         whole, effort = cost_graph(run.batch), min(number + 1, self.longest_pass)
         if (rival := self._unpenalised(run, whole, effort)) is not None:
             labels = better(whole, rival, labels)
@@ -237,13 +239,11 @@ class CoarseToFine(GrowingRule):
         return labels.index_copy(0, rows, counted(grouped, uncoarsening, rounds, 0, until))
 
     def _uncoarsening(self, run: Run, owner: Tensor | None = None) -> Uncoarsening:
-        assert isinstance(run.network, RefinementNetwork)
         if owner is None:
             owner = torch.arange(run.batch.instances.count, device=run.batch.device)
         rounds = min(self.rounds, self.training_rounds) if run.training else self.rounds
         slack = self.slack / (1 + (run.batch.budget[owner] > 2)).double()
-        weights = run.network.weights()
-        return Uncoarsening(run, owner, weights, rounds or 1, self.band, self.net_band, slack)
+        return Uncoarsening(run, owner, run.network, rounds or 1, self.band, self.net_band, slack)
 
     def _labelled(
         self,
@@ -337,9 +337,7 @@ class CoarseToFine(GrowingRule):
                 reseeded(graph, 1), labels, count == 2, never, until, rounds
             )
         rounds = math.ceil(effort * self.cycle_rounds)
-        uncoarsening = replace(
-            uncoarsening, cut_share=None
-        )  # the cycles already grow with the parts
+        uncoarsening = replace(uncoarsening, cut_share=None)  # the cycles grow with the parts
         root = count.double().sqrt().round().long().clamp(max=_MOST_CYCLES)
         cycles = self.final_cycles * root.where(graph.is_local, 1)
         cycles = cycles * ((count > 2) | ((count == 2) & ~graph.is_local))
@@ -409,27 +407,3 @@ class Counting(CoarseToFine):
         self, graph: CostGraph, run: Run, merge: Coarsener, labels: Tensor, effort: float
     ) -> Tensor:
         return better(graph, self._labelled(graph, run, merge, effort, run.deadline)[0], labels)
-
-
-# The pass of multilevel labelling.
-
-
-class VCycle(Resplit):
-    """Solves afresh, then coarsens again without joining across the labels of either answer.
-
-    So every level can express both, and revising may take the better of each region.
-    """
-
-    def shortest_pass(self, first_answer: float, last_pass: float) -> float:
-        """Rounds are left out to meet the deadline, but two coarsenings remain."""
-        return min(first_answer, last_pass or first_answer)
-
-    def propose(self, answers: Sequence[np.ndarray], number: int) -> list[np.ndarray]:
-        rule, merge = self.engine.rule, self.engine.merge
-        if not (isinstance(rule, CoarseToFine) and isinstance(merge, Contract)):
-            raise TypeError("VCycle needs the rule CoarseToFine and the merge Contract")
-        owners = range(len(self.jobs))
-        run = self.begin([job.seen for job in self.jobs], owners)
-        labels = rule.revisit(run, merge, run.batch.joined(answers), number).cpu().numpy()
-        self.count(run, owners)
-        return np.split(labels, run.batch.instances.ptr[1:-1].tolist())

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...core.networks import Builder
+from ...core.networks import Builder, NeighborMean
 from ...core.parts import Answers, Level, Merge, Option, labelled
 from ...core.run import Run
 from ...data.cells import Cells
@@ -156,6 +156,77 @@ def _coarse(
     return CostGraph(instances, edges, cost, weight, None, None, fine.parts, seed, is_local)
 
 
+# The network that embeds subtrees, and scores the links between them.
+
+
+_SMOOTHINGS = 3
+_INITIAL_SHARE = 0.3
+#: The hand-set rule: a link's strength, over the root of its ends' weights, and a little noise.
+_HAND_SET = {"strength": 1.0, "distance": 0.0, "noise": 0.15, "weight": -0.5, "degree": 0.0}
+
+
+class LinkNetwork(nn.Module):
+    """A GNN whose linear part starts as the hand-set rule for joining."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.smooth = NeighborMean()
+        self.mixing = nn.Parameter(torch.zeros(_SMOOTHINGS))
+        self.traits = nn.Linear(2 + TRAITS, TRAITS)
+        # Both give the hidden units and, in their last row, the linear part.
+        self.link = nn.Linear(3, width + 1)
+        self.end = nn.Linear(2 + TRAITS, width + 1, bias=False)
+        self.readout = nn.Linear(width, 1, bias=False)
+        self.hand_set(_INITIAL_SHARE)
+
+    def forward(
+        self, graph: CostGraph, a: Tensor, b: Tensor, cost: Tensor, links: Segments
+    ) -> Tensor:
+        """Return the scores `[L]` of the links from `a` to `b`, grouped by instance in `links`."""
+        network, ends, distance = self.weights(), relative_sizes(graph), 0 * cost
+        if graph.state is not None:
+            probes, ends = graph.state[:, :PROBES], torch.cat([ends, graph.state[:, PROBES:]], 1)
+            distance = (probes[b] * cost.sign()[:, None] - probes[a]).square().sum(1)
+        measures = _log_ratio(torch.stack([_strengths(graph, a, b, cost), distance], 1), links)
+        noise = hashed(graph.keys(LINK_STAGE, a) + ((b - a) << 32))
+        seen = torch.cat([measures, noise[:, None], ends[a] + ends[b]], 1)
+        x = network.bias.addmm(seen, network.layer[:, : seen.shape[1]].T)
+        return x[:, -1] + x[:, :-1].relu() @ network.readout
+
+    def weights(self) -> MatchWeights:
+        """Return the weights as the kernel takes them."""
+        layer = torch.cat([self.link.weight, self.end.weight], 1)
+        return MatchWeights(layer, self.link.bias, self.readout.weight[0])
+
+    def embed(self, graph: CostGraph, pooled: Tensor | None) -> Tensor:
+        """Return the vertices' embeddings `[N, PROBES + TRAITS]`.
+
+        `pooled` is the mean of their children's embeddings.
+        """
+        edges, instances = graph.edges, graph.instances
+        if pooled is None:
+            probes = torch.stack([graph.noise(column) for column in range(PROBES)], 1)
+            traits = probes.new_zeros(graph.size, TRAITS)
+        else:
+            probes, traits = pooled[:, :PROBES], pooled[:, PROBES:]
+        degree = edges.sum(graph.cost.new_ones(graph.size, 1), graph.cost.abs())
+        inverse = (degree + TINY).reciprocal()
+        for share in self.mixing.sigmoid():
+            probes = probes.lerp(self.smooth.total(probes, edges, graph.cost) * inverse, share)
+        spread = instances.mean(probes.square()).mean(1, keepdim=True) + TINY
+        probes = probes * instances.spread(spread.rsqrt())
+        traits = self.traits(torch.cat([relative_sizes(graph), traits], 1)).tanh()
+        return torch.cat([probes, traits], 1)
+
+    @torch.no_grad()
+    def hand_set(self, share: float = 0.0) -> None:
+        """Become the hand-set rule, plus `share` of what the hidden units add."""
+        rule = self.link.weight.new_tensor(list(_HAND_SET.values()))
+        self.readout.weight.mul_(share)
+        self.link.weight[-1] = rule[:3]
+        self.end.weight[-1, :2], self.end.weight[-1, 2:] = rule[3:], 0
+
+
 # Matching: a network scores the links of a level, and its subtrees point along them.
 
 
@@ -163,7 +234,7 @@ _NONE_KEPT = np.zeros((0, 0), np.int64)
 
 
 def match(
-    graph: CostGraph, network: MatchWeights, active: Tensor, kept: Tensor | None
+    graph: CostGraph, network: LinkNetwork, active: Tensor, kept: Tensor | None
 ) -> tuple[Tensor, Tensor | None, Tensor]:
     """Choose which vertices of the `active` `[B]` instances join.
 
@@ -177,7 +248,7 @@ def match(
 
     leader, flipped = np.empty(graph.size, np.int64), np.zeros(graph.size, bool)
     scored = np.zeros(len(active), np.int64)
-    inputs = MatchWeights(*arrays(*network)), *arrays(active)
+    inputs = MatchWeights(*arrays(*network.weights())), *arrays(active)
     labellings = _NONE_KEPT if kept is None else arrays(kept)[0]
     job = partial(kernel.match, graph.arrays, *inputs, labellings, leader, flipped, scored)
     side_by_side(job, graph.work)
@@ -192,11 +263,11 @@ def relative_sizes(graph: CostGraph) -> Tensor:
 
 
 def _matched_in_torch(
-    graph: CostGraph, network: MatchWeights, active: Tensor, kept: Tensor | None
+    graph: CostGraph, network: LinkNetwork, active: Tensor, kept: Tensor | None
 ) -> tuple[Tensor, Tensor | None, Tensor]:
-    a, b, cost = _links(graph, active, kept)
+    a, b, cost = open_links(graph, active, kept)
     links = Segments.between(torch.searchsorted(a, graph.instances.ptr), len(a))
-    scores = _scores(graph, network, a, b, cost, links)
+    scores = network(graph, a, b, cost, links)
     joined, favourite = handshakes(a, b, scores, graph.size, HANDSHAKES)
     leader = torch.arange(graph.size, device=a.device).index_copy_(0, b[joined], a[joined])
     flipped = torch.zeros_like(leader, dtype=torch.bool)
@@ -217,22 +288,9 @@ def _log_ratio(x: Tensor, groups: Segments) -> Tensor:
     return (x / groups.spread(groups.mean(x) + TINY)).add_(LEAST_RATIO).log_()
 
 
-def _scores(
-    graph: CostGraph, network: MatchWeights, a: Tensor, b: Tensor, cost: Tensor, links: Segments
-) -> Tensor:
-    """Return the scores `[L]` of the links from `a` to `b`, grouped by instance in `links`."""
-    ends, distance = relative_sizes(graph), 0 * cost
-    if graph.state is not None:
-        probes, ends = graph.state[:, :PROBES], torch.cat([ends, graph.state[:, PROBES:]], 1)
-        distance = (probes[b] * cost.sign()[:, None] - probes[a]).square().sum(1)
-    measures = _log_ratio(torch.stack([_strengths(graph, a, b, cost), distance], 1), links)
-    noise = hashed(graph.keys(LINK_STAGE, a) + ((b - a) << 32))
-    seen = torch.cat([measures, noise[:, None], ends[a] + ends[b]], 1)
-    x = network.bias.addmm(seen, network.layer[:, : seen.shape[1]].T)
-    return x[:, -1] + x[:, :-1].relu() @ network.readout
-
-
-def _links(graph: CostGraph, active: Tensor, kept: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+def open_links(
+    graph: CostGraph, active: Tensor, kept: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor]:
     """Return the ends `a < b` and the cost of the edges along which subtrees may join."""
     source, target = graph.edges.by_source.index, graph.edges.target
     takes_opposites = active & (graph.parts.segments.sizes == 2) & ~graph.parts.is_bounded
@@ -306,61 +364,6 @@ def _pair_loners(graph: CostGraph, leader: Tensor, is_single: Tensor, kept: Tens
     leader[b] = torch.where(alike, a, b)
 
 
-# The network that embeds subtrees, and scores the links between them.
-
-
-_SMOOTHINGS = 3
-_INITIAL_SHARE = 0.3
-#: The hand-set rule: a link's strength, over the root of its ends' weights, and a little noise.
-_HAND_SET = {"strength": 1.0, "distance": 0.0, "noise": 0.15, "weight": -0.5, "degree": 0.0}
-
-
-class LinkNetwork(nn.Module):
-    """A GNN whose linear part starts as the hand-set rule for joining. `ops.match` runs it."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.mixing = nn.Parameter(torch.zeros(_SMOOTHINGS))
-        self.traits = nn.Linear(2 + TRAITS, TRAITS)
-        # Both give the hidden units and, in their last row, the linear part.
-        self.link = nn.Linear(3, width + 1)
-        self.end = nn.Linear(2 + TRAITS, width + 1, bias=False)
-        self.readout = nn.Linear(width, 1, bias=False)
-        self.hand_set(_INITIAL_SHARE)
-
-    def weights(self) -> MatchWeights:
-        layer = torch.cat([self.link.weight, self.end.weight], 1)
-        return MatchWeights(layer, self.link.bias, self.readout.weight[0])
-
-    def embed(self, graph: CostGraph, pooled: Tensor | None) -> Tensor:
-        """Return the vertices' embeddings `[N, PROBES + TRAITS]`.
-
-        `pooled` is the mean of their children's embeddings.
-        """
-        edges, instances = graph.edges, graph.instances
-        if pooled is None:
-            probes = torch.stack([graph.noise(column) for column in range(PROBES)], 1)
-            traits = probes.new_zeros(graph.size, TRAITS)
-        else:
-            probes, traits = pooled[:, :PROBES], pooled[:, PROBES:]
-        degree = edges.sum(graph.cost.new_ones(graph.size, 1), graph.cost.abs())
-        inverse = (degree + TINY).reciprocal()
-        for share in self.mixing.sigmoid():
-            probes = probes.lerp(edges.sum(probes, graph.cost) * inverse, share)
-        spread = instances.mean(probes.square()).mean(1, keepdim=True) + TINY
-        probes = probes * instances.spread(spread.rsqrt())
-        traits = self.traits(torch.cat([relative_sizes(graph), traits], 1)).tanh()
-        return torch.cat([probes, traits], 1)
-
-    @torch.no_grad()
-    def hand_set(self, share: float = 0.0) -> None:
-        """Become the hand-set rule, plus `share` of what the hidden units add."""
-        rule = self.link.weight.new_tensor(list(_HAND_SET.values()))
-        self.readout.weight.mul_(share)
-        self.link.weight[-1] = rule[:3]
-        self.end.weight[-1, :2], self.end.weight[-1, 2:] = rule[3:], 0
-
-
 # The merge that grows a hierarchy from a graph: subtrees point at neighbours, all at once.
 
 
@@ -405,11 +408,11 @@ class Contract(Merge):
         """
         graph = replace(graph, state=self.embed(graph)) if self.pooled else graph
         levels: list[Level] = []
-        graphs, network = [graph], self.network.weights()
+        graphs = [graph]
         active, scored = graph.instances.sizes > size, torch.zeros_like(size)
         most = min(self.levels, self.training_levels) if run.training else self.levels
         while len(levels) < most and bool(active.any()):
-            leader, flipped, links = match(graph, network, active, kept)
+            leader, flipped, links = match(graph, self.network, active, kept)
             coarse, parent, leaders = contract(graph, leader, flipped)
             levels.append(Level(graph.instances, parent, active, graph.state, flipped))
             coarse = replace(coarse, seed=graph.seed + active * _LEVEL_STRIDE)

@@ -10,7 +10,7 @@ from ...ops.lanes import LANES, filled, load, log, maximum, store, total
 from ...ops.shared import FREE, Graph
 from .shared import HANDSHAKES, HEAVY, LEAST_RATIO, LINK_STAGE, PROBES, TINY, TRAITS, MatchWeights
 
-# The kernel of `ops.match`. Within an instance, vertices are numbered from 0.
+# The kernel of matching. Within an instance, vertices are numbered from 0.
 #
 # A padded array has `LANES` more entries than it needs.
 
@@ -270,7 +270,7 @@ def _pair_loners(graph: Graph, instance: int, kept: Array, grain: float, leader:
         waiting = -1
 
 
-# The kernels of `ops.contract`.
+# The kernels of contraction.
 
 
 @kernel

@@ -1,40 +1,131 @@
 """Communities: vertices point at them, are contracted, and point again on the way down."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ...core.networks import NeighborMean
 from ...core.parts import GrowingRule, Level, Option, hierarchy_of
 from ...core.run import Run
 from ...data.cells import Cells
 from ...data.hierarchy import Hierarchy
 from ...ops.dispatch import arrays, runs_kernels, side_by_side
+from ...ops.edges import Edges
 from ...ops.segments import Segments, positions_of
 from ...ops.shared import hashed
 from ...solver.resplit import Resplit
 from .batch import cost_graph, renumbered
 from .coarsening import contract, relative_sizes, reseeded
 from .cost_graph import CostGraph
+from .refinement import VCycles
 from .shared import CHOICE, CLASSES, LOUDEST, TINY, ChoiceWeights
 
-# LocalMoving at communities: a network scores those around each vertex, and staying alone.
+# Local moving: a network scores the communities around each vertex, and staying alone.
 #
 # The cost is the cut, plus half the square of each community's weight: that is modularity, negated.
 # The vertices take turns in a few classes, and those of a class choose all at once.
 
 
+class Choice(NamedTuple):
+    """The communities that the vertices `rows` may choose, grouped by vertex in `options`.
+
+    Attributes:
+        label, is_own: for each option, its community, and whether the vertex is in it.
+        links, cost: for each option, the vertex's edges that lead there, and their weights.
+    """
+
+    rows: Tensor
+    options: Segments
+    label: Tensor
+    is_own: Tensor
+    links: Edges
+    cost: Tensor
+
+    @classmethod
+    def of(
+        cls, graph: CostGraph, labels: Tensor, members: Tensor, rows: Tensor, kept: Tensor | None
+    ) -> "Choice":
+        leaving, by_source = graph.edges.by_source.take(rows)
+        chooser, target, cost = by_source.index, graph.edges.target[leaving], graph.cost[leaving]
+        if kept is not None:
+            at = positions_of(kept[target] == by_source.spread(kept[rows]))
+            chooser, target, cost = chooser[at], target[at], cost[at]
+        own, count, each = labels[rows], len(members), torch.arange(len(rows), device=rows.device)
+        alone = (2 * rows + 1).where((members[own] > 1) & (members[2 * rows + 1] == 0), own)
+        listed = chooser * count + labels[target], each * count + own, each * count + alone
+        keys, option = torch.cat(listed).unique(return_inverse=True)
+        options, label = Segments.of(keys // count, len(rows)), keys % count
+        option, order = option[: len(cost)].sort(stable=True)
+        links = Edges(Segments.of(option, len(label)), 0 * option)
+        return cls(rows, options, label, label == options.spread(own), links, cost[order])
+
+
+#: The hand-set rule is Louvain's: the community that gains most, and in a tie the vertex's own.
+_HAND_SET = {"regret": 1.0, "is best": 0.3, "is own": 0.1, "noise": 0.02}
+_INITIAL_SHARE = 0.1
+
+
+class ChoiceNetwork(nn.Module):
+    """Scores a community for a vertex. Its linear part starts as the hand-set rule."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.around = NeighborMean()
+        self.layer = nn.Linear(len(CHOICE), width + 1)
+        self.readout = nn.Linear(width, 1, bias=False)
+        self.hand_set(_INITIAL_SHARE)
+
+    def forward(
+        self, graph: CostGraph, choice: Choice, weight: Tensor, turn: int, rounds: int
+    ) -> Tensor:
+        """Return a score for each option of a `choice`. Its community has the total `weight`."""
+        rows, options, label, is_own, links, cost = choice
+        # Each option hears from the vertex's edges that lead into its community.
+        link = self.around.total(graph.cost.new_ones(1, 1), links, cost)[:, 0]
+        leaving, by_source = graph.edges.by_source.take(rows)
+        degree, own = by_source.sum(graph.cost[leaving]) + TINY, options.spread(graph.weight[rows])
+        others = (weight - own * is_own).clamp(min=0)
+        gain = (link - own * others).float()
+        regret = gain - options.spread(options.max(gain))
+        first = options.spread(graph.instances.ptr[graph.instances.index[rows]])
+        noise = hashed(options.spread(graph.keys(1 + turn, rows)) + ((label - 2 * first) << 32))
+        progress = (turn + 1) / rounds
+        seen = {
+            "regret": (regret * options.spread(by_source.sizes / degree)).clamp(min=-LOUDEST),
+            "is best": regret == 0,
+            "is own": is_own,
+            "link": link / options.spread(degree),
+            "size": others / (others + own + TINY),
+            "noise": noise * (1 - progress),
+            "progress": torch.full_like(link, progress),
+        }
+        layer = self.layer(torch.stack([seen[name].float() for name in CHOICE], 1))
+        return layer[:, -1] + self.readout(layer[:, :-1].relu())[:, 0]
+
+    def weights(self) -> ChoiceWeights:
+        """Return the weights as the kernel takes them."""
+        return ChoiceWeights(self.layer.weight, self.layer.bias, self.readout.weight[0])
+
+    @torch.no_grad()
+    def hand_set(self, share: float = 0.0) -> None:
+        """Become the hand-set rule, plus `share` of what the hidden units add."""
+        self.readout.weight.mul_(share)
+        rule = [_HAND_SET.get(name, 0.0) for name in CHOICE]
+        self.layer.weight[-1] = self.layer.weight.new_tensor(rule)
+
+
 _NONE_KEPT = np.zeros(0, np.int64)
 
 
-def point(
+def move_locally(
     graph: CostGraph,
-    network: ChoiceWeights,
+    network: ChoiceNetwork,
     rounds: int,
     labels: Tensor,
     active: Tensor,
@@ -51,8 +142,10 @@ def point(
 
     found, scored = labels.numpy().copy(), np.zeros(len(active), np.int64)
     within = _NONE_KEPT if kept is None else arrays(kept)[0]
-    inputs = ChoiceWeights(*arrays(*network)), rounds, *arrays(active), within
-    side_by_side(partial(kernel.point, graph.arrays, *inputs, found, scored), graph.work * rounds)
+    inputs = ChoiceWeights(*arrays(*network.weights())), rounds, *arrays(active), within
+    side_by_side(
+        partial(kernel.move_locally, graph.arrays, *inputs, found, scored), graph.work * rounds
+    )
     return torch.from_numpy(found), torch.from_numpy(scored)
 
 
@@ -64,7 +157,7 @@ def first_members(labels: Tensor, count: int) -> Tensor:
 
 def _in_torch(
     graph: CostGraph,
-    network: ChoiceWeights,
+    network: ChoiceNetwork,
     rounds: int,
     labels: Tensor,
     active: Tensor,
@@ -79,11 +172,10 @@ def _in_torch(
     for turn in range(rounds * CLASSES):
         if not len(rows := positions_of(is_awake & (own_class == turn % CLASSES))):
             continue
-        options, label, link = _options(graph, labels, members, rows, kept)
-        seen = _features(graph, labels, total, rows, options, label, link, turn // CLASSES, rounds)
-        layer = network.bias.addmm(seen, network.layer.T)
-        chosen = label[options.argmax(layer[:, -1] + layer[:, :-1].relu() @ network.readout)]
-        scored.index_add_(0, graph.instances.index[rows], options.sizes)
+        choice = Choice.of(graph, labels, members, rows, kept)
+        scores = network(graph, choice, total[choice.label], turn // CLASSES, rounds)
+        chosen = choice.label[choice.options.argmax(scores)]
+        scored.index_add_(0, graph.instances.index[rows], choice.options.sizes)
 
         moved = positions_of(chosen != labels[rows])
         is_awake[rows] = False
@@ -95,83 +187,7 @@ def _in_torch(
     return first_members(labels, len(total)), scored
 
 
-def _options(
-    graph: CostGraph, labels: Tensor, members: Tensor, rows: Tensor, kept: Tensor | None
-) -> tuple[Segments, Tensor, Tensor]:
-    """Return the communities that `rows` may choose, and the weight of their edges to each."""
-    leaving, by_source = graph.edges.by_source.take(rows)
-    chooser, target, cost = by_source.index, graph.edges.target[leaving], graph.cost[leaving]
-    if kept is not None:
-        at = positions_of(kept[target] == by_source.spread(kept[rows]))
-        chooser, target, cost = chooser[at], target[at], cost[at]
-    own, count, each = labels[rows], len(members), torch.arange(len(rows), device=rows.device)
-    alone = (2 * rows + 1).where((members[own] > 1) & (members[2 * rows + 1] == 0), own)
-    keys = torch.cat([chooser * count + labels[target], each * count + own, each * count + alone])
-    keys, option = keys.unique(return_inverse=True)
-    link = cost.new_zeros(len(keys)).index_add_(0, option[: len(cost)], cost)
-    return Segments.of(keys // count, len(rows)), keys % count, link
-
-
-def _features(
-    graph: CostGraph,
-    labels: Tensor,
-    total: Tensor,
-    rows: Tensor,
-    options: Segments,
-    label: Tensor,
-    link: Tensor,
-    turn: int,
-    rounds: int,
-) -> Tensor:
-    """Return `[options, len(CHOICE)]`."""
-    leaving, by_source = graph.edges.by_source.take(rows)
-    degree = by_source.sum(graph.cost[leaving]) + TINY
-    weight, is_own = options.spread(graph.weight[rows]), label == options.spread(labels[rows])
-    others = (total[label] - weight * is_own).clamp(min=0)
-    gain = (link - weight * others).float()
-    regret = gain - options.spread(options.max(gain))
-    first = options.spread(graph.instances.ptr[graph.instances.index[rows]])
-    noise = hashed(options.spread(graph.keys(1 + turn, rows)) + ((label - 2 * first) << 32))
-    progress = (turn + 1) / rounds
-    columns = [
-        (regret * options.spread(by_source.sizes / degree)).clamp(min=-LOUDEST),
-        regret == 0,
-        is_own,
-        link / options.spread(degree),
-        others / (others + weight + TINY),
-        noise * (1 - progress),
-        torch.full_like(link, progress),
-    ]
-    return torch.stack([each.float() for each in columns], 1)
-
-
-# Communities: vertices point at them, and are contracted, and point again on the way down.
-
-
-#: The hand-set rule is Louvain's: the community that gains most, and in a tie the vertex's own.
-_HAND_SET = {"regret": 1.0, "is best": 0.3, "is own": 0.1, "noise": 0.02}
-_INITIAL_SHARE = 0.1
 _MOST_LEVELS, _TRAINING_CYCLES = 64, 2
-
-
-class ChoiceNetwork(nn.Module):
-    """Scores a community for a vertex. Its linear part starts as the hand-set rule."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.layer = nn.Linear(len(CHOICE), width + 1)
-        self.readout = nn.Linear(width, 1, bias=False)
-        self.hand_set(_INITIAL_SHARE)
-
-    def weights(self) -> ChoiceWeights:
-        return ChoiceWeights(self.layer.weight, self.layer.bias, self.readout.weight[0])
-
-    @torch.no_grad()
-    def hand_set(self, share: float = 0.0) -> None:
-        """Become the hand-set rule, plus `share` of what the hidden units add."""
-        self.readout.weight.mul_(share)
-        rule = [_HAND_SET.get(name, 0.0) for name in CHOICE]
-        self.layer.weight[-1] = self.layer.weight.new_tensor(rule)
 
 
 class LocalMoving(GrowingRule):
@@ -203,15 +219,16 @@ class LocalMoving(GrowingRule):
     def embed_elements(self, roots: Cells, run: Run, merge: Any) -> Tensor:
         return relative_sizes(cost_graph(run.batch))
 
-    @torch.no_grad()
-    def revisit(self, run: Run, labels: Tensor) -> Tensor:
-        """Return labels `[N]` that combine `labels` with a fresh answer."""
+    def improver(self, merge: Any) -> Callable[..., Resplit]:
+        return partial(VCycles, self._v_cycle)
+
+    def _v_cycle(self, run: Run, labels: Tensor, turn: int) -> Tensor:
+        """Solve afresh, and then again from the groups on which both answers agree."""
         graph, number = renumbered(cost_graph(run.batch))
         if number is not None:
             labels = torch.empty_like(labels).scatter_(0, number, labels)
-        labels = first_members(
-            labels + graph.instances.spread(graph.instances.ptr[:-1]), graph.size
-        )
+        labels = labels.unique(return_inverse=True)[1] + graph.size * graph.instances.index
+        labels = first_members(labels.unique(return_inverse=True)[1], graph.size)
         fresh, _ = self._cycle(graph, run, None, None)
         agreed = (labels * graph.size + fresh).unique(return_inverse=True)[1]
         best = _better(graph, fresh, labels)
@@ -228,7 +245,7 @@ class LocalMoving(GrowingRule):
         while len(levels) < _MOST_LEVELS:
             fine = graphs[-1]
             coarse, parent, leaders = contract(
-                fine, self._point(fine, run, None, active, kept), None
+                fine, self._moved(fine, run, None, active, kept), None
             )
             if not bool((active := coarse.instances.sizes < fine.instances.sizes).any()):
                 break
@@ -237,34 +254,19 @@ class LocalMoving(GrowingRule):
             labels, kept = (None if own is None else own[leaders] for own in (labels, kept))
         if labels is not None:
             labels = first_members(labels, graph.size)
-        labels = self._point(graphs[-1], run, labels, torch.ones_like(active), None)
+        labels = self._moved(graphs[-1], run, labels, torch.ones_like(active), None)
         for fine, level in zip(reversed(graphs[:-1]), reversed(levels)):
             start = first_members(level.hand_down(labels), fine.size)
-            labels = self._point(fine, run, start, level.active, None)
+            labels = self._moved(fine, run, start, level.active, None)
         return graph.edges.pieces(labels), levels
 
-    def _point(
+    def _moved(
         self, graph: CostGraph, run: Run, labels: Tensor | None, active: Tensor, kept: Tensor | None
     ) -> Tensor:
-        assert isinstance(run.network, ChoiceNetwork)
         labels = torch.arange(graph.size, device=active.device) if labels is None else labels
-        found, scored = point(graph, run.network.weights(), self.rounds or 1, labels, active, kept)
+        found, scored = move_locally(graph, run.network, self.rounds or 1, labels, active, kept)
         run.split_scores += scored
         return found
-
-
-class Regrouping(Resplit):
-    """Solves afresh, and then again from the groups on which both answers agree."""
-
-    def propose(self, answers: Sequence[np.ndarray], number: int) -> list[np.ndarray]:
-        if not isinstance(rule := self.engine.rule, LocalMoving):
-            raise TypeError("Regrouping needs the rule LocalMoving")
-        owners = range(len(self.jobs))
-        run = self.begin([job.seen for job in self.jobs], owners)
-        dense = [np.unique(answer, return_inverse=True)[1] for answer in answers]
-        labels = rule.revisit(run, run.batch.joined(dense)).cpu().numpy()
-        self.count(run, owners)
-        return np.split(labels, run.batch.instances.ptr[1:-1].tolist())
 
 
 def _better(graph: CostGraph, first: Tensor, second: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The kernel of `ops.point`. Within an instance, vertices are numbered from 0."""
+"""The kernel of local moving. Within an instance, vertices are numbered from 0."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ _BIAS, _READOUT, _FLOOR = range(len(CHOICE), len(CHOICE) + 3)
 
 
 @kernel
-def point(
+def move_locally(
     graph: Graph,
     network: ChoiceWeights,
     rounds: int,

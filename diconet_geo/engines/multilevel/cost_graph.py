@@ -114,7 +114,7 @@ def _signature(pin: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class PairNets:
-    """The `H` nets that a choice between two parts can cut or mend, for the twin.
+    """The `H` nets that a choice between two parts can cut or mend, in torch.
 
     Attributes:
         row: `[Q]`, their pins among the `M` vertices that take part, grouped `by_net`.
@@ -217,7 +217,7 @@ def beyond(count: Tensor, least: Tensor, most: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class PairCounts:
-    """The `Q` memberships that a choice between two parts affects, for the twin.
+    """The `Q` memberships that a choice between two parts affects, in torch.
 
     Each of the `H` groups among them is listed once for every pair that affects it.
 

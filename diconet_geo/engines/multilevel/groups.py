@@ -13,8 +13,9 @@ from ...ops.segments import Segments, positions_of
 from ...ops.shared import FREE, hashed
 from .coarsening import reseeded
 from .cost_graph import CostGraph, Memberships, beyond
-from .refinement import RefinementNetwork, Uncoarsening
-from .shared import COUNT_ROUNDING, RoundWeights
+from .refinement import Uncoarsening
+from .refinement_network import RefinementNetwork
+from .shared import COUNT_ROUNDING
 
 # Projection onto the bounds of hard groups, for what the rounds left unmet.
 
@@ -168,14 +169,11 @@ def counted(
 
 
 @cache
-def shipped_network(device: torch.device) -> RoundWeights:
-    """Return the shipped weights, for groups that were found in a model's edge costs."""
+def shipped_network(device: torch.device) -> RefinementNetwork:
+    """Return the shipped network, for groups that were found in a model's edge costs."""
     config, tensors = models.load(SHIPPED)
     with torch.inference_mode(False), torch.device("cpu"), torch.random.fork_rng([]):
-        network = (
-            RefinementNetwork(config["settings"]["width"], counts=True)
-            .float()
-            .requires_grad_(False)
-        )
+        network = RefinementNetwork(config["settings"]["width"], counts=True)
+        network.float().requires_grad_(False)
         network.load_state_dict({name: tensors[f"split.{name}"] for name in network.state_dict()})
-        return network.to(device).weights()
+        return network.to(device)

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from ...recipe import Recipe
 from ...settings import Settings
+from ...solver.resplit import RoomPasses
 from ...training import Evolution
-from .coarse_to_fine import CoarseToFine, Counting, VCycle
+from .coarse_to_fine import CoarseToFine, Counting
 from .coarsening import Contract
 from .groups import SHIPPED
 
@@ -37,7 +38,7 @@ ATTRACTING = Recipe(
         },
     ),
     objective=Evolution,
-    resplit=VCycle,
+    resplit=RoomPasses,
 )
 #: For frustrated costs, such as a maximum cut: many rounds on the finest level do.
 FRUSTRATED = Recipe(
@@ -66,7 +67,7 @@ FRUSTRATED = Recipe(
         },
     ),
     objective=Evolution,
-    resplit=VCycle,
+    resplit=RoomPasses,
 )
 #: For groups. A user's task starts from the shipped weights, and `fit` adapts them.
 COUNTING = Recipe(
@@ -91,7 +92,7 @@ COUNTING = Recipe(
         },
     ),
     objective=Evolution,
-    resplit=VCycle,
+    resplit=RoomPasses,
     starts_from=SHIPPED,
     note="groups, by evolution from the shipped weights",
 )

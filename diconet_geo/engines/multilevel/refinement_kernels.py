@@ -40,7 +40,7 @@ from .two_way_kernels import (
     weight_in_first,
 )
 
-# The kernel's side of `ops.meetings`: which pairs of parts meet, and who takes part.
+# Which pairs of parts meet, and who takes part.
 
 
 class Borders(NamedTuple):
@@ -252,7 +252,7 @@ def accept(
             spin[row] = -spin[row]
 
 
-# The kernel of `ops.revise`: all pairs of parts of a level, one after another.
+# All pairs of parts of a level, one after another.
 
 
 #: Against a deadline, a pair may take this many times an even share of the time that is left.

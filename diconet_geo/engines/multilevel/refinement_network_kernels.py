@@ -1,4 +1,4 @@
-"""The kernel's side of `ops.rounds`: the network on `LANES` vertices at a time."""
+"""The kernel of `RefinementNetwork`, on `LANES` vertices at a time."""
 
 import math
 from typing import Any

@@ -1,4 +1,4 @@
-"""What kernels and their twins must agree on. Importing this does not load Numba."""
+"""What the networks of this room and their kernels agree on. This loads no Numba."""
 
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ HEAVY = 3
 #: Added to a ratio before its logarithm is taken.
 LEAST_RATIO = 1e-3
 
-# Revising
+# Refinement
 
 #: A cycle has at most this many sweeps, so with very many parts the shortest borders wait.
 MOST_SWEEPS = 48

@@ -12,7 +12,7 @@ from ...ops.shared import FREE, hashed
 from .cost_graph import CostGraph, PairCounts, PairNets
 from .shared import CHANCE_STEPS, LONGEST_BORDER, MOST_SWEEPS, PLATEAU, ROUNDING, TINY, UNSURE
 
-# Which pairs of parts meet on a level, and which of their vertices take part: for the twin.
+# Which pairs of parts meet on a level, and which of their vertices take part.
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class QuotientGraph:
         return rows[order], Segments.of(ranked, len(met))
 
 
-# Two-way choices, for the twin: vertices of two parts decide afresh between them.
+# Two-way choices, in torch: vertices of two parts decide afresh between them.
 #
 # Pairs of parts that share no part do not affect each other's cost or weights, so they are
 # instances of their own, and each can be kept or undone by itself.
@@ -228,7 +228,7 @@ def leaning(y: Tensor, weight: Tensor, segments: Segments, bounds: Tensor) -> Te
     return wanted.scatter(0, order, wanted.where(weight > 0, is_positive))
 
 
-# From positions to spins that meet the bounds, for the twin.
+# From positions to spins that meet the bounds, in torch.
 
 
 def rounded(problem: IsingProblem, y: Tensor, is_uneven: Tensor, is_frustrated: Tensor) -> Tensor:

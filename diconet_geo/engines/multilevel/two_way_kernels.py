@@ -28,7 +28,7 @@ from .shared import (
     NetArrays,
 )
 
-# The kernel's side of `ops.ising`: a pair's problem.
+# A pair's problem.
 
 
 class Ising(NamedTuple):
@@ -76,7 +76,7 @@ def ising(
     return Ising(first_edge, neighbour[:count], coupling[:count], field, weight, spin)
 
 
-# The kernel's side of `ops.memberships` and `ops.multipliers`: one pair's groups.
+# One pair's groups.
 
 
 #: The fields of `CountTable.table` `[blocks, fields, LANES]`.
@@ -224,7 +224,7 @@ def _paid(groups: Array, whole: GroupArrays, count: Array) -> float:
     return total
 
 
-# The kernel's side of `ops.nets`: the nets that one pair of parts can cut or mend.
+# The nets that one pair of parts can cut or mend.
 
 
 #: Keeps a product of many small chances from turning subnormal, which is slow.
@@ -325,7 +325,7 @@ def kept(nets: NetTable, net: int, spin: Array) -> float:
     return nets.worth[net * ROW + 2 * (total < 0)] * (abs(total) == len(pins))
 
 
-# The kernel's side of `ops.rounding`: from positions to spins that meet the bounds.
+# From positions to spins that meet the bounds.
 
 
 @step

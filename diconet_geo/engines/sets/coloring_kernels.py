@@ -25,7 +25,7 @@ from .shared import (
     STALE,
 )
 
-# Growing one maximal independent set, for the kernel of `ops.peel`.
+# Growing one maximal independent set, for the kernel of recursive largest first.
 #
 # `free` holds the candidates and `taken` the set, as bits. A candidate's score depends on its own
 # counts alone. Both ways of growing make the same picks, and return how many scores they computed.
@@ -149,7 +149,7 @@ def grow_sparse(
                     add(is_changed, other)
 
 
-# The kernel of `ops.peel`.
+# The kernel of recursive largest first.
 
 
 _FIXED = len(PICK_FIXED)
@@ -160,7 +160,7 @@ _float = np.float32
 
 
 @kernel
-def peel(
+def largest_first(
     first_edge: Array,
     target: Array,
     first: int,

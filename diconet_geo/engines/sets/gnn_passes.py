@@ -6,19 +6,14 @@ from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
-import torch
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
-from torch import Tensor
 from torch_geometric.data import Data
 
-from ...core.run import Run
 from ...data.cells import Cells, Elements
-from ...ops.segments import positions_of
-from ...solver.resplit import Cutter, Resplit
+from ...solver.resplit import Cutter, RoomPasses
 from ...solver.resplits import Relabelling, relabelled, rows_by_label
 from ...solver.solving import Incumbent
-from .gnn_rules import Growing, MaximalSet, best_grown, clique_masses
 
 # Passes over an independent set: a region of the graph is emptied, and filled again.
 
@@ -48,7 +43,7 @@ class Swaps:
         return Swaps(self.vertices[kept], self.joins[kept], self.swap[kept])
 
 
-class Regions(Resplit):
+class Regions(RoomPasses):
     """Drops the chosen vertices of a region, and has the network choose among those set free.
 
     Each swap that this yields is judged by the task's cost. A task whose cost is a sum over the
@@ -149,43 +144,6 @@ class WeighedRegions(Regions):
         return chosen
 
 
-# Colouring again colour by colour, each the best of several that grow out of old colours.
-
-
-#: A try keeps up to this share of an old colour.
-_MOST_KEPT = 0.45
-
-
-def regrown(rule: MaximalSet, run: Run, old: Tensor, tries: int, by_cliques: bool) -> Tensor:
-    """Return new colours `[N]` for the run's graphs, which have the `old` colours `[N]`.
-
-    The best try is the one that takes most edges away, or `by_cliques` most of the dense region.
-    """
-    cells, colors, color = Cells.roots(run.batch), torch.empty_like(old), 0
-    while cells.segments.total:
-        whole = Growing.of(cells, rule.fixed_features(cells, run))
-        seeds = _seeds(whole, old[cells.elements], tries, run.split_chooser.generator)
-        worth = clique_masses(whole.edges, cells.segments)[:, 0] if by_cliques else whole.degree
-        taken = best_grown(rule, run, whole, seeds, worth.float())
-        colors[cells.elements[taken]] = color
-        cells, color = cells.subset(positions_of(~taken)), color + 1
-    return colors
-
-
-def _seeds(whole: Growing, old: Tensor, tries: int, generator: torch.Generator | None) -> Tensor:
-    """Return masks `[M, tries]`: in each cell a random vertex, and some others of its colour."""
-    segments = whole.candidates.segments
-
-    def uniform(rows: int) -> Tensor:
-        return torch.rand(rows, tries, generator=generator, device=old.device, dtype=torch.float32)
-
-    place = (uniform(segments.count) * segments.sizes.unsqueeze(1)).long()
-    anchor = segments.ptr[:-1, None] + place.minimum(segments.sizes.unsqueeze(1) - 1)
-    share = segments.spread(_MOST_KEPT * uniform(segments.count))
-    seeds = (old.unsqueeze(1) == segments.spread(old[anchor])) & (uniform(len(old)) < share)
-    return seeds.scatter_(0, anchor, True)
-
-
 # Passes over a colouring: unions of its colours are coloured again.
 
 
@@ -200,14 +158,14 @@ _SMALL_COLORS, _SMALL_VERTICES = 16, 150
 
 
 class Way(IntEnum):
-    """How a pass colours again: one large union with `regrown`, or small unions afresh."""
+    """How a pass colours again: one large union from its old colours, or small unions afresh."""
 
     BY_EDGES = 0
     BY_CLIQUES = 1
     AFRESH = 2
 
 
-class ColorUnions(Resplit):
+class ColorUnions(RoomPasses):
     """Keeps a union's new colouring if it has fewer colours, or as many and no more even ones.
 
     Uneven colours are progress: the lightest dwindles until a union can do without it. An
@@ -257,10 +215,11 @@ class ColorUnions(Resplit):
         self, way: Way, parts: list[Elements], owners: list[int], olds: list[np.ndarray]
     ) -> list[np.ndarray]:
         rule = self.engine.rule
-        if way is Way.AFRESH or not parts or not isinstance(rule, MaximalSet):
+        if way is Way.AFRESH or not parts or not rule.revises:
             return self.solve(parts, owners, sampled=True)
         run, tries = self.begin(parts, owners, sampled=True), min(map(_affordable, parts))
-        new = regrown(rule, run, run.batch.joined(olds), tries, way is Way.BY_CLIQUES)
+        old = run.batch.joined(olds)
+        new = rule.revised(Cells.roots(run.batch), run, old, tries, way is Way.BY_CLIQUES)
         self.count(run, owners)
         return np.split(new.numpy(force=True), np.cumsum(list(map(len, parts)))[:-1])
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -72,6 +73,7 @@ class MaximalSet(SplitRule):
     #: Whether every other pick wins its ties. If not, the first does, and of many tied picks along
     #: a path only one stays, so that the time grows with the square of its length.
     alternates = False
+    revises = True
 
     def inputs(self, cells: Cells, run: Run) -> Tensor:
         return self.step_features(Growing.of(cells, self.fixed_features(cells, run)))
@@ -82,6 +84,22 @@ class MaximalSet(SplitRule):
         if run.collects:
             return Cut(~taken, [leaf, leaf], [1, 0])
         return Cut(~taken, [leaf, cells.budget], [0, 1])
+
+    def revised(self, cells: Cells, run: Run, old: Tensor, *how: Any) -> Tensor:
+        """Return colours `[N]`, each the best of several that grow out of pieces of `old` ones.
+
+        `how` is the number of tries, and whether the best takes most of the dense region away
+        rather than most edges.
+        """
+        (tries, by_cliques), colors, color = how, torch.empty_like(old), 0
+        while cells.segments.total:
+            whole = Growing.of(cells, self.fixed_features(cells, run))
+            seeds = _seeds(whole, old[cells.elements], tries, run.split_chooser.generator)
+            worth = clique_masses(whole.edges, cells.segments)[:, 0] if by_cliques else whole.degree
+            taken = best_grown(self, run, whole, seeds, worth.float())
+            colors[cells.elements[taken]] = color
+            cells, color = cells.subset(positions_of(~taken)), color + 1
+        return colors
 
     def next_set(self, whole: Growing, run: Run) -> Tensor:
         """Return a mask `[M]` of the set that each cell gives up."""
@@ -383,3 +401,21 @@ class IndependentSelection(MaximalSet):
 
     def scores(self, growing: Growing, run: Run) -> Tensor:
         return run.score(self.step_features(growing), growing.candidates, self.outputs)[:, 0]
+
+
+#: A try keeps up to this share of an old colour.
+_MOST_KEPT = 0.45
+
+
+def _seeds(whole: Growing, old: Tensor, tries: int, generator: torch.Generator | None) -> Tensor:
+    """Return masks `[M, tries]`: in each cell a random vertex, and some others of its colour."""
+    segments = whole.candidates.segments
+
+    def uniform(rows: int) -> Tensor:
+        return torch.rand(rows, tries, generator=generator, device=old.device, dtype=torch.float32)
+
+    place = (uniform(segments.count) * segments.sizes.unsqueeze(1)).long()
+    anchor = segments.ptr[:-1, None] + place.minimum(segments.sizes.unsqueeze(1) - 1)
+    share = segments.spread(_MOST_KEPT * uniform(segments.count))
+    seeds = (old.unsqueeze(1) == segments.spread(old[anchor])) & (uniform(len(old)) < share)
+    return seeds.scatter_(0, anchor, True)

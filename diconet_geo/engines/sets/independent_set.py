@@ -1,7 +1,7 @@
 """Growing one heavy independent set by claims, and its passes."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,18 +15,23 @@ from ...data.hierarchy import Hierarchy
 from ...ops.dispatch import arrays, runs_kernels, side_by_side
 from ...ops.edges import Edges
 from ...ops.segments import Segments, positions_of
-from ...ops.shared import Weights, hashed
+from ...ops.shared import hashed
+from ...solver.resplit import Resplit
 from . import shared
-from .gnn_passes import WeighedRegions
-from .networks import Perceptron, for_kernel, outputs
-from .shared import CLAIM_FEATURES, OUT
-from .tabu_search import TabuRule, peeled, walked
+from .networks import Claimants, ClaimNetwork, claimed, for_kernel
+from .shared import OUT
+from .tabu_search import TabuRule, taken_in_turns
 
 # Growing one heavy independent set: a small network raises and lowers each candidate's claim.
 
 
 def claim(
-    edges: Edges, instances: Segments, weights: Weights, weight: Tensor, rounds: int, seed: Tensor
+    edges: Edges,
+    instances: Segments,
+    network: ClaimNetwork,
+    weight: Tensor,
+    rounds: int,
+    seed: Tensor,
 ) -> tuple[Tensor, Tensor]:
     """Return a mask `[N]` of a maximal independent set, and the number `[B]` of scores computed.
 
@@ -34,10 +39,10 @@ def claim(
     After `rounds` it need not be sure. `weight` `[N]` is float32, from 1e-12 to 1.
     """
     if not runs_kernels(weight):
-        return _in_torch(edges, instances, weights, weight, rounds, seed)
+        return _in_torch(edges, instances, network, weight, rounds, seed)
     from . import set_kernels as kernel
 
-    starts, work, layers = for_kernel(instances, edges.by_source.ptr, weights)
+    (starts, work), layers = for_kernel(instances, edges.by_source.ptr), network.weights()
     first_edge, target, seeds, heavy = arrays(edges.by_source.ptr, edges.target, seed, weight)
     taken, computed = np.zeros(instances.total, bool), np.empty(instances.count, np.int64)
 
@@ -51,62 +56,41 @@ def claim(
     return torch.from_numpy(taken), torch.from_numpy(computed)
 
 
-def fixed_features(edges: Edges, weight: Tensor) -> Tensor:
-    """Return `[N, 2]`: "few neighbours" and "share of the weight around"."""
-    share = weight / (weight + edges.sum(weight.unsqueeze(1))[:, 0])
-    return torch.stack([(edges.degree + 1).float().rsqrt(), share], 1)
-
-
+@torch.no_grad()
 def _in_torch(
-    edges: Edges, instances: Segments, weights: Weights, weight: Tensor, rounds: int, seed: Tensor
+    edges: Edges,
+    instances: Segments,
+    network: ClaimNetwork,
+    weight: Tensor,
+    rounds: int,
+    seed: Tensor,
 ) -> tuple[Tensor, Tensor]:
-    key, fixed = instances.ranges(seed), fixed_features(edges, weight)
+    key, fixed = instances.ranges(seed), network.fixed_features(edges, weight)
     rows = torch.arange(instances.total, device=seed.device)
     taken, computed = torch.zeros_like(rows, dtype=torch.bool), torch.zeros_like(rows)
-    own = _claimed(fixed[:, 1] * (1 + shared.FIRST_NOISE * hashed(key)))
-    bid, memory, time = own * weight, torch.zeros_like(own), 0
+    own = claimed(fixed[:, 1] * (1 + shared.FIRST_NOISE * hashed(key)))
+    state, time = Claimants(own, torch.zeros_like(own), own * weight, weight, fixed), 0
     while len(rows):
-        rivals = edges.sum(bid.unsqueeze(1))[:, 0]
-        best = edges.by_source.max(bid.index_select(0, edges.target)).clamp_(min=0)
-        is_sure = (best == 0) | (own >= shared.SURE_CLAIM) | (time >= rounds)
-        joins, time = is_sure & (bid > best), time + 1
-        features = [
-            2 * own - 1,
-            2 * own / (own + shared.SMALL_CLAIM) - 1,
-            4 * rivals / (rivals + weight) - 2,
-            4 * best / (best + weight) - 1,
-            memory,
-            *fixed.T,
-            torch.full_like(own, 2 * min(time / rounds, 1) - 1),
-        ]
-        said = outputs(weights, torch.stack(features, 1)).nan_to_num_(-1).clamp_(-1, 1)
-        own, memory = (
-            _claimed(own + own * (1 - own) * said[:, shared.GROWTH]),
-            said[:, shared.MEMORY],
-        )
-        bid = own * weight
+        best = edges.by_source.max(state.bid.index_select(0, edges.target)).clamp_(min=0)
+        is_sure = (best == 0) | (state.claim >= shared.SURE_CLAIM) | (time >= rounds)
+        joins, time = is_sure & (state.bid > best), time + 1
+        own, memory = network(edges, state, best, min(time / rounds, 1))
+        bid = own * state.weight
         if time > rounds:
             noise = min(shared.LATE_NOISE * (time - rounds), 0.5)
             bid = bid * (1 + noise * hashed(key[rows] + (time << 32)))
-        taken[rows] = joins
+        state, taken[rows] = state._replace(claim=own, memory=memory, bid=bid), joins
         computed.index_add_(0, rows, (~joins).long())
         rest = positions_of(~joins & (edges.sum(joins.float().unsqueeze(1))[:, 0] == 0))
         if len(rest) < len(rows):
-            columns = rows, own, memory, bid, weight, fixed
-            rows, own, memory, bid, weight, fixed = (each[rest] for each in columns)
-            edges = edges.among(rest)
+            rows, edges = rows[rest], edges.among(rest)
+            state = Claimants(*(each[rest] for each in state))
     return taken, instances.sum(computed)
-
-
-def _claimed(value: Tensor) -> Tensor:
-    return value.clamp(shared.LEAST_CLAIM, 1 - shared.LEAST_CLAIM)
 
 
 # The split rule that grows a heavy independent set in one operation, and its passes.
 
 
-#: The first gains of the two heads.
-_GAINS = (4.0, 2.0)
 #: A pass makes at least this many moves, and in a large graph one for this many vertices.
 _MOVES, _VERTICES_PER_MOVE = 10_000, 4
 
@@ -119,20 +103,23 @@ class Claims(TabuRule):
 
     rounds = Option[int]()
 
-    def grower(self) -> Perceptron:
-        return Perceptron(len(CLAIM_FEATURES), self.settings.width, _GAINS)
+    def grower(self) -> ClaimNetwork:
+        return ClaimNetwork(self.settings.width)
+
+    def improver(self, merge: Any) -> Callable[..., Resplit]:
+        return partial(SetTabuSearch, self)
 
     def build_hierarchy(self, run: Run, merge: Any) -> Hierarchy:
-        batch, weights = run.batch, self.part(run, "grow")()
+        batch = run.batch
         assert batch.edges is not None
         graphs, rounds = (batch.edges, batch.instances), max(self.rounds, 1)
-        taken, computed = claim(*graphs, weights, _weight(run), rounds, batch.seed)
+        taken, computed = claim(*graphs, run.network.grow, _weight(run), rounds, batch.seed)
         run.split_scores += computed
-        return peeled(run, (~taken).long(), tag=taken.long())
+        return taken_in_turns(run, (~taken).long(), tag=taken.long())
 
     def embed_elements(self, roots: Cells, run: Run, merge: Any) -> Tensor:
         assert roots.edges is not None
-        return fixed_features(roots.edges, _weight(run))
+        return run.network.grow.fixed_features(roots.edges, _weight(run))
 
     def weight(self, run: Run, labels: Tensor) -> Tensor:
         """In units of the mean over the set, or over the graph if the set is empty."""
@@ -151,27 +138,25 @@ def _weight(run: Run) -> Tensor:
     return run.task.features(Cells.roots(run.batch))[:, 0]
 
 
-class SetExchanges(WeighedRegions):
-    """A walk of the network's moves goes on from pass to pass, and its best set is proposed.
+class SetTabuSearch(Resplit):
+    """A search by the network's moves goes on from pass to pass, and its best set is proposed."""
 
-    Any other rule than `Claims` gets `WeighedRegions`.
-    """
-
-    _lasts: list[np.ndarray] | None = None
+    def __init__(self, rule: Claims, *call: Any) -> None:
+        super().__init__(*call)
+        self.rule = rule
+        self._lasts: list[np.ndarray] | None = None
 
     @cached_property
     def whole(self) -> Run:
         return self.begin([job.seen for job in self.jobs], range(len(self.jobs)))
 
     def propose(self, answers: Sequence[np.ndarray], number: int) -> list[np.ndarray]:
-        rule = self.engine.rule
-        if not isinstance(rule, Claims):
-            return super().propose(answers, number)
         if self._lasts is None:
             chosen = (cutter.mask(answer) for cutter, answer in zip(self.cutters, answers))
             self._lasts = [np.where(each, 0, OUT) for each in chosen]
         moves = max(_MOVES, max(map(len, self._lasts)) // _VERTICES_PER_MOVE)
-        self._lasts, bests = walked(self, self.whole, self._lasts, [1] * len(answers), moves)
+        one_set = [1] * len(answers)
+        self._lasts, bests = self.rule.searched(self, self.whole, self._lasts, one_set, moves)
         proposals = []
         for job, answer, best in zip(self.jobs, answers, bests):
             rows, weights = job.seen.input_rows[best != OUT], job.instance.node_weight.numpy()

@@ -121,7 +121,7 @@ def around(first_edge: Array, target: Array, values: Array, vertex: int) -> np.f
     return total
 
 
-# The kernel of `ops.claim`.
+# The kernel of claims.
 
 
 _FEATURES = len(CLAIM_FEATURES)
@@ -244,7 +244,7 @@ def _clipped(value: Any, low: Any, high: Any) -> Any:
     return value if value < high else high
 
 
-# The kernel of `ops.exchange`.
+# The kernel of the tabu search.
 
 
 _MOVE_FEATURES = len(MOVE_FEATURES)
@@ -254,7 +254,7 @@ _index = np.uint64
 
 
 @kernel
-def exchange(
+def tabu_search(
     first_edge: Array,
     target: Array,
     first: int,
@@ -385,26 +385,33 @@ def _best(
     moves: Array, count: int, table: Array, burden: Array, state: Any, weights: Weights, key: int
 ) -> tuple[int, int]:
     """Return the vertex and the set of the move that the network scores highest."""
-    (time, usual, behind, few), (first, heads) = state, weights
-    best, top, sets = 0, _float(-np.inf), table.shape[1]
+    best, top = 0, _float(-np.inf)
     for move in range(count):
-        vertex, own, sums = _index(moves[0, move]), _index(moves[1, move]), filled(0)
-        age, pressure = time - table[_LEFT_AT, own, vertex], table[_PRESSURE, own, vertex]
-        x = (
-            _float(2) * max(table[_LOSS, own, vertex], _float(-LARGEST_GAIN)) - _float(1),
-            _float(2 * (JUST + 1)) / (_float(JUST) + age),
-            _float(2 * LATELY) / (_float(LATELY) + age),
-            burden[vertex] / (burden[vertex] + usual),
-            pressure / (pressure + usual),
-            _float(NOISE) * hashed(key + moves[0, move] * sets + moves[1, move]),
-            behind,
-            few,
-        )
-        for unit in range(0, first.shape[1], LANES):
-            hidden = load(first, (_MOVE_FEATURES, unit))
-            for feature in range(_MOVE_FEATURES):
-                hidden += x[feature] * load(first, (feature, unit))
-            sums += maximum(hidden, 0) * load(heads, (0, unit))
-        score = total(sums)
+        score = _move_score(moves[0, move], moves[1, move], table, burden, state, weights, key)
         best, top = (move, score) if score > top else (best, top)
     return moves[0, best], moves[1, best]
+
+
+@inlined
+def _move_score(
+    mover: int, into: int, table: Array, burden: Array, state: Any, weights: Weights, key: int
+) -> Any:
+    (time, usual, behind, few), (first, heads) = state, weights
+    vertex, own, sums = _index(mover), _index(into), filled(0)
+    age, pressure = time - table[_LEFT_AT, own, vertex], table[_PRESSURE, own, vertex]
+    x = (
+        _float(2) * max(table[_LOSS, own, vertex], _float(-LARGEST_GAIN)) - _float(1),
+        _float(2 * (JUST + 1)) / (_float(JUST) + age),
+        _float(2 * LATELY) / (_float(LATELY) + age),
+        burden[vertex] / (burden[vertex] + usual),
+        pressure / (pressure + usual),
+        _float(NOISE) * hashed(key + mover * table.shape[1] + into),
+        behind,
+        few,
+    )
+    for unit in range(0, first.shape[1], LANES):
+        hidden = load(first, (_MOVE_FEATURES, unit))
+        for feature in range(_MOVE_FEATURES):
+            hidden += x[feature] * load(first, (feature, unit))
+        sums += maximum(hidden, 0) * load(heads, (0, unit))
+    return total(sums)

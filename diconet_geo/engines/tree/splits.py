@@ -336,6 +336,8 @@ _MOST_LEAN = 12.0
 class Parts(Binary):
     """Cuts until each of the task's `parts` has a cell; a `balanced` task fixes their sizes."""
 
+    revises = True
+
     def divides(self, sizes: Tensor, budget: Tensor, run: Run) -> Tensor:
         return (budget > 1) & (sizes > 1)
 
@@ -346,10 +348,10 @@ class Parts(Binary):
             self._sides(self._final_scores(cells, run), cells, run), [left, right], [0, left]
         )
 
-    def revised(self, cells: Cells, run: Run, lean: Tensor) -> Tensor:
-        """Return sides `[M]`, from rounds that begin at `lean` `[M]`: -1, 1, or 0 for neither."""
+    def revised(self, cells: Cells, run: Run, old: Tensor, *how: Any) -> Tensor:
+        """Return sides `[M]`, from rounds that begin at `old` `[M]`: -1, 1, or 0 for neither."""
         x, noise = self._features(cells, run), cells.noise()
-        start = 2 * torch.where(lean == 0, noise, lean * noise.abs())
+        start = 2 * torch.where(old == 0, noise, old * noise.abs())
         scores = self._rounds_from(start, x, cells, run) if self.rounds else run.score(x, cells)
         return self._sides(scores, cells, run)
 
