@@ -7,7 +7,7 @@ from .data.cells import Cells
 from .data.hierarchy import Hierarchy
 from .engines.multilevel.coarse_to_fine import CoarseToFine
 from .engines.multilevel.coarsening import Contract
-from .engines.orders.joining import BottomUp
+from .engines.orders.rule import BottomUp
 from .engines.sets.gnn_rules import MaximalSet
 from .engines.tree.growth import Cut, SplitRule
 from .engines.tree.merges import Collect, Concatenate, Fuse, Label, Product

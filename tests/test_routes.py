@@ -15,9 +15,8 @@ from scipy.spatial import distance_matrix
 from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet, LimitError, read
-from diconet_geo.engines.orders import distances as costed
+from diconet_geo.engines.orders import distances
 from diconet_geo.tasks.cvrp import clarke_wright, mixed, uniform
-from diconet_geo.tasks.tsp import classical as labels
 from diconet_geo.tasks.tsp import streets
 from diconet_geo.tasks.tsp.distances import METRICS
 
@@ -204,7 +203,7 @@ def test_a_batch_may_mix_planes_space_matrices_and_free_ends():
 
 
 def test_it_learns_from_a_users_routes_and_without_pyvrp(monkeypatch):
-    monkeypatch.setattr(labels, "pyvrp", None)
+    monkeypatch.setattr("diconet_geo.tasks.cvrp.pyvrp", None)
     data = [uniform(40, np.random.default_rng(seed), 6) for seed in range(6)]
     for each in data[1:]:
         each.y = torch.from_numpy(shipped("cvrp").solve(each, passes=1).indices)
@@ -330,7 +329,7 @@ def test_routes_do_what_every_task_must(test):
 def test_a_sweep_is_about_as_good_as_a_whole_merge(on_streets, monkeypatch):
     batch = [mixed(500, np.random.default_rng(seed), on_streets) for seed in (1, 2)]
     whole = shipped("cvrp").solve_batch(batch, passes=0)
-    monkeypatch.setattr(costed, "SWEPT", 100)
+    monkeypatch.setattr(distances, "SWEPT", 100)
     for swept, expected in zip(shipped("cvrp").solve_batch(batch, passes=0), whole):
         assert swept.valid and swept.cost == pytest.approx(expected.cost, rel=0.04)
         route = swept.tree.labels(1)

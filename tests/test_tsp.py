@@ -11,13 +11,12 @@ from scipy.spatial import distance_matrix
 from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet, read
-from diconet_geo.engines.orders import tour_passes as rejoin
-from diconet_geo.engines.orders.fragments import Fragments, Links, places
-from diconet_geo.engines.orders.tour_passes import old_neighbours, partners, shorter
+from diconet_geo.engines.orders import ruin_and_recreate
+from diconet_geo.engines.orders.fragments import places
+from diconet_geo.engines.orders.ruin_and_recreate import old_neighbours, partners, shorter
 from diconet_geo.nn import Segments
 from diconet_geo.ops import neighbours
 from diconet_geo.tasks.tsp import MIXTURE, TSP, clustered
-from diconet_geo.tasks.tsp import classical as labels
 from diconet_geo.tasks.tsp.classical import greedy_edge, local_search
 
 TASK = TSP()
@@ -128,7 +127,7 @@ def test_a_batch_may_mix_metrics_paths_and_tours():
 
 def test_blocks_of_cells_do_not_change_a_pass(monkeypatch):
     expected = solve(cities(350), passes=4).history
-    monkeypatch.setattr(rejoin, "BLOCK", 50)
+    monkeypatch.setattr(ruin_and_recreate, "BLOCK", 50)
     assert solve(cities(350), passes=4).history == expected
 
 
@@ -213,7 +212,7 @@ def test_it_learns_from_a_users_tours():
 
 
 def test_it_trains_without_fast_tsp(monkeypatch):
-    monkeypatch.setattr(labels, "fast_tsp", None)
+    monkeypatch.setattr("diconet_geo.tasks.tsp.fast_tsp", None)
     small = {"layers": 1, "batch_size": 3, "min_size": 1, "max_size": 12}
     model = DiCoNet("tsp", **small)
     assert np.isfinite([row["loss"] for row in model.fit(steps=6, progress=False)]).all()
@@ -265,15 +264,7 @@ def test_neighbours_are_exact_and_stay_in_their_group(search, monkeypatch):
     np.testing.assert_allclose(np.take_along_axis(apart, rows, 1)[exists], distance[exists])
 
 
-def test_sums_along_links_have_the_right_gradient():
-    ends = Segments(torch.tensor([9]))
-    fragments = Fragments.of(torch.from_numpy(cities(9)), ends, torch.arange(9), torch.tensor([0]))
-    links, x = Links.of(fragments, 3), torch.from_numpy(cities(9, 1)).requires_grad_()
-    torch.testing.assert_close(links.from_ends(x)[:, 0], x[links.a, 0] + x[links.b, 1])
-    assert torch.autograd.gradcheck(lambda x: links.to_ends(links.from_ends(x).square()), x)
-
-
-def test_switches_keep_one_cycle_and_never_lengthen_it():
+def test_alternating_cycles_keep_one_cycle_and_never_lengthen_it():
     rng, tours, gains = np.random.default_rng(0), Segments(torch.tensor([25, 35])), []
     for seed in range(40):
         points, new = torch.from_numpy(cities(60, seed)), old_neighbours(tours)

@@ -20,7 +20,7 @@ from diconet_geo.base.seeding import Stream
 from diconet_geo.data.instances import PRECOMPUTED, as_instance
 from diconet_geo.engines.orders.distances import ends_of
 from diconet_geo.engines.orders.joining import Chain, TourChain
-from diconet_geo.engines.orders.tour_passes import TourRuinAndRecreate
+from diconet_geo.engines.orders.ruin_and_recreate import TourRuinAndRecreate
 from diconet_geo.engines.orders.training import TourLinks
 from diconet_geo.io import ReadOptions, Record, read_rows
 from diconet_geo.io.columns import refuse_conditions

@@ -12,8 +12,8 @@ from torch_geometric.data import Data
 
 from diconet_geo.engines.orders.distances import FEWEST, Distances, among, near_sites
 from diconet_geo.engines.orders.fragments import places
+from diconet_geo.engines.orders.ruin_and_recreate import Lengths, old_neighbours, partners, shorter
 from diconet_geo.engines.orders.shared import Sites
-from diconet_geo.engines.orders.tour_passes import Lengths, old_neighbours, partners, shorter
 from diconet_geo.nn import Segments
 from diconet_geo.ops.segments import positions_of
 

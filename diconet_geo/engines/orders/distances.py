@@ -25,9 +25,6 @@ from .shared import (
     Sites,
 )
 
-# The costs of legs between the sites of a batch, with no matrix unless one was given.
-
-
 _ORDERS = {MANHATTAN: 1.0, CHESSBOARD: torch.inf}
 #: Rows of a matrix that are ranked at once.
 _ROWS = 256
@@ -206,5 +203,5 @@ class Costed(Elements):
         return self.rows_of(order[::-1] if self.free_ends == (True, False) else order)
 
 
-def atlas_of(members: Sequence[Elements], device: torch.device) -> Distances:
+def distances_of(members: Sequence[Elements], device: torch.device) -> Distances:
     return Distances([each.sites for each in members if isinstance(each, Costed)], device)

@@ -10,14 +10,13 @@ from torch import Tensor
 
 from ...ops.edges import handshakes
 from ...ops.neighbours import nearest
-from ...ops.segments import Segments, positions_of, sparse_product
+from ...ops.segments import Segments, positions_of
 from ...ops.shared import hashed, staged
 from .distances import Distances
 
 # Cycles given by their links, followed in parallel by pointer jumping.
 #
-# Node `i` has the two ports `2i` and `2i + 1`, and `partner[port]` is the port that it is linked
-# to.
+# Node `i` has the ports `2i` and `2i + 1`, and `partner[port]` is the port that it is linked to.
 
 
 #: A jump too many changes nothing, and costs less than asking the device whether it was needed.
@@ -275,7 +274,7 @@ def mates(cells: Segments, kept_before: Tensor, kept_after: Tensor) -> Tensor:
     return around(cells, 1).where(kept_after, around(cells, -1).where(kept_before, lone))
 
 
-# The candidate links between open ends, and sums along them.
+# The candidate links between open ends.
 
 
 @dataclass(frozen=True)
@@ -313,25 +312,6 @@ class Links:
         scale = distance.nan_to_num(posinf=0).sum(1) / (exists.sum(1) - 1).clamp(min=1)
         instances = Segments(torch.searchsorted(one, fragments.ends.ptr).diff(), len(one))
         return cls(a, one + other - a, instances, scale)
-
-    def from_ends(self, x: Tensor) -> Tensor:
-        """Return `[L, H]`: the first half of `x` `[M, 2H]` at `a`, plus its second half at `b`."""
-        return sparse_product(self._by_link, self._by_side, x.view(2 * len(x), -1))
-
-    def to_ends(self, x: Tensor) -> Tensor:
-        """Return `[M, 2H]`: the sums of `x` `[L, H]` to the right of each end, and to its left."""
-        return sparse_product(self._by_side, self._by_link, x).view(len(self.scale), -1)
-
-    @cached_property
-    def _by_link(self) -> tuple[Tensor, Tensor]:
-        sides = torch.stack([2 * self.a, 2 * self.b + 1], 1).view(-1).int()
-        return sides, torch.arange(0, len(sides) + 1, 2, device=sides.device, dtype=torch.int32)
-
-    @cached_property
-    def _by_side(self) -> tuple[Tensor, Tensor]:
-        sides = self._by_link[0]
-        bounds = Segments(sides.bincount(minlength=2 * len(self.scale)), len(sides)).ptr
-        return sides.argsort(stable=True).int() >> 1, bounds.int()
 
 
 # Candidate links by their costs: each open end's cheapest ones that are allowed.

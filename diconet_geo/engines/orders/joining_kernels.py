@@ -66,7 +66,7 @@ def join_cells(
     key: Array,
     partner: Array,
 ) -> Array:
-    """As `ops.join.join`, for the cells between `bounds`. Returns the links scored in each."""
+    """As `joining.join`, for the cells between `bounds`. Returns the links scored in each."""
     most, work = 1, np.zeros(len(bounds) - 1, np.int64)
     for number in range(len(work)):
         most = max(most, bounds[number + 1] - bounds[number])
@@ -140,7 +140,7 @@ def _score(
     links: int,
     fragments: int,
 ) -> None:
-    """As `ops.join.scored`, with the features of `ops.link_features` in their order."""
+    """As `joining.scored`, with the features of `network.features_of` in their order."""
     scale, mate = cell.scale, cell.mate
     if not schedule.by_network:
         for link in range(links):
@@ -206,43 +206,45 @@ def new_stop_cell(weights: LinkWeights, ends: int, neighbours: int) -> StopCell:
 
 
 @inlined
-def leg(legs: DistanceArrays, a: int, b: int) -> float:
+def leg(distances: DistanceArrays, a: int, b: int) -> float:
     """As `Distances.costs`."""
-    table, length = legs.table, 0.0
+    table, length = distances.table, 0.0
     if max(a, b) == len(table):
-        return legs.to_anywhere
-    if legs.norm == MATRIX:
+        return distances.to_anywhere
+    if distances.norm == MATRIX:
         return table[a, b]
-    if legs.norm == MANHATTAN or legs.norm == CHESSBOARD:
+    if distances.norm == MANHATTAN or distances.norm == CHESSBOARD:
         for axis in range(table.shape[1]):
             along = abs(table[a, axis] - table[b, axis])
-            length = length + along if legs.norm == MANHATTAN else max(length, along)
+            length = length + along if distances.norm == MANHATTAN else max(length, along)
     elif table.shape[1] == 2:
         length = math.sqrt((table[a, 0] - table[b, 0]) ** 2 + (table[a, 1] - table[b, 1]) ** 2)
     else:
         for axis in range(table.shape[1]):
             length += (table[a, axis] - table[b, axis]) ** 2
         length = math.sqrt(length)
-    if legs.norm == ARC:
+    if distances.norm == ARC:
         length = 2 * math.asin(min(length / 2, 1.0))
-    length *= legs.factor
-    if legs.rounding == NEAREST or legs.rounding == ABOVE:
-        return np.floor(length + (0.5 if legs.rounding == NEAREST else 1.0))
-    return length if legs.rounding == EXACT else np.ceil(length)
+    length *= distances.factor
+    if distances.rounding == NEAREST or distances.rounding == ABOVE:
+        return np.floor(length + (0.5 if distances.rounding == NEAREST else 1.0))
+    return length if distances.rounding == EXACT else np.ceil(length)
 
 
 @inlined
-def measure(stops: StopCell, legs: DistanceArrays, ends: int) -> None:
+def measure(stops: StopCell, distances: DistanceArrays, ends: int) -> None:
     """Find the costs among the ends whose sites are set."""
     site = stops.site
     for one in range(ends):
-        stops.way_home[one] = leg(legs, site[one], 0)
-        stops.way_out[one] = leg(legs, 0, site[one]) if legs.is_directed else stops.way_home[one]
+        stops.way_home[one] = leg(distances, site[one], 0)
+        stops.way_out[one] = (
+            leg(distances, 0, site[one]) if distances.is_directed else stops.way_home[one]
+        )
         for other in range(one):
-            there = leg(legs, site[one], site[other])
+            there = leg(distances, site[one], site[other])
             stops.cost[one, other] = there
             stops.cost[other, one] = (
-                leg(legs, site[other], site[one]) if legs.is_directed else there
+                leg(distances, site[other], site[one]) if distances.is_directed else there
             )
 
 
@@ -255,7 +257,7 @@ def join_stops(
     ends: int,
     must_join: bool,
 ) -> int:
-    """As `ops.join.levels`; a tour's last link is made too. Returns the number of joins."""
+    """As `joining.levels`; a tour's last link is made too. Returns the number of joins."""
     cell, joins, level = stops.cell, 0, 0
     begin(cell, ends)
     while True:
@@ -289,7 +291,7 @@ def join_stops(
 
 @inlined
 def _cheapest(stops: StopCell, sites: Sites, ends: int, neighbours: int, must_join: bool) -> int:
-    """As `ops.cheapest.cheapest`. Returns the number of links."""
+    """As `fragments.cheapest`. Returns the number of links."""
     cell, is_directed, wide, links = stops.cell, sites.legs.is_directed, padded(ends), 0
     table, origin, farthest = cell.table, cell.origin, cell.ranked[neighbours - 1]
     # A column holds the links into an end; for directed legs, those out of it follow.
@@ -356,7 +358,7 @@ def _spare_and_slack(stops: StopCell, capacity: float, ends: int) -> float:
 
 @inlined
 def _link_features(stops: StopCell, sites: Sites, links: int, slack: float) -> None:
-    """As `ops.link_features`, in the order of `COST_LINK_FEATURES`."""
+    """As `network.features_of`, in the order of `COST_LINK_FEATURES`."""
     cell, share = stops.cell, 1 / sites.capacity
     scale, least, origin, unit = cell.scale, cell.ranked[0], cell.origin, sites.unit * share
     for link in range(links):
@@ -386,7 +388,7 @@ def _link_features(stops: StopCell, sites: Sites, links: int, slack: float) -> N
 
 @inlined
 def _end_features(stops: StopCell, sites: Sites, ends: int, slack: float) -> None:
-    """As `ops.link_features`, in the order of `COST_END_FEATURES`."""
+    """As `network.features_of`, in the order of `COST_END_FEATURES`."""
     cell, unit = stops.cell, sites.unit / sites.capacity
     for end in range(ends):
         own, other, row = cell.origin[end], cell.origin[cell.partner[end]], cell.end_x[end]

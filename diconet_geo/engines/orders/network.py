@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch_geometric.nn import MessagePassing
 
 from ...core.networks import squash
 from ...ops.dispatch import arrays, runs_kernels
@@ -27,7 +28,7 @@ from .shared import (
 # What the network sees of links and of their ends: in a plane, or by costs and loads.
 
 
-def of(fragments: Fragments, links: Links) -> tuple[Tensor, Tensor]:
+def features_of(fragments: Fragments, links: Links) -> tuple[Tensor, Tensor]:
     """Return the features of the links `[L, F]` and of the ends `[M, G + POOLED]`."""
     if fragments.stops is None:
         scale = links.scale.float().clamp(min=LEAST_SCALE)
@@ -115,12 +116,9 @@ class _ByCost:
         local, unit = (self.scale[a] + self.scale[b]) / 2, self.unit[a]
         saving = (stops.way_home[a] + stops.way_out[b] - cost) / local
         saving = saving.where(stops.distances.has_depot[stops.owner[a]], LARGEST_SAVING)
-        back = (
-            stops.distances.costs(stops.site[b], stops.site[a])
-            if stops.distances.any_directed
-            else cost
-        )
-        span = stops.distances.costs(stops.site[mate[b]], stops.site[mate[a]])
+        costs = stops.distances.costs
+        back = costs(stops.site[b], stops.site[a]) if stops.distances.any_directed else cost
+        span = costs(stops.site[mate[b]], stops.site[mate[a]])
         anchors = self.is_anchored[a].long() + self.is_anchored[b]
         room, spare = (1 - self.load[a] - self.load[b]).clamp(min=0), self.spare[a] + self.spare[b]
         added = self.load[b].where(self.is_anchored[a], self.load[a])
@@ -147,6 +145,7 @@ class _ByCost:
         fragments, stops, scale, unit = self.fragments, self.stops, self.scale, self.unit
         partner, has_depot = fragments.partner, stops.distances.has_depot[stops.owner]
         span = stops.distances.costs(stops.site, stops.site[partner]) * (partner != fragments.rows)
+        outward = stops.way_out[partner] - stops.way_out
         features = {
             "is a lone stop": 2.0 * (fragments.rows == fragments.mate) - 1,
             "nearness of the depot": 6 * scale / (2 * scale + stops.way_home) * has_depot,
@@ -155,9 +154,7 @@ class _ByCost:
             "is directed": stops.is_directed,
             "is anchored": 2.0 * self.is_anchored,
             "nearness of the mate": 2 * scale / (scale + span) - 1,
-            "outwardness of the mate": 2
-            * (stops.way_out[partner] - stops.way_out)
-            / (scale + span),
+            "outwardness of the mate": 2 * outward / (scale + span),
             "load": 3 * self.load,
             "tightness": 3 * unit / (unit + (1 - self.load).clamp(min=0)),
             "lightness": 3 * unit / (unit + self.load),
@@ -189,8 +186,8 @@ class EndNetwork(nn.Module):
         of_ends = len(COST_END_FEATURES if by_cost else PLANE_END_FEATURES) + POOLED
         self.link_input = nn.Linear(of_links, width)
         self.end_input = nn.Linear(of_ends, width)
-        self.layers = nn.ModuleList(_Layer(width) for _ in range(layers))
-        self.last = _Messages(width)
+        self.layers = nn.ModuleList(EndConv(width) for _ in range(layers))
+        self.last = LinkMessages(width)
         self.score = nn.Linear(width, 1)
         self.embed = nn.Linear(width, POOLED)
         unpooled = (
@@ -199,41 +196,49 @@ class EndNetwork(nn.Module):
         self.pooled, self._seen = pooled, (of_links, of_ends) if pooled else unpooled
 
     def forward(
+        self, x: Tensor, edge_index: Tensor, edge_attr: Tensor, partner: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Return each link's log-odds `[L]` of being in the tour, and embeddings `[M, POOLED]`.
+
+        The ends are the vertices, with features `x`. Each link is one edge, from left to right.
+        `partner` `[M]` is the other end of each end's fragment.
+        """
+        edge_attr, x = (
+            nn.functional.linear(given[:, :seen], layer.weight[:, :seen], layer.bias)
+            for given, layer, seen in zip(
+                (edge_attr, x), (self.link_input, self.end_input), self._seen
+            )
+        )
+        for layer in self.layers:
+            x, edge_attr = layer(x, edge_index, edge_attr, partner)
+        return self.score(self.last(x, edge_index, edge_attr)).view(-1), self.embed(x)
+
+    def score_links(
         self, fragments: Fragments, links: Links, weights: LinkWeights | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Return each link's log-odds `[L]` of being in the tour, and embeddings `[F, POOLED]`.
+        """Return the scores `[L]` of a level's links, and its fragments' embeddings `[F, POOLED]`.
 
-        Given its `weights` from `for_kernel`, the kernel does the work.
+        Given its `weights` from `for_kernel`, the kernel does the work of `forward`.
         """
-        link, end = of(fragments, links)
-        partner = fragments.partner
+        (link, end), partner = features_of(fragments, links), fragments.partner
         if weights is None:
-            scores, own = self._in_torch(link, end, links, partner)
+            scores, own = self(end, torch.stack([links.a, links.b]), link, partner)
         else:
-            from . import network_kernels as link_network
+            from .network_kernels import score_links
 
-            found = link_network.score_links(weights, *arrays(link, end, links.a, links.b, partner))
+            found = score_links(weights, *arrays(link, end, links.a, links.b, partner))
             scores, own = map(torch.from_numpy, found)
         first, last = fragments.leaders, fragments.mate[fragments.leaders]
         embedding = (own[partner[last]] + own[partner[first]]).tanh()
         return scores, embedding if self.pooled else 0 * embedding
 
-    def _in_torch(
-        self, link: Tensor, end: Tensor, links: Links, partner: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        link, end = (
-            nn.functional.linear(x[:, :seen], layer.weight[:, :seen], layer.bias)
-            for x, layer, seen in zip((link, end), (self.link_input, self.end_input), self._seen)
-        )
-        for layer in self.layers:
-            link, end = layer(link, end, links, partner)
-        return self.score(self.last(link, end, links)).view(-1), self.embed(end)
+    def for_kernel(self) -> LinkWeights | None:
+        """Return `on_host()`; `None` where the module itself is to run."""
+        return self.on_host() if runs_kernels(self.score.weight.detach()) else None
 
     @torch.no_grad()
-    def for_kernel(self) -> LinkWeights | None:
-        """Return the weights with whole blocks of channels; `None` if no kernel is to run."""
-        if not runs_kernels(self.score.weight.detach()):
-            return None
+    def on_host(self) -> LinkWeights:
+        """Return the weights as kernels read them, with whole blocks of channels."""
         width = self.score.in_features
         spare = -width % CHANNELS
 
@@ -254,7 +259,7 @@ class EndNetwork(nn.Module):
             rows[seen:-1] = 0
             return torch.constant_pad_nd(rows, (0, spare))
 
-        layers: list[_Layer] = list(self.layers)  # type: ignore[arg-type]
+        layers: list[EndConv] = list(self.layers)  # type: ignore[arg-type]
         senders = [*(each.messages for each in layers), self.last]
         embed = torch.constant_pad_nd(self.embed.weight.T, (0, 0, 0, spare))
         embed = torch.cat([embed, self.embed.bias.unsqueeze(0)])
@@ -271,22 +276,31 @@ class EndNetwork(nn.Module):
             of_last_end=torch.cat([biased(self.last.ends), embed], 1),
             score=torch.cat([self.score.weight[0], embed.new_zeros(spare), self.score.bias]),
         )
-        return LinkWeights(*arrays(*weights))
+        return LinkWeights(*arrays(*(each.cpu() for each in weights)))
 
 
-class _Messages(nn.Module):
+class LinkMessages(nn.Module):
+    """What each link makes of itself and of its two ends, `[L, H]`."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.link, self.ends = nn.Linear(width, width, bias=False), nn.Linear(width, 2 * width)
 
-    def forward(self, link: Tensor, end: Tensor, links: Links) -> Tensor:
-        return _bent(_add_product(links.from_ends(self.ends(end)), link, self.link))
+    def forward(self, x: Tensor, edge_index: Tensor, edge_attr: Tensor) -> Tensor:
+        as_left, as_right = self.ends(x).chunk(2, 1)
+        ends = as_left.index_select(0, edge_index[0]) + as_right.index_select(0, edge_index[1])
+        return nn.functional.silu(ends + self.link(edge_attr))
 
 
-class _Layer(nn.Module):
+class EndConv(MessagePassing):
+    """An end hears the mean message of its links on either side, and its fragment's other end.
+
+    Each mean is scaled by its number of links, as an end with few links has little choice.
+    """
+
     def __init__(self, width: int) -> None:
-        super().__init__()
-        self.messages = _Messages(width)
+        super().__init__(aggr="mean")
+        self.messages = LinkMessages(width)
         self.own = nn.Linear(width, width)
         self.heard = nn.Linear(2 * width, width, bias=False)
         self.mate = nn.Linear(width, width, bias=False)
@@ -294,20 +308,16 @@ class _Layer(nn.Module):
         self.end_change = nn.Linear(width, width, bias=False)
 
     def forward(
-        self, link: Tensor, end: Tensor, links: Links, mate: Tensor
+        self, x: Tensor, edge_index: Tensor, edge_attr: Tensor, partner: Tensor
     ) -> tuple[Tensor, Tensor]:
-        messages = self.messages(link, end, links)
-        hidden = _add_product(self.own(end), links.to_ends(messages), self.heard, SUM_WEIGHT)
-        hidden = _bent(_add_product(hidden, end.index_select(0, mate), self.mate))
-        link = _add_product(link, messages, self.link_change)
-        return link, _add_product(end, hidden, self.end_change)
+        """Return the new states of the ends `[M, H]` and of the links `[L, H]`."""
+        messages, ends, sides = self.messages(x, edge_index, edge_attr), len(x), []
+        for edges in (edge_index.flip(0), edge_index):
+            mean = self.propagate(edges, size=(ends, ends), edge_attr=messages)
+            sides.append(mean * (SUM_WEIGHT * edges[1].bincount(minlength=ends).unsqueeze(1)))
+        hidden = self.own(x) + self.heard(torch.cat(sides, 1)) + self.mate(x[partner])
+        x = x + self.end_change(nn.functional.silu(hidden))
+        return x, edge_attr + self.link_change(messages)
 
-
-def _bent(x: Tensor) -> Tensor:
-    return nn.functional.silu(x, inplace=not torch.is_grad_enabled())
-
-
-def _add_product(total: Tensor, x: Tensor, layer: nn.Linear, weight: float = 1.0) -> Tensor:
-    """Return `total + weight * layer(x)`, in `total`'s own memory unless gradients need it."""
-    add = total.addmm if torch.is_grad_enabled() else total.addmm_
-    return add(x, layer.weight.T, alpha=weight)
+    def message(self, edge_attr: Tensor) -> Tensor:
+        return edge_attr

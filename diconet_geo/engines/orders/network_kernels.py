@@ -1,4 +1,7 @@
-"""The kernel of the link network, and the cell of open ends that it scores."""
+"""The kernel of the link network, and the cell of open ends that it scores.
+
+The channels of an end or of a link lie in the lanes of a vector.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -10,9 +13,6 @@ from ...ops.jit import Array, inlined, kernel, step
 from ...ops.lanes import LANES, filled, load, maximum, minimum, store, total
 from ...ops.shared import SQUASH_BOUND
 from .shared import KEY_FACTOR, KEY_SHIFT, POOLED, JoinSchedule, LinkWeights
-
-# The GNN that scores links, with an end's or a link's channels in the lanes.
-
 
 #: Rows that a product takes at once. Arrays have room for a whole last block.
 _ROWS = 4
@@ -288,7 +288,7 @@ def rank(cell: Cell, ends: int, rows: int, neighbours: int) -> None:
 
 @inlined
 def squash_rows(x: Array, rows: int) -> None:
-    """As `ops.squash.squash`, on the first `LANES` columns."""
+    """As `squash`, on the first `LANES` columns."""
     for row in range(rows):
         raw = minimum(maximum(load(x, (row, 0)), -NO_LINK), NO_LINK)
         store(x, (row, 0), raw / (maximum(raw, 0 - raw) * (1 / SQUASH_BOUND) + 1))

@@ -1,8 +1,8 @@
-"""What the kernels on tours and their twins must agree on. This loads no Numba."""
+"""What the kernels on tours and the torch code must agree on. This loads no Numba."""
 
 from typing import Any, NamedTuple
 
-# DistanceArrays
+# Distances
 
 #: How a leg's cost follows from the `table`: it is an entry, or a distance between two rows.
 MATRIX, STRAIGHT, MANHATTAN, CHESSBOARD, ARC = range(5)

@@ -1,7 +1,9 @@
 """Learning from example tours or routes: which links between fragments do they take?"""
 
 from collections.abc import Sequence
-from typing import cast
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -12,13 +14,23 @@ from torch_geometric.data import Data
 
 from ...data.cells import Elements
 from ...ops.segments import Segments, positions_of
+from ...ops.shared import hashed, staged
 from ...solver.engine import as_answer
 from ...training.objectives import Loss, Muon, Objective
-from .distances import Costed, atlas_of, near_sites
-from .fragments import Fragments, around, mates
-from .joining import Chain, scored, surest
-from .ruin_and_recreate import GiantTour, left_over, strings
-from .shared import CELL_SHIFT, NEAR, JoinSchedule
+from .distances import Costed, Distances, distances_of, near_sites
+from .fragments import Fragments, Stops, around, mates
+from .joining import scored, surest
+from .shared import (
+    AT_ANY_DEPOT,
+    AT_OWN_DEPOT,
+    CELL_SHIFT,
+    FEWEST_STRINGS,
+    MOST_ERASED,
+    MOST_STRINGS,
+    NEAR,
+    WIDEST,
+    JoinSchedule,
+)
 
 #: Levels of the merge that one step goes up. Each makes a random share of the joins still needed.
 _LEVELS = 3
@@ -53,19 +65,21 @@ class TourLinks(Objective):
         for by_cost, erase in ((False, self._erased), (True, self._cut)):
             if own := [i for i, each in enumerate(seen) if isinstance(each, Costed) == by_cost]:
                 targets = [self._target(instances[i]) for i in own]
-                losses += self._rebuilt(
-                    *erase(targets, [seen[i] for i in own], seeds[own], rng), rng
-                )
+                left = erase(targets, [seen[i] for i in own], seeds[own], rng)
+                losses += self._rebuilt(self.engine.merge, *left, rng)
         loss = torch.stack(losses).mean()
         return Loss(loss, loss.detach(), loss.new_zeros(()), loss.new_full((), _LEVELS))
 
     def _rebuilt(
-        self, fragments: Fragments, place: Tensor, following: Tensor, rng: np.random.Generator
+        self,
+        merge: Any,
+        fragments: Fragments,
+        place: Tensor,
+        following: Tensor,
+        rng: np.random.Generator,
     ) -> list[Tensor]:
         """Return the loss of each level. The ends are at `place`, and `following` leads on."""
-        merge, losses = self.engine.merge, []
-        assert isinstance(merge, Chain)
-        network = merge.network_for(fragments.stops is not None)
+        network, losses = merge.network_for(fragments.stops is not None), []
         schedule = JoinSchedule(1.0, 0.0, neighbours=merge.neighbours)
         for level in range(_LEVELS):
             fragments, links, scores, embedding = scored(fragments, network, schedule)
@@ -93,17 +107,15 @@ class TourLinks(Objective):
     ) -> tuple[Fragments, Tensor, Tensor]:
         """Return what `_rebuilt` takes, for cells of routes or of tours by their costs."""
         batch, costed = self.engine.begin(seen, seed).batch, cast(Sequence[Costed], seen)
-        distances, firsts = (
-            atlas_of(seen, batch.device),
-            np.cumsum([0, *(len(e.sites.demand) for e in costed)]),
-        )
+        distances = distances_of(seen, batch.device)
+        firsts = np.cumsum([0, *(len(each.sites.demand) for each in costed)])
         orders = [each.sites_of(target) + at for each, target, at in zip(costed, targets, firsts)]
         places = Segments(batch.joined([np.array([len(each) for each in orders])]))
-        rounds = GiantTour(distances, batch.joined(orders), places)
+        tour = GiantTour(distances, batch.joined(orders), places)
         near = [rng.choice(near_sites(each.sites), _CELLS) + at for each, at in zip(costed, firsts)]
         near = [each[:, np.arange(NEAR) % each.shape[1]].astype(np.int64) for each in near]
         seeds = batch.joined([rng.integers(2**28, size=(_CELLS + 1) * len(seen)) << CELL_SHIFT])
-        erased, cells = strings(rounds, batch.joined(near), seeds[: _CELLS * len(seen)])
+        erased, cells = strings(tour, batch.joined(near), seeds[: _CELLS * len(seen)])
         is_whole = rng.random(len(seen)) < _WHOLE_BY_COST
         counts = np.array([len(order) - e.sites.is_path for order, e in zip(orders, costed)])
         whole = Segments(batch.joined([counts[is_whole]]))
@@ -113,8 +125,8 @@ class TourLinks(Objective):
             distances.sites.spread(batch.instances.sizes - 1)
         )
         points = batch.values[element + distances.sites.spread(batch.instances.ptr[:-1])]
-        left = left_over(rounds, erased, cells, points, seeds[: cells.count], ~distances.has_depot)
-        return *left, rounds.following
+        left = left_over(tour, erased, cells, points, seeds[: cells.count], ~distances.has_depot)
+        return *left, tour.following
 
     def _erased(
         self,
@@ -172,3 +184,118 @@ def _at_long_edges(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     inside = np.zeros(size, bool)
     inside[KDTree(plane).query(plane[np.append(longest, (longest + 1) % size)], width)[1]] = True
     return inside
+
+
+# The cells of a pass by costs, as its kernel cuts them, but many at once.
+
+
+@dataclass(frozen=True)
+class GiantTour:
+    """The `site` `[T]` at each of the `places` of some instances.
+
+    Routes are listed one after another, each after the depot, and a tour from site 0. Link `p`
+    leads from place `p` to the next, and an instance's last link back to its first place.
+    """
+
+    distances: Distances
+    site: Tensor
+    places: Segments
+
+    @cached_property
+    def following(self) -> Tensor:
+        return around(self.places, 1)
+
+    @cached_property
+    def is_start(self) -> Tensor:
+        return self.site == self.places.spread(self.distances.sites.ptr[:-1])
+
+    @cached_property
+    def routes(self) -> Segments:
+        """The places, grouped by route."""
+        starts = positions_of(self.is_start)
+        total = self.places.total
+        return Segments.between(torch.constant_pad_nd(starts, (0, 1), total), total)
+
+    @cached_property
+    def place(self) -> Tensor:
+        """`[S]`: each site's first place."""
+        every, none = self.places.ranges(self.places.ptr[:-1]), 0 * self.distances.sites.index
+        return none.scatter_reduce_(0, self.site, every, "amin", include_self=False)
+
+
+def strings(tour: GiantTour, near: Tensor, seed: Tensor) -> tuple[Tensor, Segments]:
+    """Return the links that `C` cells erase, ascending in each. `near` `[C, K]` lists sites."""
+    distances, routes, places = tour.distances, tour.routes, tour.places
+
+    def draw(key: Tensor, stage: int) -> Tensor:
+        return (hashed(staged(key, stage)).double() + 1) / 2
+
+    counts = FEWEST_STRINGS + (draw(seed, 0) * (MOST_STRINGS + 1 - FEWEST_STRINGS)).long()
+    longest = 2 + (draw(seed, 1) * (2 * MOST_ERASED // counts - 2)).long()
+    reach = (counts * (1 + draw(seed, 2) * (WIDEST - 1))).clamp(max=near.shape[1])
+    cells = Segments(counts)
+    key, is_first = cells.ranges(seed), cells.ranges(0 * seed) == 0
+    site = near[cells.index, (draw(key, 3) * cells.spread(reach)).long() * ~is_first]
+    owner, place, chance = distances.sites.index[site], tour.place[site], draw(key, 4) + is_first
+    anywhere = places.ptr[owner] + (draw(key, 5) * places.sizes[owner]).long()
+    route = routes.index[anywhere.where(chance < AT_ANY_DEPOT, place)]
+    first, end = routes.ptr[route], routes.ptr[route + 1]
+    at_depot = first.where(draw(key, 6) < 0.5, end)
+    place = at_depot.where(chance < AT_ANY_DEPOT + AT_OWN_DEPOT, place)
+    is_path = site.new_tensor([each.is_path for each in distances.members])
+    end = end - is_path[owner]
+    length = (1 + (draw(key, 7) * cells.spread(longest)).long()).minimum(end - first)
+    start = (place - (draw(key, 8) * (length + 1)).long()).clamp(first, end - length)
+
+    links = Segments(length * (cells.cumsum(length) - length < MOST_ERASED))
+    erased = (links.spread(cells.index) * places.total + links.ranges(start)).unique()
+    return erased % places.total, Segments.of(erased // places.total, cells.count)
+
+
+def left_over(
+    tour: GiantTour,
+    erased: Tensor,
+    cells: Segments,
+    points: Tensor,
+    seed: Tensor,
+    must_join: Tensor,
+) -> tuple[Fragments, Tensor]:
+    """Return what is left of the routes of each cell, and the place `[M]` of each end.
+
+    `points` are those of the sites, and `must_join` has an entry for each instance.
+    """
+    distances, routes = tour.distances, tour.routes
+    owner, is_depot = tour.places.index[erased], tour.is_start
+    has_depot, is_directed = distances.has_depot[owner], distances.is_directed[owner]
+    # What lies between two erased links is one fragment, or two if the depot lies between.
+    head, tail = tour.following[erased], erased[around(cells, 1)]
+    is_whole = ~has_depot | (~is_depot[head] & (routes.index[head] == routes.index[tail]))
+    is_whole &= ~has_depot | (head <= tail)
+    has_rest, has_opening = ~is_whole & ~is_depot[head], ~is_whole & ~is_depot[tail]
+    is_lone = is_whole & (head == tail)
+    demand = distances.demand[tour.site]
+    load_to = routes.cumsum(demand)
+    until = tail.where(is_whole, routes.ptr[routes.index[head] + 1] - 1)
+    of_head = load_to[until] - load_to[head] + demand[head]
+    of_tail = of_head.where(is_whole, load_to[tail])
+
+    depot, never = tour.places.ptr[owner], torch.zeros_like(is_whole)
+    exists = [is_whole | has_rest, has_rest, has_opening, (is_whole & ~is_lone) | has_opening]
+    at = positions_of(torch.stack(exists, 1).view(-1))
+
+    def of_ends(*four: Tensor) -> Tensor:
+        """Take the values of the head, of the depot after it and before the tail, and the tail."""
+        return torch.stack(four, 1).take(at)
+
+    place, step = of_ends(head, depot, depot, tail), torch.ones_like(head)
+    mate = torch.arange(len(at), device=at.device) + of_ends(step * ~is_lone, -step, step, -step)
+    stops = Stops(
+        distances,
+        site=tour.site[place],
+        load=of_ends(of_head, of_head, of_tail, of_tail),
+        can_leave=of_ends(is_lone | ~is_directed, never, never, ~never),
+        can_enter=of_ends(~never, never, never, ~is_directed),
+        must_join=must_join[owner[at // 4]],
+    )
+    ends = Segments(torch.searchsorted(at, 4 * cells.ptr).diff(), len(at))
+    return Fragments.of_stops(stops, points[stops.site], ends, mate, seed), place
