@@ -129,7 +129,8 @@ def hand_set(task: str) -> DiCoNet:
 
 def variant(model: DiCoNet, joins: bool = True, revises: bool = True, **settings: Any) -> DiCoNet:
     """Return a copy of `model` with other settings, and with hand-set rules for what is false."""
-    changed: Any = DiCoNet(model.task, **asdict(model.settings) | settings).to(model.device)
+    settings = asdict(model.settings) | settings
+    changed: Any = DiCoNet(model.task, model.recipe, **settings).to(model.device)
     changed.load_state_dict(model.state_dict())
     if not joins:
         changed.engine.merge.network.hand_set()

@@ -15,7 +15,7 @@ import time
 import warnings
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -35,6 +35,7 @@ from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet, LimitError, Solution, Task, read
 from diconet_geo.base.seeding import Stream
+from diconet_geo.solver.engine import as_answer
 
 #: The time that a method which stops by the clock gets for warming up.
 _WARM_UP_SECONDS = 0.1
@@ -264,12 +265,18 @@ def solver(name: str, model: Any, options: dict[str, Any] | None = None, **field
     return Method(name, run, lambda trial: model if is_fixed else model(trial.seed), **fields)
 
 
-def classical(name: str, task: Task, method: Callable[[Data], Any], **fields: Any) -> Method:
+def checked(task: Task, instance: Data, answer: Any) -> float:
+    """Return the cost of a peer's answer, or NaN if it fails the task's check."""
+    problem = task.check(instance, as_answer(answer))
+    return np.nan if problem else task.checked_cost(instance, answer)
+
+
+def classical(name: str, task: Task, method: Callable[[Data], Any]) -> Method:
     """Return the method for a baseline, on instances in the form that a task's hooks get."""
-    return Method(name, lambda t: task.checked_cost(t.instance, method(t.instance)), **fields)
+    return Method(name, lambda trial: checked(task, trial.instance, method(trial.instance)))
 
 
-def restarted(method: Method, name: str, best: Callable[..., float] = min) -> Method:
+def restarted(method: Method, best: Callable[..., float] = min) -> Method:
     """Return the method that keeps the best cost of as many tries as end in time, one at least."""
 
     def run(trial: Trial) -> float:
@@ -278,15 +285,15 @@ def restarted(method: Method, name: str, best: Callable[..., float] = min) -> Me
             costs.append(method.run(trial._replace(seed=1000 * trial.seed + len(costs) + 1)))
         return best(costs)
 
-    return replace(method, name=name, run=run)
+    return replace(method, name=f"{method.name}, restarted", run=run)
 
 
 @dataclass
 class Runs:
     """A method's records on a case. `runs[name]` is `[seeds, instances]`, and NaN where unknown.
 
-    Every run records `cost`, `seconds`, `valid` and `reference`. `others` has the runs of each
-    method on the same case.
+    Every run records `cost`, `seconds`, its `limit`, `valid` and `reference`. `others` has the runs
+    of each method on the same case.
     """
 
     records: list[list[dict[str, float]]]
@@ -357,7 +364,8 @@ class Column:
     """`figure` turns runs into a `Figure`, a number or text; NaN leaves the cell empty.
 
     A row names a case, a method or both, and the column names the rest. Where neither names a
-    case, the runs are those of all cases. The figure is formatted by `style`, and put in `text`.
+    case, the runs are those of all cases; where neither names a method, the first's.
+    The figure is formatted by `style`, and put in `text`.
     """
 
     header: str
@@ -405,7 +413,7 @@ class Comparison:
     seeds: int = 1
     warm_up: Case | bool = True
     details: Callable[[Solution], dict[str, float]] = lambda solution: {}
-    published: dict[str, Sequence[float]] = field(default_factory=dict)
+    published: Mapping[str, Sequence[float]] = field(default_factory=dict)
     bold: Callable[..., Any] | None = None
     marks_invalid: bool = True
 
@@ -467,7 +475,7 @@ class Comparison:
         took, results = timed(partial(method.run, trial))
         results, records = [] if warms else results if method.is_batch else [results], []
         for own, best, found in zip(instances, references, results):
-            record = {"seconds": took / len(instances), "reference": best}
+            record = {"seconds": took / len(instances), "limit": seconds, "reference": best}
             if isinstance(found, Solution):
                 record |= {"valid": found.valid, **self.details(found)}
                 found = found.answer if case.cost else found.cost
@@ -482,8 +490,9 @@ class Comparison:
         for case, method in product(cases, methods):
             if case not in results or (method and method.name not in results[case]):
                 continue
+            usual = (method or self.methods[0]).name
             runs = [
-                results.get(case or column.case, {}).get(column.method or method.name)
+                results.get(case or column.case, {}).get(column.method or usual)
                 for column in self.columns
             ]
             names = [name for name in (case, method and method.name) if name]
@@ -528,7 +537,7 @@ def _of_seeds(column: Column, runs: Runs | None, choose: Callable[..., Any]) -> 
     """Return the chosen one of the figures that each seed has by itself."""
     if runs is None:
         return np.nan
-    figures = [column.figure(replace(runs, records=[own])) for own in runs.records]
+    figures = [column.figure(Runs([own], {})) for own in runs.records]
     return choose([each.value if isinstance(each, Figure) else each for each in figures])
 
 

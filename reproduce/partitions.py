@@ -1,4 +1,4 @@
-"""Partitions, hypergraphs, communities and maximum cuts, beside the tools that people use.
+"""Partitions, hypergraphs, communities, maximum cuts and QUBOs, beside the tools that people use.
 
 The peers come from the extra `benchmarks`. Each side is timed from a SciPy matrix to the labels.
 """
@@ -9,6 +9,7 @@ import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,13 +21,14 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array, triu
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
+from torch import Tensor
 from torch_geometric.data import Data
 
-from diconet_geo import Limits, read
+from diconet_geo import DiCoNet, Limits, Task, read
 from diconet_geo.data.graphs import as_graph
 from diconet_geo.data.groups import with_nets
 from diconet_geo.loader import ClusterData
-from diconet_geo.tasks.cuts import as_data, delaunay, netlist
+from diconet_geo.tasks.cuts import as_data, delaunay, netlist, uniform
 
 from .hand_set import variant
 from .harness import (
@@ -38,6 +40,8 @@ from .harness import (
     Runs,
     Trial,
     benchmark,
+    by_case,
+    by_method,
     geometric,
     isolated,
     joined,
@@ -53,6 +57,7 @@ TRAINED, HAND_SET = "**trained**", "both hand-set"
 USUAL_CONTROLS = (TRAINED, HAND_SET, "untrained")
 #: Annealing makes this many sweeps even if they overrun, and fills this share of its time at least.
 _FEWEST_SWEEPS, _FULL = 100, 0.95
+_PENALTIES = (2, 10, 100)
 
 
 def as_matrix(graph: Any) -> csr_array:
@@ -174,17 +179,17 @@ def annealing(name: str) -> Method:
 def controls(lab: Lab, task: str, names: Sequence[str], **fields: Any) -> list[Method]:
     """Return the named ones of a model and its controls, with any time limit in their names."""
     model = lab.default(task)
-    models = {
-        TRAINED: model,
-        "untrained": lab.untrained(task),
-        "hand-set matching": variant(model, joins=False),
-        "hand-set dynamics": variant(model, revises=False),
-        "hand-set": variant(model, revises=False),
-        HAND_SET: variant(model, joins=False, revises=False),
-        "no hierarchy": variant(model, levels=0),
+    changes: dict[str, dict[str, Any]] = {
+        TRAINED: {},
+        "hand-set matching": {"joins": False},
+        "hand-set dynamics": {"revises": False},
+        "hand-set": {"revises": False},
+        HAND_SET: {"joins": False, "revises": False},
+        "no hierarchy": {"levels": 0},
     }
+    models = [variant(model, **changes[n]) if n in changes else lab.untrained(task) for n in names]
     limit = f", `seconds={fields['seconds']}`" if "seconds" in fields else ""
-    return [solver(name + limit, models[name], **fields) for name in names]
+    return [solver(name + limit, own, **fields) for name, own in zip(names, models)]
 
 
 def public(lab: Lab, task: str, folder: str, **fields: Any) -> Case:
@@ -458,3 +463,101 @@ def max_cut_passes(lab: Lab) -> Iterator[Comparison]:
     cases = [replace(graphs, name=f"`seconds={each}`", seconds=each) for each in (1, 10)]
     methods = [annealing("annealing, as long"), *controls(lab, "max_cut", (TRAINED, HAND_SET))]
     yield _cuts(cases, methods, Column("quality", over_seeds(np.mean), ".4f"))
+
+
+def _sampled(q: np.ndarray, reads: int, seed: int = 0) -> np.ndarray:
+    """Return the best of the annealer's reads, each of the usual 1,000 sweeps."""
+    import dimod
+    from dwave.samplers import SimulatedAnnealingSampler
+
+    found = SimulatedAnnealingSampler().sample(dimod.BQM(q, "BINARY"), num_reads=reads, seed=seed)
+    return np.array([found.first.sample[variable] for variable in range(len(q))])
+
+
+def _reads(trial: Trial) -> int:
+    """Return how many reads fit in the time."""
+    one, five = (timed(partial(_sampled, trial.instance, reads))[0] for reads in (1, 5))
+    return max(round(1 + 4 * (trial.seconds - one) / max(five - one, one / 10)), 1)
+
+
+def _with_penalties(name: str, objective: np.ndarray, members: np.ndarray, wanted: int) -> Case:
+    """Each row of `members` is a group, which wants so many. An infeasible answer costs NaN."""
+    squares = members.T @ members - 2 * wanted * np.diag(members.sum(0))
+    return Case(
+        f"{name}, penalties {_PENALTIES}",
+        [objective + penalty * squares for penalty in _PENALTIES],
+        seconds=0.3,
+        cost=lambda q, x: x @ objective @ x if (members @ x == wanted).all() else np.nan,
+    )
+
+
+@benchmark(needs=["dwave"])
+def qubo(lab: Lab) -> Iterator[Comparison]:
+    """QUBOs with penalties, and the Biq Mac files, beside annealing"""
+    rng, model = np.random.default_rng(0), lab.default("qubo")
+    pairs = np.triu(rng.normal(0, 0.1, (200, 200)), 1) + np.diag(rng.random(200))
+    clashes = np.kron(triu(as_matrix(as_data(uniform(50, 9, rng), 50))).toarray(), np.eye(4))
+    lines = np.vstack([np.kron(np.eye(12), np.ones(12)), np.kron(np.ones(12), np.eye(12))])
+    cases = [
+        _with_penalties("choose 20 of 200", pairs, np.ones((1, 200)), 20),
+        _with_penalties("4 colours, one-hot", clashes, np.kron(np.eye(50), np.ones(4)), 1),
+        _with_penalties("assignment of 12", np.diag(rng.random(144)), lines, 1),
+    ]
+    methods = [
+        solver("shipped", model),
+        solver("hand-set", variant(model, joins=False, revises=False)),
+        Method("annealing, as long", lambda t: _sampled(t.instance, t.ready, t.seed), _reads),
+    ]
+    each = by_method(methods, lambda runs: ", ".join(f"{x:.2f}" for x in runs["cost"].mean(0)), "")
+    yield Comparison(cases, methods[::2], each, "cases", ["problem"], marks_invalid=False)
+
+    files = joined("best known reached, of {} Biq Mac files", lab.files("qubo", "qubo"), seconds=1)
+    matrices = [np.diag(terms.x[:, 0].numpy()) for terms in files.instances]
+    for q, terms in zip(matrices, files.instances):
+        q[tuple(terms.edge_index.numpy())] = terms.edge_weight.numpy() / 2
+    case = replace(files, instances=matrices, cost=lambda q, x: x @ q @ x)
+    reached = by_method(methods, lambda r: (r["cost"] <= r["reference"]).sum(1).mean(), ".0f")
+    yield Comparison([case], methods, reached, "cases", ["problem"])
+
+
+class Districts(Task):
+    """As in the guide to adding a task."""
+
+    parts = "k"
+    balanced = True
+
+    def sample(self, size: int, rng: np.random.Generator) -> nx.Graph:
+        graph = nx.random_geometric_graph(size, 0.35, seed=int(rng.integers(2**31)))
+        nx.set_edge_attributes(graph, {edge: rng.random() for edge in graph.edges}, "weight")
+        graph.graph["k"] = int(rng.integers(2, 5))
+        return graph
+
+    def cost(self, instance: Data, labels: Tensor) -> Tensor:
+        u, v = instance.edge_index
+        return instance.edge_weight[labels[u] != labels[v]].sum() / 2
+
+
+def stages(lab: Lab, task: Task) -> list[Method]:
+    """Return a user's model after and before `fit`; nothing, if this run trains none."""
+    before, after = DiCoNet(task).to(lab.device), lab.model(task, minutes=1.5)
+    models = {"**after 90 s of `fit`**": after, "before `fit`": before}
+    models[HAND_SET] = variant(before, joins=False, revises=False)
+    return [solver(name, model, is_batch=True) for name, model in models.items() if after]
+
+
+@benchmark("own-costs", needs=["pymetis"])
+def the_guides_districts(lab: Lab) -> Iterator[Comparison]:
+    """The guide's `Districts`
+
+    Cut over METIS's, on a 100x100 grid and a Delaunay mesh of 10,000 vertices without its
+    coordinates. Ours are of exactly equal size, and METIS may use 3% of imbalance.
+    """
+    n = lab.size(10_000)
+    (points,), side = lab.draw("districts", 1, lambda rng: rng.random((n, 2))), round(n**0.5)
+    graphs = {"grid": nx.grid_2d_graph(side, side), "mesh": as_data(delaunay(points), n)}
+    cases = [
+        Case(f"{name}, k = {k}", [as_graph(graph)], mean_metis_cut(as_matrix(graph), k), {"k": k})
+        for (name, graph), k in product(graphs.items(), (2, 8))
+    ]
+    columns = by_case(cases, over_seeds(np.mean), ".2f")
+    yield Comparison(cases, stages(lab, Districts()), columns, warm_up=False)

@@ -1,5 +1,7 @@
 """The harness measures what a benchmark declares, and the commands write its tables."""
 
+import json
+import re
 import sys
 from dataclasses import replace
 from importlib import import_module
@@ -125,3 +127,41 @@ def test_a_new_file_is_found_and_its_table_written(command, monkeypatch, tmp_pat
     sys.path_importer_cache.pop(str(tmp_path / "extra"))
     with pytest.raises(ValueError, match="two benchmarks are named a"):
         discover("extra")
+
+
+def test_every_marked_table_has_a_benchmark(command):
+    manual = "".join(page.read_text() for page in (ROOT / "README.md", *ROOT.glob("docs/**/*.md")))
+    marked = set(re.findall(r"^<!-- benchmarks (\w+) -->$", manual, re.M))
+    assert "headline" in marked and marked <= discover(*command.PACKAGES).keys()
+
+
+def test_the_manual_has_the_training_cost_of_the_shipped_models(command):
+    printed = CliRunner().invoke(command.main, ["training_cost"]).stdout
+    assert printed[printed.index("<!--") :] in (ROOT / "docs" / "results.md").read_text()
+
+
+def test_reproduce_trains_reports_and_goes_on(cli, tmp_path):
+    command = ("reproduce", "knapsack", "--out", tmp_path, "--minutes", 0.002, "--instances", 2)
+    assert cli(*command)[0] == 0
+    page, weights = (tmp_path / "results.md").read_text(), tmp_path / "models" / "knapsack.flat"
+    assert "poster: DiCoNet" in page and (tmp_path / "learning-curves.png").exists()
+    before = (weights / "model.safetensors").read_bytes()
+    for lost in (tmp_path / "knapsack.json", weights / "config.json"):
+        lost.unlink()
+    assert cli(*command)[0] == 0
+    assert (tmp_path / "results.md").read_text() == page
+    assert (weights / "model.safetensors").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("name", "row"),
+    [
+        ("hull", "the default | 100.0"),
+        ("4.1", "quicksort | 100.0"),
+        ("clustering", "one pass | 1.0"),
+    ],
+)
+def test_reproduce_evaluates_shipped_models(name, row, cli, tmp_path):
+    assert cli("reproduce", name, "--out", tmp_path, "--pretrained", "--instances", 1)[0] == 0
+    (section,) = json.loads((tmp_path / "results.json").read_text()).values()
+    assert row in section["tables"][-1] and not (tmp_path / "models").exists()

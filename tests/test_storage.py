@@ -13,7 +13,7 @@ from conftest import quietly, same_weights
 
 from diconet_geo import DiCoNet
 from diconet_geo.api.pretrained import get_task
-from diconet_geo.reproduce.hull_paper import MERGE_ALONE
+from diconet_geo.reproduce.learning import MERGE_ALONE
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format1"
 EXPECTED = json.loads((FORMAT_1 / "expected.json").read_text())

@@ -1,13 +1,9 @@
-"""Compiled classical searches, for our passes to race. No model calls them."""
-
-import time
+"""The inner loops of the classical searches that our passes race. No model calls them."""
 
 import numpy as np
-from torch_geometric.data import Data
 
-from diconet_geo.ops.graph_kernels import CLOCK, now
+from diconet_geo.ops.graph_kernels import now
 from diconet_geo.ops.jit import Array, kernel
-from diconet_geo.tasks import coloring as baselines
 
 #: The clock is read once in this many steps.
 _STEPS = 1024
@@ -19,30 +15,20 @@ _WARM, _COLD = 1.5, 7.5
 _MOST_SWEEPS = 30_000
 
 
-def _arrays(graph: Data) -> tuple[np.ndarray, np.ndarray]:
-    source, target = graph.edge_index.numpy()
-    return np.searchsorted(source, np.arange(graph.num_nodes + 1)), target.astype(np.uint32)
-
-
-def tabu_search(graph: Data, seconds: float, goal: float = 0) -> np.ndarray:
-    """Return the colours of Hertz and de Werra's TabuCol, run down from DSATUR's answer."""
-    deadline, (first_edge, target) = time.monotonic() + seconds, _arrays(graph)
-    best = baselines.best_of(baselines.dsatur, 1)(graph)
-    while (count := int(best.max(initial=0))) >= max(goal, 2) and time.monotonic() < deadline:
-        colors = (-np.bincount(best)).argsort().argsort()[best]
-        if _tabu(first_edge, target, colors, count, CLOCK, deadline):
-            best = np.unique(colors, return_inverse=True)[1]
-    return best
-
-
 @kernel
-def _tabu(
-    first_edge: Array, target: Array, colors: Array, count: int, clock: int, deadline: float
+def recolored(
+    first_edge: Array,
+    target: Array,
+    colors: Array,
+    count: int,
+    seed: int,
+    clock: int,
+    deadline: float,
 ) -> bool:
-    """Recolour with `count` colours; return whether no clash is left."""
+    """Recolour with `count` colours by TabuCol; return whether no clash is left."""
     size, least = len(colors), len(target)
     around, banned = np.zeros((size, count), np.int32), np.zeros((size, count), np.int64)
-    np.random.seed(count)
+    np.random.seed(count + (seed << 16))
     for is_last in (False, True):
         for vertex in range(size):
             if (colors[vertex] == count) == is_last:
@@ -78,19 +64,8 @@ def _tabu(
     return False
 
 
-def annealing(graph: Data, seconds: float, goal: float = np.inf) -> np.ndarray:
-    """Return the largest independent set that annealing a hard-core lattice gas finds."""
-    deadline, (first_edge, target) = time.monotonic() + seconds, _arrays(graph)
-    best, seed = np.zeros(0, np.int64), 0
-    while not seed or (time.monotonic() < deadline and len(best) < goal):
-        seed += 1
-        found = np.flatnonzero(_anneal(first_edge, target, seed, CLOCK, deadline))
-        best = max(best, found, key=len)
-    return best
-
-
 @kernel
-def _anneal(first_edge: Array, target: Array, seed: int, clock: int, deadline: float) -> Array:
+def annealed_set(first_edge: Array, target: Array, seed: int, clock: int, deadline: float) -> Array:
     """A free vertex joins, a member may leave, and a vertex with one blocker may take its place."""
     size, began, sweep, progress = len(first_edge) - 1, now(clock), 0, 0.0
     # The low half counts a vertex's blockers, and the high half adds up their numbers.
@@ -123,3 +98,35 @@ def _anneal(first_edge: Array, target: Array, seed: int, clock: int, deadline: f
         if count > most:
             most, best = count, chosen.copy()
     return best
+
+
+@kernel
+def annealed_cover(
+    first: Array,
+    group: Array,
+    label: Array,
+    price: Array,
+    penalty: Array,
+    heats: Array,
+    draws: Array,
+) -> float:
+    """Flip members, a sweep at each heat. Return the prices, and the penalties of open groups."""
+    chosen, count = np.zeros(len(price), np.bool_), np.zeros(len(penalty), np.int32)
+    for at in range(len(group)):
+        count[group[at]] += not label[at]
+    drawn = 0
+    for heat in heats:
+        for member in range(len(price)):
+            own, drawn = chosen[member], (drawn + 1) & (len(draws) - 1)
+            change = -price[member] if own else price[member]
+            memberships = range(np.uint64(first[member]), np.uint64(first[member + 1]))
+            for at in memberships:
+                now = count[group[at]]
+                change += penalty[group[at]] * (
+                    ((now == 1) & (label[at] == own)) - np.int8(now == 0)
+                )
+            if change < heat * draws[drawn]:
+                chosen[member] = not own
+                for at in range(first[member], first[member + 1]):
+                    count[group[at]] += -1 if label[at] == own else 1
+    return (price * chosen).sum() + (penalty * (count == 0)).sum()

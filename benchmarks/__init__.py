@@ -1,1 +1,0 @@
-"""Speed and memory, beside the fastest peers: `python -m benchmarks`."""
