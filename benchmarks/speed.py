@@ -52,6 +52,7 @@ from diconet_geo.reproduce.harness import (
 from diconet_geo.reproduce.learning import HULL, papers_second_run
 from diconet_geo.reproduce.partitions import (
     annealing,
+    as_networkx,
     circuits,
     cut,
     large_graph,
@@ -61,14 +62,7 @@ from diconet_geo.reproduce.partitions import (
     mt_kahypar,
     public,
 )
-from diconet_geo.reproduce.races import (
-    as_networkx,
-    fast_tsp,
-    planar_files,
-    pyvrp,
-    tabu_search,
-    x_files,
-)
+from diconet_geo.reproduce.races import fast_tsp, planar_files, pyvrp, tabu_search, x_files
 from diconet_geo.tasks.clustering import gaussian_grid
 from diconet_geo.tasks.cuts import as_data, delaunay, netlist, uniform
 from diconet_geo.tasks.groups import Stated, dominating_set, satisfiability, set_cover

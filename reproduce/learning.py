@@ -42,9 +42,9 @@ from .harness import (
     joined,
     mean,
     share,
-    solver,
 )
 from .partitions import stages
+from .races import batch, batches, untrained
 
 HULL, SORTING, KNAPSACK, CLUSTERING = ConvexHull(), Sorting(), Knapsack(), Clustering()
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -76,22 +76,8 @@ _SHAPES: dict[str, Callable[[np.random.Generator], Any]] = {
     "30x30 grid of tenths": lambda rng: rng.integers(30, size=(300, 2)) / 10,
 }
 
-batch = partial(solver, is_batch=True)
 #: A table of how many answers are exact has no times, and expects some to fail their check.
 _accuracy = partial(Comparison, warm_up=False, marks_invalid=False)
-
-
-def batches(models: dict[str, DiCoNet | None]) -> list[Method]:
-    """Return a method for each of the models that this run has."""
-    return [batch(name, model) for name, model in models.items() if model]
-
-
-def untrained(
-    lab: Lab, task: Any, best: Any, recipe: str | None = None, seeds: int = 10, **fields: Any
-) -> Method:
-    """Return the rows for the median and the best of several untrained models."""
-    model, seeds = lab.untrained(task, recipe), min(seeds, lab.most or seeds)
-    return batch("untrained, {} seeds", model, seeds=seeds, best=best, **fields)
 
 
 def _names(cases: Sequence[Case]) -> list[str]:

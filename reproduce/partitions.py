@@ -66,6 +66,12 @@ def as_matrix(graph: Any) -> csr_array:
     return csr_array((graph.edge_weight.numpy(), ends), (graph.num_nodes,) * 2)
 
 
+def as_networkx(graph: Data) -> nx.Graph:
+    own = nx.empty_graph(graph.num_nodes)
+    own.add_edges_from(graph.edge_index.T.tolist())
+    return own
+
+
 def cut(graph: csr_array, labels: Any) -> float:
     edges, labels = graph.tocoo(), np.asarray(labels)
     return float(edges.data[labels[edges.row] != labels[edges.col]].sum() / 2)

@@ -50,7 +50,7 @@ from .harness import (
     solver,
     timed,
 )
-from .learning import batch, batches, untrained
+from .partitions import as_networkx
 from .search_kernels import annealed_cover, annealed_set, recolored
 
 COLORING, INDEPENDENT_SET, ROUTES = Coloring(), IndependentSet(), CVRP()
@@ -79,12 +79,20 @@ _FAMILIES: tuple[dict[tuple[str, int], Any], ...] = (
         for each in (4.3, 6)
     },
 )
+batch = partial(solver, is_batch=True)
 
 
-def as_networkx(graph: Data) -> nx.Graph:
-    own = nx.empty_graph(graph.num_nodes)
-    own.add_edges_from(graph.edge_index.T.tolist())
-    return own
+def batches(models: dict[str, DiCoNet | None]) -> list[Method]:
+    """Return a method for each of the models that this run has."""
+    return [batch(name, model) for name, model in models.items() if model]
+
+
+def untrained(
+    lab: Lab, task: Any, best: Any, recipe: str | None = None, seeds: int = 10, **fields: Any
+) -> Method:
+    """Return the rows for the median and the best of several untrained models."""
+    model, seeds = lab.untrained(task, recipe), min(seeds, lab.most or seeds)
+    return batch("untrained, {} seeds", model, seeds=seeds, best=best, **fields)
 
 
 def _networkx_dsatur(graph: Data) -> list[int]:
@@ -160,17 +168,17 @@ def _count(compare: Callable[..., Any], method: str) -> Callable[[Runs], float]:
 
 def _timetables(lab: Lab, total: str, **fields: Any) -> tuple[Case, list[Column]]:
     """Return the Toronto timetables, and a column for each and for all."""
+
+    def periods(place: int, runs: Runs) -> float:
+        return runs["cost"][:, place].mean()
+
     files = lab.files("coloring", "timetabling")
     columns = [
-        Column(file.name.partition("-")[0], partial(_cost_of, place), ".0f", "timetables")
+        Column(file.name.partition("-")[0], partial(periods, place), ".0f", "timetables")
         for place, file in enumerate(files)
     ]
     columns += [Column(total, _total, ".0f", "timetables")] if files else []
     return joined("timetables", files, **fields), columns
-
-
-def _cost_of(place: int, runs: Runs) -> float:
-    return runs["cost"][:, place].mean()
 
 
 @benchmark("coloring")
