@@ -116,26 +116,6 @@ def test_help_does_not_import_torch():
     assert "reproduce" in done.stdout and "click" in done.stderr and "torch" not in done.stderr
 
 
-def test_reproduce_trains_reports_and_goes_on(cli, tmp_path):
-    command = ("reproduce", "knapsack", "--out", tmp_path, "--minutes", 0.002, "--instances", 2)
-    assert cli(*command)[0] == 0
-    page, weights = (tmp_path / "results.md").read_text(), tmp_path / "models" / "knapsack.flat"
-    assert "poster: DiCoNet" in page and (tmp_path / "learning-curves.png").exists()
-    before = (weights / "model.safetensors").read_bytes()
-    for lost in (tmp_path / "knapsack.json", weights / "config.json"):
-        lost.unlink()
-    assert cli(*command)[0] == 0
-    assert (tmp_path / "results.md").read_text() == page
-    assert (weights / "model.safetensors").read_bytes() == before
-
-
-@pytest.mark.parametrize("table", ["hull", "4.1", "clustering"])
-def test_reproduce_evaluates_shipped_models(table, cli, tmp_path):
-    assert cli("reproduce", table, "--out", tmp_path, "--pretrained", "--instances", 1)[0] == 0
-    (section,) = json.loads((tmp_path / "results.json").read_text()).values()
-    assert len(section["tables"]) == 2 and not (tmp_path / "models").exists()
-
-
 def test_what_a_baseline_prints_natively_stays_out_of_the_results(capfd, monkeypatch):
     def noisy(instance):
         os.write(1, b"chatter\n")

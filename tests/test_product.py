@@ -73,7 +73,7 @@ def test_the_manuals_snippets_run_and_its_links_lead_somewhere(page, brief):
 SOLVE_WITH_EVERY_MODEL = """
 import sys
 from diconet_geo import cli, tasks
-from diconet_geo.api.registry import get_task, task_names
+from diconet_geo.api.pretrained import get_task, task_names
 
 assert tasks.__file__.startswith(sys.argv[1])
 points, numbers, edges, qubo, stops = sys.argv[2:]
