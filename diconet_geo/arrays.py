@@ -8,11 +8,13 @@ import numpy as np
 import torch
 
 
-def as_matrix(value: Any, name: str, width: int | None = None, finite: bool = True) -> np.ndarray:
+def as_matrix(
+    value: Any, name: str, width: int | None = None, finite: bool = True, missing: bool = False
+) -> np.ndarray:
     """Return a finite `[n, d]` copy of `value`, as float64, int64 or uint64.
 
     A vector counts as one column. With `width`, any other number of columns is an error.
-    Unless `finite`, only NaN is refused.
+    Unless `finite`, only NaN is refused, and with `missing` not even that.
     """
     array = _as_numbers(value, name)
     shape = list(array.shape)
@@ -23,6 +25,7 @@ def as_matrix(value: Any, name: str, width: int | None = None, finite: bool = Tr
         raise ValueError(f"{name} must have shape {expected}, found {shape}")
     if (
         array.dtype.kind == "f"
+        and not missing
         and (is_bad := ~np.isfinite(array) if finite else np.isnan(array)).any()
     ):
         row, column = np.argwhere(is_bad)[0]

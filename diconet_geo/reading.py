@@ -13,13 +13,10 @@ from torch_geometric.data import Data
 from .api.pretrained import get_task
 from .data.graphs import as_graph, is_graph
 from .data.groups import is_hypergraph
-from .data.schema import WeightNames, argument_names, weight_options
-from .io.pins import Pins
-from .io.previous import PartLines
-from .io.records import ReadOptions, Record
-from .io.source import STANDARD_INPUT
+from .data.schema import WeightNames, argument_names, split_keywords, weight_options
+from .io.labels import Saved
+from .io.source import STANDARD_INPUT, ReadOptions, Record
 from .limits import LimitError, Limits
-from .solver.engine import has_routes
 from .task import Task
 
 logger = logging.getLogger("diconet_geo")
@@ -52,20 +49,20 @@ def read(
     each instance's `notes`, and is logged at level INFO.
     """
     task = get_task(task)
-    weights = WeightNames(**{name: arguments.pop(name, None) for name in weight_options(task)})
+    weights = WeightNames.of(task, arguments)
+    arguments = {name: x for name, x in arguments.items() if name not in weight_options(task)}
     if unknown := arguments.keys() - set(argument_names(task)):
         raise TypeError(f"unexpected argument {unknown.pop()!r} for {task.name}")
-    added: dict[str, Any] = {
-        "groups": groups,
-        "format": format,
-        "encoding": encoding,
-        "comments": comments,
-    }
-    added = {name: value for name, value in added.items() if value is not None}
-    for name in added.keys() & set(task.arguments):  # a task's own argument keeps its name
-        arguments[name] = added.pop(name)
-    layout = (columns, header, delimiter, decimal, skip_bad_rows)
-    options = ReadOptions(*layout, Limits.of(limits), arguments, weights=weights, **added)
+    layout = {"columns": columns, "header": header, "delimiter": delimiter, "decimal": decimal}
+    file = {"groups": groups, "format": format, "encoding": encoding, "comments": comments}
+    ours, own = split_keywords(task, layout | file)
+    options = ReadOptions(
+        skip_bad_rows=skip_bad_rows,
+        limits=Limits.of(limits),
+        arguments={name: x for name, x in (arguments | own).items() if x is not None},
+        weights=weights,
+        **{name: value for name, value in ours.items() if value is not None},
+    )
     return [record.instance for _, _, record in records(task, [Path(path)], options)]
 
 
@@ -122,21 +119,18 @@ def _finished(task: Task, record: Record, options: ReadOptions) -> Record:
         for name, value in record.instance.items():
             if name not in instance and name not in _CONVERTED:
                 instance[name] = value
-    if isinstance(pins := options.arguments.get("pinned"), Pins):
-        pins.require_among(instance.get("nodes", range(instance.num_nodes)))
     instance.notes = "; ".join(record.notes)
     for name, value in options.arguments.items():
+        if isinstance(value, Saved):
+            value = value.labels(record, must_know=name == "pinned")
         if name in task.part_options:
-            value = value.by_row(record) if isinstance(value, PartLines) else value
             instance.part_options = instance.get("part_options", {}) | {name: value}
         else:
             instance[name] = value
     if record.kept is not None and isinstance(ends := options.arguments.get("ends"), tuple | list):
-        if skipped := [row for row in ends if row is not None and row not in record.kept]:
-            raise ValueError(f"ends names row {skipped[0]}, which is not among the rows kept")
-        instance.ends = tuple(None if row is None else record.kept.index(row) for row in ends)
-    if record.kept is not None and has_routes(task):
-        if (depot := options.arguments.get("depot", 0)) not in record.kept:
-            raise ValueError(f"the depot is row {depot}, which is not among the rows kept")
-        instance.depot = record.kept.index(depot)
+        instance.ends = tuple(
+            row if row is None else record.element_of(row, "an end") for row in ends
+        )
+    if record.kept is not None and isinstance(depot := options.arguments.get("depot"), int):
+        instance.depot = record.element_of(depot, "the depot")
     return replace(record, instance=instance)

@@ -189,7 +189,7 @@ def test_repartitioning_moves_little():
         ({"connected": "yes"}, "True or False"),
         ({"sizes": [1, 0]}, "2 positive numbers"),
         ({"sizes": [1, 2], "k": 3}, "3 positive numbers"),
-        ({"sizes": [1, 2], "max_weight": 7}, "either sizes or max_weight"),
+        ({"sizes": [1, 3], "max_weight": 4}, "add up to between 0 and 6"),
         ({"max_weight": "7"}, "must hold numbers"),
         ({"move_cost": 2}, "needs previous"),
         ({"previous": [0] * 7}, "or be 8 of them"),

@@ -8,7 +8,7 @@ from conftest import quietly
 from diconet_geo import LimitError, read
 from diconet_geo.data.graphs import as_graph
 from diconet_geo.io import ReadOptions, read_graph
-from diconet_geo.io.pins import read_pins
+from diconet_geo.io.labels import read_labels
 
 
 def weighted(path, **options):
@@ -131,8 +131,6 @@ def test_a_name_far_down_stays_text(last, file):
         ("exam clash\nart law\nlaw gym\n", "exam, clash may be a header"),
         ("1 2 7\n2 3\n", "only some rows have a third cell"),
         ("9 14\n1 2\n2 3\n", "seems to state 14 edges"),
-        ("from,to,weight\na,b,2\nTotal,,2\n", "summary"),
-        ("student,exam\n1,1\n1,2\n", "--groups"),
     ],
 )
 def test_doubts_are_warned_of(text, message, file):
@@ -154,6 +152,11 @@ def test_part_files_follow_the_vertices_numbers(name, cli, file, tmp_path):
     out = cli("solve", "coloring", file("2 1\n2 3\n", "g"), "--json", "--output", tmp_path / name)
     middle, end, _ = json.loads(out[1])["labels"]
     assert (tmp_path / name).read_text() == f"{end}\n{middle}\n{end}\n"
+
+
+def read_pins(path):
+    saved = read_labels(path)
+    return {node: x for node, x in zip(saved.nodes, saved.by_row) if x is not None}
 
 
 def test_pins(cli, file):

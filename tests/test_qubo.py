@@ -89,7 +89,7 @@ def test_both_formats_give_one_answer(file, cli, text, first):
     ("text", "message"),
     [
         ("", "starts with 'VARIABLES ENTRIES'"),
-        ("1,2\n3,4\n", "starts with 'VARIABLES ENTRIES'"),
+        ("1,2\n3,4\n5,6\n7,8\n", "a matrix is square"),
         (TRIPLETS[:-7], "states 6 entries, but 5 follow"),
         ("2 2\n1 2 5\n2 1 5\n", "line 3 lists the variables 2 and 1 again"),
         ("2 1\n0 1 5\n", "line 2: variables must be from 1 to 2"),

@@ -13,9 +13,7 @@ from diconet_geo import Limits, read
 from diconet_geo.api.pretrained import get_task
 from diconet_geo.data.instances import as_instance
 from diconet_geo.io import ReadOptions
-from diconet_geo.io.pins import read_pins
-from diconet_geo.io.previous import PartLines, read_previous
-from diconet_geo.io.starts import Starts
+from diconet_geo.io.labels import Starts, read_labels
 
 FAULTS = Path(__file__).parent / "fixtures" / "faults"
 STOPS = FAULTS / "stops.csv"
@@ -65,16 +63,10 @@ def delivering(path):
 
 
 def repartitioning(path):
-    if isinstance(found := read_previous(path), PartLines):
-        (path.parent / "g.graph").write_text("3 2\n2\n1 3\n2\n")
-        (record,) = get_task("partition").read(path.parent / "g.graph", ReadOptions())
-        found = found.by_row(record)
-    labels = found.values() if isinstance(found, dict) else found
-    assert all(isinstance(label, int) for label in labels)
-
-
-def pinning(path):
-    assert all(node and isinstance(label, int) for node, label in read_pins(path).items())
+    (path.parent / "g.graph").write_text("3 2\n2\n1 3\n2\n")
+    (record,) = get_task("partition").read(path.parent / "g.graph", ReadOptions())
+    labels = read_labels(path).labels(record, must_know=False)
+    assert all(node and isinstance(label, int) for node, label in labels.items())
 
 
 def partitioning(path):
@@ -135,7 +127,7 @@ PARSERS = {
     "routes": (starting_routes, [(".sol", "Route #1: 1\nRoute #2: 2\nCost 20\n")]),
     "previous": (repartitioning, [(".part", "0\n1\n1\n"), (".json", '{"labels": [0, 1, 1]}')]),
     "knapsack": (reading("knapsack"), [("", "2 10\n7 3\n8 9\n0 1\n"), (".csv", BLOCKS)]),
-    "pins": (pinning, fixtures("pins_three_columns.csv", "pins_label_node.csv")),
+    "pins": (repartitioning, fixtures("pins_three_columns.csv", "pins_label_node.csv")),
     "starts": (
         starting,
         [*fixtures("stops_sorted.csv"), (".tour", TOUR), (".json", '{"indices": [0, 2, 1, 3]}')],
@@ -209,4 +201,4 @@ def test_an_empty_row_or_list_of_answers_is_named(file):
     with pytest.raises(ValueError, match="row 1, column 1: the cell is empty"):
         read("max_cut", file("[[], [1, 2], [2, 3]]", "g.json"))
     with pytest.raises(ValueError, match="holds 0 answers"):
-        read_previous(file("[]", "none.json"))
+        read_labels(file("[]", "none.json"))

@@ -98,7 +98,7 @@ def test_workbooks_and_arrays(tmp_path):
         ('n,x,y\n"a,1,2\nb,3,4\nc,5,6\n', "line 2.*quote"),
         ("a,b,c\n5,2,3\n4,5,9\n", "--columns"),
         ("id,a\n1,2.5\n2,3.5\n3,1\n", r"ids are 1 \(id\)"),
-        ("n,x,y\na,1,2\nb,3,4\nTotal,4,6\n", "line 4.*summary"),
+        ("n,x,y\na,1,2\nb,3,4\nTotal,4,7\n", "line 4.*summary"),
     ],
 )
 def test_faults_are_named(text, message, file):
@@ -214,7 +214,7 @@ def test_binary_dimacs_and_bad_headers(file):
         read("coloring", file(f"p edge {10**12} 1\ne 1 2\n", "g.col"))
     with pytest.raises(ValueError, match="line 2: vertices must be from 1 to 2"):
         read("coloring", file("p edge 2 1\ne 1 3\n", "g.col"))
-    with pytest.warns(UserWarning, match="truncated"):
+    with pytest.raises(ValueError, match="truncated"):
         read("coloring", file("p edge 9 7\ne 1 3\n", "g.col"))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from torch_geometric.data import Data
 
 from ..data.instances import as_instances, as_sequence
+from ..data.schema import split_keywords
 from ..limits import MAX_SEED, Limits, whole_number
 from ..recipe import Recipe
 from ..solver.engine import Engine
@@ -37,9 +38,8 @@ class Call:
         arguments: dict[str, Any],
     ) -> None:
         self.began, self.engine = time.monotonic(), engine
-        taken = [name for name in timing if name in engine.task.arguments]
-        self.arguments = arguments | {name: timing[name] for name in taken}
-        timing = timing | dict.fromkeys(taken)
+        ours, own = split_keywords(engine.task, timing)
+        self.arguments, timing = arguments | own, dict.fromkeys(timing) | ours
         self.start = timing.pop("start")
         samples, seed, refine, limits = usual
         self.effort = Effort(

@@ -28,11 +28,13 @@ option, FILE = click.option, click.Path(path_type=Path, readable=False)
 _common = _options(
     option("--model", metavar="DIR", help="A saved model, or a task's name for its shipped one."),
     option("--recipe", metavar="NAME", help="One of the task's recipes; see `diconet tasks`."),
-    option("--device", help="A torch device. By default the GPU, if there is one."),
+    option("--device", help="A torch device, such as cuda; the CPU by default."),
     option("--seed", type=int, help="0 by default."),
     option("-k", "k", metavar="K", help="The number of clusters or parts."),
     option("--capacity", metavar="C", help="The knapsack's capacity, or a vehicle's."),
-    option("--depot", metavar="ROW", help="The 0-based row at which routes start; 0 by default."),
+    option(
+        "--depot", metavar="ROW", help="The 0-based row at which routes start, if none is marked."
+    ),
     option("--vehicles", metavar="N", help="The most routes allowed."),
     option("--imbalance", type=float, help="How far a part may exceed its share, such as 0.03."),
     option("--pinned", type=FILE, help="Rows of node,label: vertices whose labels are fixed."),

@@ -1,6 +1,7 @@
 """What `diconet solve`, `train` and `eval` do."""
 
 import io
+import itertools
 import json
 import math
 import os
@@ -19,12 +20,16 @@ import torch
 
 from ..api.pretrained import get_task, migrated, recipe_named, task_names
 from ..base.storage import check_writable, write_atomically
-from ..data.schema import WEIGHT_OPTIONS, WeightNames, argument_names, weight_options
+from ..data.schema import (
+    WEIGHT_OPTIONS,
+    WeightNames,
+    argument_names,
+    split_keywords,
+    weight_options,
+)
+from ..io.labels import Saved, Starts, read_labels
 from ..io.output import SUFFIXES, Solved, answer_column, check_fits, output_suffix, render
-from ..io.pins import read_pins
-from ..io.previous import read_previous
-from ..io.records import ReadOptions, Record
-from ..io.starts import Starts
+from ..io.source import ReadOptions, Record
 from ..limits import Limits
 from ..model import DiCoNet
 from ..reading import file_records, files_in, records
@@ -33,9 +38,6 @@ from ..task import Task
 from ..training import loop as ranks
 from ..training.checkpoint import Checkpoint
 from .console import Status, complain, doing, say
-
-# The options that `solve`, `train` and `eval` share.
-
 
 _ROUTE_FLAGS = ("ends", "depot", "vehicles")
 _PART_FLAGS = (
@@ -102,13 +104,13 @@ class Common:
         if passes is None and seconds is None:
             passes = recipe.passes  # Ctrl-C keeps the answer only of passes that were asked for
         timing = {"passes": passes, "seconds": seconds, "progress": sys.stderr.isatty()}
-        return {name: each for name, each in timing.items() if name not in self.task.arguments}
+        return split_keywords(self.task, timing)[0]
 
 
 def pick_device(name: str | None) -> torch.device:
-    """Return the named device if it works; by default the GPU, if there is one."""
+    """Return the named device if it works; by default the CPU."""
     try:
-        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        device = torch.device(name or "cpu")
         torch.zeros(1, device=device, dtype=torch.float64).item()
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
         reason = str(error).split("\n")[0][:200]
@@ -152,11 +154,7 @@ def _arguments(task: Task, options: dict[str, Any]) -> dict[str, Any]:
     given = [f"{name}={options[name]}" for name in ARGUMENT_FLAGS if options[name] is not None]
     given += [f"sizes={options['shares']}"] if options.get("shares") else []
     arguments = assignments([*given, *options["args"]], argument_names(task), "argument")
-    for name, read in ("pinned", read_pins), ("previous", read_previous):
-        try:
-            arguments |= {} if options[name] is None else {name: read(options[name])}
-        except ValueError as error:
-            raise ValueError(f"{options[name]}: {error}") from None
+    arguments |= {x: read_labels(options[x]) for x in ("pinned", "previous") if options[x]}
     for name in {"sizes", "min_weight", "max_weight"} & arguments.keys() & {*task.part_options}:
         if "," in str(arguments[name]):
             arguments[name] = list(map(typed, arguments[name].split(",")))
@@ -168,9 +166,6 @@ def _arguments(task: Task, options: dict[str, Any]) -> dict[str, Any]:
             )
         arguments["ends"] = ends
     return arguments
-
-
-# What `diconet solve` does. Whatever goes wrong, the answers found so far are written.
 
 
 #: Instances drawn by --plot, at most.
@@ -276,6 +271,11 @@ class _Run:
         return say(json.dumps(result.to_json()) if self.as_json else _summary(name, result))
 
     def write(self, output: Path, several: bool) -> None:
+        """Write the answers. If one is not valid, a file that is already there stays as it is."""
+        if output.exists() and not all(result.solution.valid for result in self.results):
+            kept, names = output, (f"invalid{i or ''}-{output.name}" for i in itertools.count())
+            output = next(path for path in map(kept.with_name, names) if not path.exists())
+            say(f"an answer is not valid, so {kept} is kept, and {output} is written", err=True)
         doing(f"writing {output.name}")
         try:
             write_atomically(output, render(output, self.results, several))
@@ -333,9 +333,6 @@ def _picture(results: Sequence[Solved], kind: str) -> bytes:
     return content.getvalue()
 
 
-# What `diconet train` and `eval` do.
-
-
 def train(
     task: str,
     out: Path,
@@ -372,7 +369,8 @@ def train(
         out=out,
         resume=resume,
         command=shlex.join(["diconet", *click.get_current_context().obj]),
-        **common.arguments,
+        # Labels from a file have been given to the instances that were read.
+        **{name: x for name, x in common.arguments.items() if not (data and isinstance(x, Saved))},
     )
     if ranks.rank() == 0:
         say(f"{out}: {len(history)} steps in {history[-1]['seconds']:.0f} s")

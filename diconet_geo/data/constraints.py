@@ -9,6 +9,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from torch_geometric.data import Data
@@ -16,9 +17,7 @@ from torch_geometric.data import Data
 from ..limits import Infeasible
 from ..ops.shared import FREE
 from .groups import nets_of
-
-# What a caller asks of a partition's parts, checked: sizes, bounds, pins and previous labels.
-
+from .tables import in_row_order, is_unnamed, key_for, names_of, rows_named
 
 #: An instance holds those that were given in its dict `part_options`.
 PART_OPTIONS = ("sizes", "min_weight", "max_weight", "connected", "previous", "move_cost")
@@ -34,12 +33,32 @@ def implied_parts(options: Mapping[str, Any]) -> int | None:
     for name in ("sizes", "min_weight", "max_weight"):
         if np.ndim(options.get(name, 0)):
             return len(options[name])
+    if (used := _previous_parts(options)) is None:
+        return None
+    if len(used) <= used.max(initial=-1) > 1:
+        raise ValueError(
+            f"previous has {len(used)} parts, with labels up to {used.max():g}; number them from 0 "
+            "without gaps, or pass k if the others are empty parts"
+        )
+    return max(len(used), 2)
+
+
+def refuse_labels_from_one(options: Mapping[str, Any], parts: Any) -> None:
+    """With labels 1 to k, every vertex of part k would have to move, and part 0 be filled."""
+    used = _previous_parts(options)
+    if used is not None and len(used) == parts and (used == np.arange(len(used)) + 1).all():
+        raise ValueError(
+            f"previous numbers its {parts} parts from 1, and labels go from 0 to {parts - 1}; "
+            "subtract 1 from each"
+        )
+
+
+def _previous_parts(options: Mapping[str, Any]) -> np.ndarray | None:
     if (previous := options.get("previous")) is None:
         return None
     labels = _as_labels(previous)
     values = np.asarray(list(labels.values()) if isinstance(labels, Mapping) else labels)
-    is_numeric = values.dtype.kind in "iuf" and np.isfinite(values).all()
-    return max(int(values.max(initial=0)) + 1, 2) if is_numeric else None
+    return np.unique(values[values >= 0]) if values.dtype.kind in "iuf" else None
 
 
 def weights_of(instance: Data) -> np.ndarray:
@@ -119,7 +138,7 @@ def labels_of(instance: Data, name: str, given: Any, parts: int | None) -> np.nd
     """Return `[n]` from a sequence or a mapping of labels, with `FREE` where one is lacking."""
     given, n = _as_labels(given), instance.num_nodes
     rows = None
-    if isinstance(given, Mapping):
+    if isinstance(given, Mapping | pd.Series):
         given = _by_row(instance, name, given, must_know=parts is not None)
         rows = list(given)
     labels = np.asarray(given if rows is None else list(given.values()))
@@ -138,20 +157,27 @@ def labels_of(instance: Data, name: str, given: Any, parts: int | None) -> np.nd
 
 
 def _as_labels(given: Any) -> Any:
-    """A pandas Series gives labels by node, and so does the solution of a graph with names."""
-    if hasattr(given, "instance") and "nodes" not in given.instance:
-        return given.labels
-    return given.to_dict() if hasattr(given, "to_dict") else given
+    """A solution gives its labels by node, if its graph has names."""
+    if hasattr(given, "instance"):
+        return given.to_dict() if "nodes" in given.instance else given.labels
+    return given.iloc[:, 0] if isinstance(given, pd.DataFrame) and given.shape[1] == 1 else given
 
 
-def _by_row(
-    instance: Data, name: str, labels: Mapping[Any, Any], must_know: bool
-) -> dict[int, Any]:
-    """A file names its nodes as text, so a node also matches by its spelling."""
-    nodes = instance.get("nodes", range(instance.num_nodes))
-    row_of: dict[Any, int] = {str(node): row for row, node in enumerate(nodes)}
-    row_of |= {node: row for row, node in enumerate(nodes)}
-    rows = [row_of.get(node, row_of.get(str(node))) for node in labels]
+def _by_row(instance: Data, name: str, labels: Any, must_know: bool) -> dict[int, Any]:
+    """A dict names vertices, or rows by number. A Series names them by its index, if it has one."""
+    keys, n = names_of(instance) or [pd.RangeIndex(instance.num_nodes)], instance.num_nodes
+    if isinstance(labels, pd.Series):
+        if is_unnamed(labels.index) and len(labels) == n:
+            labels = pd.Series(in_row_order(labels, name, keys))
+            return labels.dropna().to_dict()
+        if len(twice := labels.index[labels.index.duplicated()]):
+            raise ValueError(f"{name} names {twice[0]!r} twice")
+        nodes, labels = key_for(labels.index, keys), labels.dropna().to_dict()
+    elif "nodes" in instance or any(isinstance(node, str) for node in labels):
+        nodes = key_for(pd.Index(list(labels), tupleize_cols=False), keys)
+    else:
+        nodes = range(n)
+    rows = rows_named(labels, nodes)
     if strangers := [node for node, row in zip(labels, rows) if row is None]:
         message = f"{name} names {strangers[0]!r}, which the instance does not have"
         if must_know or 2 * len(strangers) > len(rows):
@@ -171,11 +197,11 @@ def _numbers(name: str, given: Any) -> np.ndarray:
     raise TypeError(f"{name} must hold numbers, found {given!r}")
 
 
-# The connected pieces of a labelling, by SciPy: the check is independent of the solver.
-
-
 def pieces_of(instance: Data, labels: np.ndarray) -> np.ndarray:
-    """Return `[n]`, numbered from 0. A net joins those of its pins that have the same label."""
+    """Return `[n]`, numbered from 0. A net joins those of its pins that have the same label.
+
+    SciPy finds them, so that the check is independent of the solver.
+    """
     if "edge_index" not in instance:
         raise TypeError("connected=True needs a graph")
     u, v = instance.edge_index.numpy()
@@ -186,9 +212,6 @@ def pieces_of(instance: Data, labels: np.ndarray) -> np.ndarray:
     is_inner, n = labels[u] == labels[v], len(labels)
     matrix = coo_array((np.ones(is_inner.sum(), bool), (u[is_inner], v[is_inner])), (n, n))
     return connected_components(matrix, directed=False)[1]
-
-
-# The hard constraints of a partition: bounds on the parts' weights, pins and connectedness.
 
 
 #: The imbalance that goes with `sizes`, for a task that has none of its own.
@@ -221,8 +244,8 @@ class Constraints:
     def of(cls, instance: Data, parts: int, balanced: bool, fills: bool = False) -> "Constraints":
         """Return what the instance's `imbalance`, `pinned` and `part_options` ask for.
 
-        `balanced` counts elements, and gives way to other bounds. Those of `part_options`
-        leave no part empty, and with `fills` neither does an `imbalance`.
+        Bounds all hold together, but `balanced` counts elements, and gives way to others. Those of
+        `part_options` leave no part empty, and with `fills` neither does an `imbalance`.
         """
         n, options, imbalance = (
             instance.num_nodes,
@@ -230,8 +253,6 @@ class Constraints:
             instance.get("imbalance"),
         )
         absolute = {name: options[name] for name in ("min_weight", "max_weight") if name in options}
-        if absolute and "sizes" in options:
-            raise TypeError(f"give either sizes or {' and '.join(absolute)}, found both")
         if "sizes" in options and imbalance is None:
             imbalance = _USUAL_IMBALANCE
         is_weighed = bool(absolute) or imbalance is not None
@@ -244,9 +265,9 @@ class Constraints:
                 name: bound(name, own, parts, loads.shape[1]) for name, own in absolute.items()
             }
             low, high = given.get("min_weight", low), given.get("max_weight", high)
-        elif imbalance is not None:
-            high = most_weight(loads, parts, imbalance, options.get("sizes"))
-        elif is_even := balanced:
+        if imbalance is not None:
+            high = np.minimum(high, most_weight(loads, parts, imbalance, options.get("sizes")))
+        elif is_even := balanced and not absolute:
             low, high = n // parts, -(-n // parts)
         low, high = (own.item() if np.shape(own) == (1, 1) else own for own in (low, high))
         is_connected = _flag("connected", options.get("connected", False))
@@ -295,7 +316,10 @@ class Constraints:
             of, roomiest = self._name_of(load), high[:, load].max()
             least, most = (own[:, load].mean() * self.parts for own in (low, high))
             if (clashes := low[:, load] > high[:, load]).any():
-                raise Infeasible(f"min_weight is above max_weight for part {clashes.argmax()}{of}")
+                raise Infeasible(
+                    f"min_weight is above max_weight for part {clashes.argmax()}{of}, or above "
+                    "what imbalance lets it hold"
+                )
             if weight.max(initial=0) > roomiest * (1 + ROUNDING):
                 raise Infeasible(
                     f"row {weight.argmax()} weighs {weight.max():g}{of}, and a part may hold "
@@ -400,5 +424,9 @@ def _flag(name: str, value: Any) -> bool:
 def _pins(instance: Data, parts: int) -> np.ndarray | None:
     if (given := instance.get("pinned")) is None:
         return None
+    if isinstance(given, Mapping) and FREE in given.values():
+        raise ValueError(
+            f"a pinned label must be from 0 to {parts - 1}, found -1; leave a free vertex out"
+        )
     pinned = labels_of(instance, "pinned", given, parts)
     return pinned if (pinned != FREE).any() else None

@@ -22,9 +22,7 @@ from torch_geometric.data import Data
 from ..arrays import as_matrix
 from ..limits import Limits
 from .schema import WeightNames, column
-
-# The edges and attributes of networkx graphs, PyG `Data` and SciPy matrices, as given.
-
+from .tables import in_row_order, names_of
 
 #: Where PyG's transforms put the edges.
 EDGE_HOLDERS = ("edge_index", "adj_t", "adj")
@@ -302,9 +300,6 @@ def _place_weight(weight: Any, found: GraphParts, n: int) -> None:
         found.node_weight = weight
 
 
-# Users' graphs as simple undirected PyG `Data`.
-
-
 #: The two directions of an edge agree if their weights differ by less than this share.
 _ROUNDING = 1e-6
 
@@ -482,7 +477,9 @@ def _both_directions(forward: np.ndarray, backward: np.ndarray) -> np.ndarray:
 def _vertex_columns(source: GraphParts, n: int) -> dict[str, np.ndarray]:
     found = {"node_weight": np.ones(n)}
     if source.node_weight is not None:
-        weight = _rows(source.node_weight, "node_weight", n, "vertex").astype(np.float64)
+        names = names_of(Data(nodes=range(n) if source.nodes is None else source.nodes))
+        given = in_row_order(source.node_weight, "node_weight", names)
+        weight = _rows(given, "node_weight", n, "vertex").astype(np.float64)
         found["node_weight"] = weight[:, 0] if weight.shape[1] == 1 else weight
     if source.pos is not None:
         found["x"] = found["pos"] = _rows(source.pos, "pos", n, "vertex")

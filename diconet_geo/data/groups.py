@@ -12,10 +12,8 @@ from torch_geometric.data import Data
 from torch_geometric.data.hypergraph_data import HyperGraphData
 
 from ..arrays import as_matrix
-from ..limits import Infeasible, Limits
-
-# Users' hypergraphs, as PyG's `HyperGraphData`, and what their cuts cost.
-
+from ..limits import Infeasible, Limits, whole_number
+from .tables import by_number
 
 METRICS = ("cut", "km1")
 _EDGE_NAMES = ("edge_index", "edge_weight", "edge_attr")
@@ -84,7 +82,7 @@ def _net_weights(hypergraph: HyperGraphData, count: int) -> np.ndarray:
         given = attr if as_matrix(attr, "edge_attr").shape[1] == 1 else None
     if given is None:
         return np.ones(count)
-    weight = as_matrix(given, "edge_weight", 1)[:, 0].astype(np.float64)
+    weight = as_matrix(by_number(given), "edge_weight", 1)[:, 0].astype(np.float64)
     is_by_pin = count < len(weight) == hypergraph.edge_index.shape[1]
     if len(weight) < count or is_by_pin or weight.min(initial=0) < 0:
         raise ValueError(
@@ -92,9 +90,6 @@ def _net_weights(hypergraph: HyperGraphData, count: int) -> np.ndarray:
             f"found {len(weight)} with a least of {weight.min(initial=np.inf):g}"
         )
     return weight
-
-
-# Groups: terms of a cost, or constraints, that count their members.
 
 
 #: A count may miss a bound by this share of its members' total weight, which is rounding.
@@ -112,6 +107,8 @@ class Groups:
         least, most: one number or `[G]`; `None` for no bound.
         penalty: one number or `[G]`, paid for each unit by which a count leaves its bounds. With
             `None`, or where it is infinite, the bounds are hard, and part of `valid`.
+        num_groups: `G`. Without it or a `[G]` above, the last group is the last with a member, so
+            give it wherever a group may have none.
     """
 
     member: Any
@@ -121,6 +118,7 @@ class Groups:
     least: Any = None
     most: Any = None
     penalty: Any = None
+    num_groups: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,7 +203,7 @@ def _columns(groups: Groups, elements: int, parts: int) -> dict[str, np.ndarray]
     size = len(groups.member)
     member = _whole("member", groups.member, size, elements)
     per_group = {
-        name: _numbers(name, absent if value is None else value)
+        name: _numbers(name, absent if value is None else by_number(value))
         for name, value, absent in (
             ("least", groups.least, -np.inf),
             ("most", groups.most, np.inf),
@@ -213,6 +211,8 @@ def _columns(groups: Groups, elements: int, parts: int) -> dict[str, np.ndarray]
         )
     }
     count = next((len(each) for each in per_group.values() if each.ndim), None)
+    if groups.num_groups is not None:
+        count = whole_number("num_groups", groups.num_groups, 0, _MOST_GROUPS)
     group = _whole("group", groups.group, size, _MOST_GROUPS if count is None else count)
     count = int(group.max(initial=-1)) + 1 if count is None else count
     found = {name: _spread(name, value, count, "group") for name, value in per_group.items()}

@@ -10,6 +10,7 @@ from typing import Any
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, RandomSampler, default_collate
@@ -19,25 +20,58 @@ from torch_geometric.loader.dataloader import Collater
 
 from ..arrays import as_matrix
 from ..limits import LimitError, Limits
-from .constraints import implied_parts
+from .constraints import implied_parts, refuse_labels_from_one
 from .graphs import EDGE_HOLDERS, as_graph, is_graph, node_count, unpadded
 from .groups import is_hypergraph
-from .schema import Schema, WeightNames, argument_names, named, weight_options
+from .schema import Schema, WeightNames, are_names, argument_names, weight_options
+from .tables import (
+    PRECOMPUTED,
+    by_number,
+    filled_matrix,
+    form_of,
+    frame_instance,
+    in_row_order,
+    names_of,
+)
 
-# Per-instance arguments: from keywords, or else from the input's own attributes.
+#: One instance may list these for each of its vehicles.
+_OF_VEHICLES = ("capacity", "depot")
 
 
 def set_arguments(task: Schema, data: Data, value: Any, arguments: Mapping[str, Any]) -> None:
     """Give the instance `data` the arguments of the input `value`."""
     if options := _part_options(task, value, arguments):
         data.part_options = options
+        for name in options.keys() & {"sizes", "min_weight", "max_weight"}:
+            options[name] = _by_part(options[name], arguments.get("node_weight"))
+        if "move_cost" in options:
+            options["move_cost"] = in_row_order(options["move_cost"], "move_cost", names_of(data))
         if isinstance(task.parts, str) and _given(task.parts, value, arguments) is None:
             arguments = {**arguments, task.parts: implied_parts(options)}
+    is_bounded = options.keys() & {"min_weight", "max_weight"}
     for name in argument_names(task):
-        if name in task.part_options:
+        is_default = _given(name, value, arguments) is None
+        if name in task.part_options or (
+            is_default and name in form_of(task).arguments and name in data
+        ):
+            continue
+        if name == "imbalance" and is_default and is_bounded:  # they take the default's place
             continue
         if (argument := argument_of(task, name, value, arguments)) is not None:
-            data[name] = argument
+            is_by_row = name in form_of(task).arguments
+            data[name] = in_row_order(argument, name, names_of(data)) if is_by_row else argument
+    if options:
+        refuse_labels_from_one(
+            options, data[task.parts] if isinstance(task.parts, str) else task.parts
+        )
+
+
+def _by_part(bounds: Any, loads: Any) -> Any:
+    """Return bounds in the order of the parts, and of the `loads` if both have their names."""
+    names = list(loads) if isinstance(loads, pd.DataFrame) or are_names(loads) else []
+    if isinstance(bounds, pd.DataFrame) and names and {*names} == {*bounds.columns}:
+        bounds = bounds[names]
+    return by_number(bounds)
 
 
 def _given(name: str, value: Any, arguments: Mapping[str, Any]) -> Any:
@@ -99,6 +133,8 @@ def per_instance(task: Schema, arguments: Mapping[str, Any], count: int) -> list
         else:
             value = value.tolist() if hasattr(value, "tolist") else value
             values = value if isinstance(value, list | tuple | range) else [value] * count
+        if count == 1 and len(values) != 1 and name in _OF_VEHICLES:
+            values = [values]
         if len(values) != count:
             raise ValueError(f"{name} must be one value or {count}, found {len(values)}")
         for own, each in zip(spread, values):
@@ -109,14 +145,11 @@ def per_instance(task: Schema, arguments: Mapping[str, Any], count: int) -> list
 def _lists_compounds(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return bool(value) and all(each is None or is_indexed(each) for each in value)
-    return getattr(value, "ndim", 0) > 1
+    return getattr(value, "ndim", 0) > 1 and not isinstance(value, pd.DataFrame)
 
 
 def is_indexed(inputs: Any) -> bool:
     return hasattr(inputs, "__len__") and hasattr(inputs, "__getitem__")
-
-
-# PyG's `Batch` and `DataLoader` as lists of instances, and instances as a `Batch`.
 
 
 BOOKKEEPING = {"batch", "ptr", "num_nodes"}
@@ -262,9 +295,6 @@ def _warn_of_rounding(name: str, value: Any) -> None:
                 return
 
 
-# Checked instances as one PyG `Batch`, for a task's `batch_cost`.
-
-
 def collated(instances: Sequence[Data], device: torch.device) -> Batch:
     """Return the tensors and numbers that all `instances` have, in shapes that can be joined.
 
@@ -312,11 +342,6 @@ def _as_tensor(value: Any) -> Tensor | None:
     return torch.atleast_1d(value.double() if value.dtype == torch.uint64 else value)
 
 
-# From what a user passes to the checked `Data` that a task's hooks get.
-
-
-#: The `metric` under which the input is a matrix of costs, whose entries count as edges.
-PRECOMPUTED = "precomputed"
 _CONVERTED = {"x", "pos", "edge_attr", "edge_weight", "weight", "num_nodes", "nodes", *EDGE_HOLDERS}
 
 
@@ -327,7 +352,7 @@ def as_instance(task: Schema, value: Any, arguments: Mapping[str, Any], limits: 
         if value.num_graphs > 1:
             raise TypeError(f"expected one instance, found a Batch of {value.num_graphs}")
         (value,) = unbatched(value, not_given(task, arguments))
-    names = WeightNames(**{name: arguments.get(name) for name in weight_options(task)})
+    names = WeightNames.of(task, arguments)
     if is_hypergraph(value):
         value, names = names.applied_to(value), WeightNames()
     value = task.instance_from(value, limits)
@@ -344,8 +369,10 @@ def as_instance(task: Schema, value: Any, arguments: Mapping[str, Any], limits: 
         metric = "metric" in task.optional_arguments and argument_of(
             task, "metric", value, arguments
         )
-        is_matrix = isinstance(metric, str) and metric == PRECOMPUTED
-        data = _with_own_attributes(_as_set(task, value, limits, is_matrix), value)
+        given = {name: _given(name, value, arguments) for name in argument_names(task)}
+        data = _with_own_attributes(_as_set(task, value, limits, given | {"metric": metric}), value)
+        if "node_weight" in data:
+            data.node_weight = in_row_order(data.node_weight, "node_weight", names_of(data))
     set_arguments(task, data, value, arguments)
     task.validate(data)
     return data
@@ -381,7 +408,7 @@ def _with_own_attributes(data: Data, value: Any, converted: Set[str] = _CONVERTE
     return data
 
 
-def _as_set(task: Schema, value: Any, limits: Limits, is_matrix: bool) -> Data:
+def _as_set(task: Schema, value: Any, limits: Limits, arguments: Mapping[str, Any]) -> Data:
     """Return the points in `pos`, and in `x` too unless the task's samples have features there."""
     points, features = value, None
     if isinstance(value, Data):
@@ -390,15 +417,23 @@ def _as_set(task: Schema, value: Any, limits: Limits, is_matrix: bool) -> Data:
         points, features = (value.x, None) if value.pos is None else (value.pos, value.x)
     elif is_graph(value):
         raise TypeError(f"{task.noun} must be an array, found a graph ({type(value).__name__})")
+    is_matrix = isinstance(arguments["metric"], str) and arguments["metric"] == PRECOMPUTED
     if is_matrix and is_indexed(points) and getattr(points, "ndim", None) != 0:
         limit_matrix(len(points), limits)
-    noun = "the matrix" if is_matrix else task.noun
-    pos = torch.from_numpy(as_matrix(points, noun, task.width, finite=not is_matrix))
-    limits.enforce("elements", len(pos))
-    data = Data(x=pos, pos=pos)
-    if "metric" in argument_names(task) and hasattr(points, "columns"):
-        data.globe = named(points.columns)
+    if isinstance(points, pd.Series):
+        points = points.to_frame(0)
+    if isinstance(points, pd.DataFrame) and points.size:
+        data = frame_instance(task, points, arguments, is_matrix)
+    elif is_matrix:
+        data = Data(
+            x=torch.from_numpy(filled_matrix(as_matrix(points, "the matrix", missing=True)))
+        )
+    else:
+        data = Data(x=torch.from_numpy(as_matrix(points, task.noun, task.width)))
+    limits.enforce("elements", len(data.x))
+    data.pos = data.x
     if features is not None and features is not points:
+        features = in_row_order(features, "x", names_of(data))
         if task.has_features:
             data.x = torch.from_numpy(as_matrix(features, "x"))
         else:

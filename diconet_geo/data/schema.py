@@ -13,9 +13,6 @@ from torch_geometric.data import Data
 from ..arrays import as_matrix
 from ..limits import Limits
 
-# Which attributes of a graph hold its weights.
-
-
 WEIGHT_OPTIONS = ("node_weight", "edge_weight")
 
 
@@ -35,6 +32,12 @@ class WeightNames:
             raise TypeError(
                 f"edge_weight must be an attribute's name or False, found {edges!r:.60}"
             )
+
+    @classmethod
+    def of(cls, task: "Schema", keywords: Mapping[str, Any]) -> "WeightNames":
+        """Return what a call's keywords ask for. As in networkx, `None` there means no weights."""
+        given = {name: keywords[name] for name in weight_options(task) if name in keywords}
+        return cls(**{name: False if own is None else own for name, own in given.items()})
 
     @property
     def of_vertices(self) -> list[str]:
@@ -93,11 +96,7 @@ def _held(attributes: Mapping[str, Any], name: Any) -> Any:
     return attributes[name]
 
 
-# How an instance's two columns give places on the globe, where its source says so.
-#
-# A task with a `metric` finds this in the instance's `globe`.
-
-
+#: How two columns give places on the globe. A task with a `metric` finds this in `globe`.
 LON_LAT, LAT_LON = "lon,lat", "lat,lon"
 #: Latitude first, each as degrees with the minutes after the point.
 MINUTES = "lat,lon in degrees.minutes"
@@ -105,7 +104,7 @@ ADVICE = "these look like degrees: --metric haversine measures them on the globe
 OF_TSPLIB: dict[str | None, str] = {"GEO": MINUTES, "GEOM": LAT_LON}
 
 
-def named(columns: Iterable[Any]) -> str | None:
+def globe_order(columns: Iterable[Any]) -> str | None:
     """Return the order that the names of two columns show, if they do."""
     words = [{*re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(name))} for name in columns]
     if len(words) != 2:
@@ -116,9 +115,6 @@ def named(columns: Iterable[Any]) -> str | None:
     )
     lon_first, lat_first = is_lon[0] + is_lat[1], is_lat[0] + is_lon[1]
     return LON_LAT if lon_first > lat_first else LAT_LON if lat_first > lon_first else None
-
-
-# What inputs and readers need to know of a task.
 
 
 class Schema(Protocol):
@@ -166,4 +162,17 @@ def argument_names(task: Schema) -> tuple[str, ...]:
 
 def weight_options(task: Schema) -> list[str]:
     """Return those of `node_weight` and `edge_weight` that name attributes for this task."""
-    return [name for name in WEIGHT_OPTIONS if task.graph and name not in argument_names(task)]
+    is_weighted = task.graph and getattr(task, "takes_weights", True)
+    return [name for name in WEIGHT_OPTIONS if is_weighted and name not in argument_names(task)]
+
+
+def split_keywords(
+    task: Schema, keywords: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the `keywords` that stay the library's, and those given that are the task's own.
+
+    A task's argument keeps its name where one of the library's keywords has it too.
+    """
+    taken = argument_names(task)
+    ours = {name: value for name, value in keywords.items() if name not in taken}
+    return ours, {name: x for name, x in keywords.items() if name in taken and x is not None}

@@ -1,40 +1,50 @@
-"""Graphs as tables of edges. Vertex names are text."""
+"""Graphs as tables: of edges, of groups and their members, or of adjacency. Names are text."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
+import torch
+from torch_geometric.data.hypergraph_data import HyperGraphData
 
-from . import columns as naming
-from . import numbers
-from .counts import refuse_counted
-from .delimited import BLANKS, Delimited
-from .edge_layout import (
-    ENDS,
-    GROUPS,
-    check_first_row,
-    find_edge_layout,
-    paired_columns,
-    warn_of_weights,
+from ..data.tables import HEAD, as_asked, by_name, describe, listed, plain, requested, words
+from ..limits import LimitError, Limits
+from .parsing import Square, TableLayout, find_layout, parse_table
+from .source import (
+    ReadOptions,
+    Record,
+    Source,
+    graph_record,
+    is_number,
+    numbered,
+    require_table_suffix,
+    warn,
 )
-from .formats import require_table_suffix
-from .groups import shared_groups
-from .layout import TableLayout
-from .records import ReadOptions, Record, graph_record, numbered, warn
-from .source import Source
-from .table import UNCOMPUTED, Table, cell_at, filled, report_bad_rows
+from .tables import BLANKS, Delimited, Table, cell_at, filled
 
+ENDS = [("source", "target"), ("from", "to"), ("src", "dst"), ("src", "dest"), ("head", "tail")]
+ENDS += [(s + a, s + b) for s in ("node", "vertex", "id") for a, b in ("12", "ab", "uv", "ij")]
+ENDS += [("u", "v")]
+#: The names of a column of groups, and of their members, the likeliest first.
+_GROUPS = ("group", "net", "hyperedge", "signal", "wire", "student")
+_MEMBERS = ("member", "cell", "exam", "course", "instance", "gate", "component", "node", "pin")
+_WEIGHTS = {"w", "weights", "cost", "value", "length", "distance", "capacity", "count", "strength"}
+#: A header such as `exam1 exam2`.
+_PAIRED = re.compile(r"(\w{3,}?)[_-]?(?:1 \1[_-]?2|a \1[_-]?b)", re.I)
 #: networkx's `write_edgelist` ends each line with the edge's attributes.
 _ATTRIBUTES = re.compile(rb"([^\w\n])\{(?:'.*)?\}[ \t\r]*$", re.M)
 _WEIGHT = re.compile(rb"[{ ]'weight': (?:np\.\w+\()?'?([^,')}]+)")
-_MINUS_ZERO = re.compile(rb"-0(?<![eE]-0)(?!\.)")
-#: Bytes looked through at a time, which stay in the cache.
-_BLOCK = 1 << 17
+#: No edge list is wider, unless it has a header or its columns are named.
+_EDGE_WIDTH = 3
+#: Members whose edges are made at a time, so that the limit stops a graph before it is built.
+_BLOCK = 1024
+#: What may follow hMETIS's two counts: whether hyperedges, vertices or both have weights.
+_HMETIS_FORMATS: list[list[int]] = [[], [0], [1], [10], [11]]
 #: KONECT numbers each side of such a graph from 1.
 _BIPARTITE = re.compile(r"\s*%+[ \t]*bip\b")
 _NOT_PLAIN = (
@@ -70,144 +80,194 @@ def edge_table(source: Source) -> Table:
     return table
 
 
+def parse_adjacency(table: Table, options: ReadOptions) -> Record | None:
+    """Return the graph of a square table, which may be labelled; `None` for any other table."""
+    is_asked = options.format == "adjacency"
+    if not is_asked and (options.format == "edgelist" or options.columns or options.groups):
+        return None
+    width = max((filled(row) for _, row in [*table.head[:1], *table.head[-1:]]), default=0)
+    is_narrow, is_near = width <= _EDGE_WIDTH, abs(width - len(table.head)) <= 2
+    if not (is_asked or width >= HEAD or (width >= _EDGE_WIDTH and is_near)):
+        return None
+    square = None
+    try:
+        matrix = (square := Square.of(table, options)).coefficients(options)
+    except ValueError as error:
+        if is_asked or isinstance(error, LimitError) or (square and not is_narrow):
+            raise
+        return None
+    header, is_symmetric = square.layout.header, np.array_equal(matrix, matrix.T)
+    if not (is_asked or square.names):
+        is_like_edges = not is_symmetric or (is_narrow and (header or matrix.diagonal().any()))
+        if len(matrix) < square.layout.width or (is_like_edges and (header or is_narrow)):
+            return None
+        if is_narrow or not is_symmetric:
+            raise ValueError(
+                "it may be an adjacency matrix or a list of edges; say which with --format "
+                f"adjacency, or {'--format edgelist' if is_narrow else '--columns'}"
+            )
+    names = square.names or (header and [header[column].strip() for column in square.columns])
+    ends, names = matrix.nonzero(), names or numbered(len(matrix))
+    notes = ["an adjacency matrix: every entry but 0 is an edge of that weight", *table.report([1])]
+    return graph_record(ends, names, matrix[ends], notes=notes, dialect=table.dialect)
+
+
 def parse_edge_list(table: Table, source: Source, attributes: bool) -> Record:
     """Return the graph of rows `u, v[, weight]`. A row with one name is a vertex on its own."""
     options = source.options
     if not (options.format or options.columns) and options.header is None:
-        refuse_counted(table)
+        _refuse_counted(table)
     layout, edges = _sized(table, source) or _read(table, options)
     source.limits.enforce("elements", len(edges.names))
-    if not (layout.header or options.header or options.columns or options.format == "edgelist"):
+    is_vouched_for = options.columns or options.format == "edgelist"
+    if not (layout.header or options.header or is_vouched_for):
         _check_is_edge_list(layout, edges, source)
     if not layout.header and table.header is None and options.header is None:
-        check_first_row(table, layout, edges.ends, edges.names)
+        _check_first_row(table, layout, edges)
+    if attributes and edges.weights is None and not options.columns:
+        _refuse_spare_weights(layout, options)
     notes = [*layout.notes, *table.report(layout.numeric)]
-    if options.groups:
-        members, member = np.unique(edges.ends[1], return_inverse=True)
-        names = [edges.names[i] for i in members]
-        record = shared_groups(edges.ends[0], member, names, source.limits)
-        unused = ["the third column is left out"] * (edges.weights is not None)
-        return replace(record, notes=[*notes, *record.notes, *unused], dialect=table.dialect)
+    is_grouped = options.groups or (_grouped(layout.header or []) and not is_vouched_for)
+    doubt = _lookalikes(edges.names)
+    if doubt and is_grouped and not is_vouched_for:
+        raise ValueError(f"{doubt}, or pass --format edgelist if they are two")
+    if doubt or not edges.names:
+        warn(doubt or "it lists no edges, so the graph is empty")
+    if is_grouped:
+        record = _from_groups(edges, options)
+        return replace(record, notes=[*notes, *record.notes], dialect=table.dialect)
     if _BIPARTITE.match(source.opening):
         edges = _sides_apart(edges)
         notes.append("a bipartite graph, whose two sides are named 'left 1' and 'right 1'")
-    else:
-        _warn_of_names(layout.header or [], edges)
-    if (
-        attributes
-        and edges.weights is None
-        and not options.columns
-        and options.weights.edge_weight is None
-    ):
-        warn_of_weights(layout)
+    elif not (is_vouched_for or _ends(layout.header or [])) and _are_apart(edges):
+        warn(
+            "the rows may be of group,member (no name is in both columns), but are read as edges; "
+            "--groups joins the members that share a group"
+        )
     notes += [f"rows with one name, kept as vertices: {edges.alone}"] if edges.alone else []
     return graph_record(edges.ends, edges.names, edges.weights, notes=notes, dialect=table.dialect)
 
 
 def _read(table: Table, options: ReadOptions, start: int = 0) -> tuple[TableLayout, _Edges]:
-    layout, chosen = find_edge_layout(table, options, start)
-    frame = _clean_frame(table, layout, chosen, options)
-    edges = None if frame is None else _numbered(frame[chosen])
-    return layout, edges or cast(_Edges, _numbered(_checked_frame(table, layout, chosen, options)))
+    """Return the layout and the edges; the first `start` rows are none."""
+    rows, weight = [row for _, row in table.head], options.weights.edge_weight
+    asked = {plain(str(name)) for name in [*requested(options.columns), *filter(None, [weight])]}
+    asked = {name for name in asked if not name.isdigit()}
+    first = next((i for i, row in enumerate(rows) if filled(row) > 1), 0)
 
+    def score(row: list[str], at: int) -> int:
+        # `node1,node2` further down is more likely an edge than a header under a title.
+        may_be_edge = at != first and re.search(r"\d", "".join(row))
+        is_usual = (_ends(row) or _grouped(row)) and not may_be_edge
+        is_usual = is_usual and not any({*row} - {""} & {*each} for each in rows[at + 1 :])
+        is_asked = asked and asked <= set(map(plain, row))
+        return 2 if is_asked or is_usual else at == first and "weight" in map(plain, row[2:])
 
-def _clean_frame(
-    table: Table, layout: TableLayout, chosen: list[int], options: ReadOptions
-) -> pd.DataFrame | None:
-    """Return the rows as pandas parses them, unless one needs a closer look."""
-    u, v, *weight = chosen
-    is_too_wide = not (layout.header or options.columns) and layout.width > len(chosen)
-    if not (isinstance(table, Delimited) and layout.body) or is_too_wide or layout.width < 2:
-        return None
-    parse = partial(table.frame, layout.body[0][0], layout.width, decimal=options.decimal or ".")
-    if (frame := parse()) is None:
-        return None
-    kinds = "i" if table.delimiter == ";" and not options.decimal else "if"
-    if not all(frame[c].dtype.kind in kinds and np.isfinite(frame[c]).all() for c in weight):
-        return None
-    are_texts = all(pd.api.types.is_string_dtype(frame[end]) for end in (u, v))
-    are_integers = all(frame[end].dtype.kind == "i" for end in (u, v))
-    if are_texts or (are_integers and not _has_padding(table.data)):
-        return frame
-    return parse(dtype={u: str, v: str})
-
-
-def _has_padding(data: bytes) -> bool:
-    """Return whether there are names such as `007` and `+7`, which integers would not keep."""
-    if b"+" in data or (b"-" in data and _MINUS_ZERO.search(data)):
-        return True
-    for start in range(0, len(data), _BLOCK):  # a regular expression takes five times as long
-        before_block = data[start - 1 : start] or b"\n"
-        text = np.frombuffer(before_block + data[start : start + _BLOCK + 1], np.uint8)
-        is_digit = text - ord("0") < 10
-        leads = ~is_digit[:-2] & (text[1:-1] == ord("0")) & is_digit[2:]
-        if text[:-2][leads].tobytes().strip(b".-"):  # `1.05` and `1e-05` are weights
-            return True
-    return False
-
-
-def _checked_frame(
-    table: Table, layout: TableLayout, chosen: list[int], options: ReadOptions
-) -> pd.DataFrame:
-    """Return the chosen columns row by row, or the lines of any rows that are bad."""
-    rows = list(table.rows(layout.body[0][0])) if layout.body else []
-    marks = ((line, cell_at(row, column)) for line, row in rows for column in chosen[2:])
-    decimal = options.decimal or numbers.decimal_mark(marks, table.delimiter)
+    layout = find_layout(table, False if start else options.header, score, "names")
+    header = [name.strip() for name in layout.header or []]
+    body = [(line, [x.strip() for x in row[: filled(row)]]) for line, row in layout.body[start:]]
+    layout = replace(layout, header=header[: filled(header)] or None, body=body, worded=())
+    width = filled(header) or max([2, *(len(row) for _, row in body)])
+    chosen = _columns(replace(layout, width=width), options)
     is_guessed = not layout.header and options.columns is None
-    most, faults, kept = len(chosen) if is_guessed else layout.width, {}, []
-    is_weighted = any(cell_at(row, column).strip() for _, row in rows for column in chosen[2:])
-    for line, row in rows:
-        u, v, *extra = (_name(cell_at(row, column)) for column in chosen)
-        weight = numbers.parse(row[chosen[2]], decimal) if extra and extra[0] else 1
-        if len(row) > most and filled(row) > most:
-            faults[line] = f": expected two names and perhaps a weight, found {filled(row)} cells"
-        elif not u or UNCOMPUTED in (u, v):
-            found = f"found {UNCOMPUTED}" if u else "the cell is empty"
-            faults[line] = f", column {naming.describe(chosen[0], layout.header)}: {found}"
-        elif weight is None:
-            faults[line] = f", column {chosen[2] + 1}: expected a weight, found {extra[0][:40]!r}"
-        elif is_weighted and v and not extra[0] and (len(row) > chosen[2] or not is_guessed):
-            faults[line] = f", column {chosen[2] + 1}: expected a weight, but the cell is empty"
-        else:
-            kept.append((u, v, weight)[: len(chosen)])
-    is_doubtful = 2 * len(faults) > len(rows) or any("cells" in each for each in faults.values())
-    advice = _NOT_PLAIN if is_guessed and is_doubtful else ""
-    report_bad_rows(faults, len(rows), options, table.unit, advice)
-    return pd.DataFrame(kept, columns=chosen, dtype=object)
+    notes = [f"columns {listed(chosen, layout.header)}", *layout.notes]
+    if others := [column for column in range(width) if column not in chosen]:
+        notes.append(f"left out: {listed(others, layout.header)}")
+    numeric = [c for c in chosen if all(is_number(row[c]) for _, row in body if c < len(row))]
+    layout = replace(
+        layout, width=len(chosen) if is_guessed else width, notes=notes, numeric=numeric
+    )
+    is_weighted = any(any(layout.cells(column)) for column in chosen[2:])
+
+    def no_weight(place: int, column: int, row: list[str]) -> float | None:
+        is_optional = not (is_weighted and cell_at(row, chosen[1]).strip())
+        is_optional = is_optional or (is_guessed and len(row) <= column)
+        return 1 if is_optional and not cell_at(row, column).strip() else None
+
+    doubt = _NOT_PLAIN * is_guessed
+    frame, _ = parse_table(table, layout, options, chosen[2:], chosen[:2], no_weight, doubt)
+    return layout, _numbered(*(frame[column] for column in chosen))
 
 
-def _name(cell: str) -> str:
-    """A column of whole numbers with a gap is stored as floats."""
-    return cell.removesuffix(".0") if isinstance(cell, numbers.Typed) else cell.strip()
+def _columns(layout: TableLayout, options: ReadOptions) -> list[int]:
+    """Return the columns `u, v[, weight]`."""
+    header, width, name = layout.header, layout.width, options.weights.edge_weight
+    named = as_asked([name], header, width)[:1] if isinstance(name, str) else []
+    if options.columns is not None:
+        if len(chosen := as_asked(options.columns, header, width)) not in (2, 3):
+            found = len(chosen)
+            raise ValueError(f"an edge list takes 2 columns, or 3 with a weight, found {found}")
+        return chosen[:2] + (named or chosen[2:])
+    if header is None:
+        thirds = sum(len(row) > 2 for _, row in layout.body)
+        return [0, 1, *(named or [2] * (2 * thirds >= len(layout.body) > 0))]
+    weight = named or [c for c in [by_name(("weight",), header)] if c is not None]
+    others = [c for c in range(width) if c not in weight and (width == 2 or header[c])]
+    if len(ends := _ends(header) or _grouped(header) or others) != 2:
+        raise ValueError(
+            f"cannot tell which two of the columns {listed(range(width), header)} name the "
+            "ends of an edge; choose with --columns"
+        )
+    if options.groups and (_role(header[ends[0]]) in _MEMBERS or _role(header[ends[1]]) in _GROUPS):
+        ends = ends if _role(header[ends[0]]) in _GROUPS else ends[::-1]
+    return ends + weight
 
 
-def _numbered(frame: pd.DataFrame) -> _Edges | None:
-    """Return the edges in the columns `u, v[, weight]`, or `None` if a row lacks its first name."""
-    u, v, *weights = (column for _, column in frame.items())
+def _ends(row: Sequence[str]) -> list[int]:
+    """Return the columns of a header that names the two ends of an edge."""
+    names = list(map(plain, row))
+    return next(([names.index(a), names.index(b)] for a, b in ENDS if {a, b} <= {*names}), [])
+
+
+def _grouped(row: Sequence[str]) -> list[int]:
+    """Return the columns of a header that names groups and members, unless it names ends."""
+    roles = list(map(_role, row))
+    found = [[roles.index(x) for x in kind if x in roles] for kind in (_GROUPS, _MEMBERS)]
+    return [found[0][0], found[1][0]] if all(found) and not _ends(row) else []
+
+
+def _role(name: str) -> str:
+    return re.sub(r"s?(id|name|no|number|code)?$", "", plain(name))
+
+
+def _refuse_spare_weights(layout: TableLayout, options: ReadOptions) -> None:
+    for column, name in enumerate(layout.header or []):
+        is_spare = column not in layout.numeric and any(map(is_number, layout.cells(column)))
+        if is_spare and _WEIGHTS & {*words(name)} and options.weights.edge_weight is None:
+            raise ValueError(
+                f"column {describe(column, layout.header)} may weigh the edges; say so with "
+                f'--edge-weight "{name}", or pass --edge-weight false'
+            )
+
+
+def _numbered(u: pd.Series, v: pd.Series, weights: pd.Series | None = None) -> _Edges:
     pairs, found = _coded(u, v)
     no_name = -1 if found.dtype.kind == "i" else next(iter(np.flatnonzero(found == "")), -1)
-    if (pairs[:, 0] == no_name).any():
-        return None
     order = pd.unique(pairs.ravel())
     order = order[order != no_name]
     number = np.zeros(len(found), np.int32)
     number[order] = np.arange(len(order))
     is_edge = pairs[:, 1] != no_name
     ends = number.take(pairs if is_edge.all() else pairs[is_edge]).T
-    weight = weights[0].to_numpy(np.float64)[is_edge] if weights else None
+    weight = None if weights is None else weights.to_numpy(np.float64)[is_edge]
     return _Edges(ends, list(map(str, found[order].tolist())), weight, len(pairs) - ends.shape[1])
 
 
-def _coded(u: pd.Series, v: pd.Series) -> tuple[np.ndarray, pd.Index]:
+def _coded(u: pd.Series, v: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Return a code `[E, 2]` for each name, and the name for each code; some may be unused."""
     if u.dtype.kind == "i" and min(u.min(), v.min()) >= 0:
         count = int(max(u.max(), v.max())) + 1
         if count <= 2 * len(u):  # small numbers are their own codes, which saves hashing them
-            return np.stack([u, v], 1, dtype=np.int32, casting="same_kind"), pd.RangeIndex(count)
-    codes, found = pd.factorize(pd.concat([u, v], ignore_index=True))
-    if found.dtype.kind != "i" and not (bare := found.astype(str).str.strip()).equals(found):
-        merged, found = pd.factorize(bare)
-        codes = merged[codes]
+            return np.stack([u, v], 1, dtype=np.int32, casting="same_kind"), np.arange(count)
+    # pandas saves a column of whole numbers that has a gap as 1.0, 2.0 and so on.
+    if v.dtype.kind != "i" and all(x.endswith(".0") or not x for x in v):
+        v = v if any("." in name for name in u) else v.str.removesuffix(".0")
+    codes, found = pd.factorize(np.concatenate([u, v]))
+    if found.dtype.kind != "i":
+        bare = [unicodedata.normalize("NFC", name.strip()) for name in found]
+        if bare != found.tolist():
+            merged, found = pd.factorize(np.array(bare, object))
+            codes = merged[codes]
     return np.ascontiguousarray(codes.reshape(2, -1).T, np.int32), found
 
 
@@ -296,31 +356,108 @@ def _check_is_edge_list(layout: TableLayout, edges: _Edges, source: Source) -> N
         warn("only some rows have a third cell; it is read as a weight")
 
 
-def _in_torch(names: list[str]) -> list[str]:
-    """Return two names that differ only in case, in Unicode form, or as `2` does from `2.0`."""
-    text = "\0".join(names) + "\0"
+def _check_first_row(table: Table, layout: TableLayout, edges: _Edges) -> None:
+    """Ask or warn about a first edge whose names are nowhere else: it may be a header."""
+    line, row = next((each for each in layout.body if len(each[1]) > 1), (0, []))
+    ends = edges.ends
+    if ends.shape[1] < 2 or any(map(is_number, row)) or np.isin(ends[:, 1:], ends[:, 0]).any():
+        return
+    doubt = f"line {line}: {', '.join(row)} may be a header or an edge"
+    doubt += "; say which with --header or --no-header"
+    paired = _PAIRED.fullmatch(" ".join(row))
+    is_paired = paired and sum(name.startswith(paired[1]) for name in edges.names) == 2
+    if len(layout.body) > 2 and (table.delimiter != BLANKS or is_paired):
+        raise ValueError(doubt)
+    warn(f"{doubt} (it is read as an edge)")
+
+
+def _lookalikes(names: list[str]) -> str:
+    """Point out two names that differ only in case, in width, or as `2` does from `2.0`."""
+    text, first = "\0".join(names) + "\0", dict[str, str]()
     folded = re.sub(r"\.0*\0", "\0", unicodedata.normalize("NFKC", text).casefold())
-    first: dict[str, str] = {}
     for name, form in zip(names, folded.split("\0") if folded != text else ()):
         if first.setdefault(form, name) != name:
-            return [first[form], name]
-    return []
+            return f"{first[form]!r} and {name!r} are two names; write them alike if they are one"
+    return ""
 
 
-def _warn_of_names(header: list[str], edges: _Edges) -> None:
-    if not edges.names:
-        warn("it lists no edges, so the graph is empty")
-    if twins := _in_torch(edges.names):
-        message = f"{twins[0]!r} and {twins[1]!r} are two vertices, as names are text"
-        warn(f"{message}; write them alike if they are one")
-    if edges.alone and naming.is_summary(edges.names[-1:]):
-        warn(f"{edges.names[-1]!r} is read as a vertex, but looks like a summary of the rows")
+def _are_apart(edges: _Edges) -> bool:
     sides = np.zeros((2, len(edges.names)), bool)
     sides[0, edges.ends[0]] = sides[1, edges.ends[1]] = True
-    are_apart = not sides.all(0).any() and sides.sum(1).max(initial=0) < edges.ends.shape[1]
-    if paired_columns(header, GROUPS) or (are_apart and not paired_columns(header, ENDS)):
-        reason = "no name is in both columns" if not sides.all(0).any() else "so says the header"
-        warn(
-            f"the rows may be of group,member ({reason}), but are read as edges; "
-            "--groups joins the members that share a group"
+    return not sides.all(0).any() and sides.sum(1).max(initial=0) < edges.ends.shape[1]
+
+
+def _refuse_counted(table: Table) -> None:
+    """Raise an error if the table may be a METIS mesh or an hMETIS hypergraph."""
+    texts = [" ".join(row).split() for _, row in table.head]
+    are_counts = all(len(cell) < 19 and cell.isdecimal() for row in texts for cell in row)
+    if table.delimiter in (None, *",;|") or not are_counts or len(texts) < 3 or not all(texts):
+        return
+    first, *rows = [list(map(int, row)) for row in texts]
+    line = f"line {table.head[0][0]}: '{' '.join(texts[0])}' counts the {first[0]} rows below it"
+    if len(first) == 1 and min(map(len, rows)) > 2 and _rows_below(table) == first[0]:
+        raise ValueError(
+            f"{line}, as in a METIS mesh, which is not read: `m2gmetis -gtype=nodal` makes a graph "
+            "of it. If the rows are weighted edges, delete that line"
         )
+    if _is_hmetis(first, rows, table):
+        doubt = f"{line}, and the vertices, which are {first[1]}, as in an hMETIS hypergraph"
+        if any(len(row) != 2 for row in rows):
+            raise ValueError(f"{doubt}; say what it is, as with --format hmetis")
+        warn(f"{doubt}; it is read as an edge, so delete it if it is none")
+
+
+def _is_hmetis(first: list[int], rows: list[list[int]], table: Table) -> bool:
+    """The line `hyperedges vertices [format]` stands above rows of vertices, counted from 1."""
+    if len(first) < 2 or first[2:] not in _HMETIS_FORMATS or first[0] < 2:
+        return False
+    m, n, code = (*first, 0)[:3]
+    members = [v for row in rows[:m] for v in row[code % 10 :]]
+    # With as many edges as vertices, such a line is a graph's too.
+    is_graph = m == n and not code and len(set(map(len, rows))) == 1 and len(rows[0]) <= 3
+    if is_graph or not members or not 1 <= min(members) <= max(members) <= n:
+        return False
+    return _rows_below(table) == m + n * (code >= 10)
+
+
+def _rows_below(table: Table) -> int:
+    return sum(1 for _ in table.rows()) - 1
+
+
+def _from_groups(edges: _Edges, options: ReadOptions) -> Record:
+    """Return the members as a graph or, where a `metric` counts the groups cut, a hypergraph."""
+    (groups, group), (members, member) = (np.unique(x, return_inverse=True) for x in edges.ends)
+    names, weight = [edges.names[i] for i in members], np.ones(len(groups))
+    if edges.weights is not None:
+        weight[group] = edges.weights
+        if (weight[group] != edges.weights).any():
+            advice = "--columns takes the groups and the members alone"
+            raise ValueError(f"a weight is a group's, and must be alike in its rows; {advice}")
+    if "metric" not in options.arguments:
+        return shared_groups(group, member, names, options.limits, weight)
+    index, weights = torch.from_numpy(np.stack([member, group])), torch.from_numpy(weight)
+    nets = HyperGraphData(edge_index=index, edge_weight=weights, num_nodes=len(names), nodes=names)
+    return Record(nets, notes=[f"a hypergraph of {len(names)} members in {len(groups)} groups"])
+
+
+def shared_groups(
+    group: np.ndarray, member: np.ndarray, names: Sequence[str], limits: Limits, weight: Any = 1
+) -> Record:
+    """Return the graph of the members `names`; an edge weighs as many groups as its ends share."""
+    limits.enforce("elements", len(names))
+    shape = (int(group.max(initial=-1)) + 1, len(names))
+    belongs = scipy.sparse.csr_array((np.ones(len(group)), (group, member)), shape)
+    belongs.data[:] = 1  # a repeated row counts once
+    largest = int(np.diff(belongs.indptr).max(initial=0))
+    limits.enforce("edges", largest * (largest - 1) // 2)
+    by_member, edges, count = (belongs.T * weight).tocsr(), [np.zeros((3, 0))], 0
+    for first in range(0, len(names), _BLOCK):
+        shared = scipy.sparse.triu(by_member[first : first + _BLOCK] @ belongs, first + 1)
+        count += shared.nnz
+        limits.enforce("edges", count)
+        edges.append(np.stack([shared.row + first, shared.col, shared.data]))
+    joined = np.hstack(edges)
+    note = f"{len(names)} members in {len(np.unique(group))} groups"
+    record = graph_record(joined[:2], names, joined[2], notes=[note])
+    record.instance.grouped = True  # its answers are drawn as a timetable
+    return record

@@ -20,10 +20,9 @@ import torch
 from ..arrays import as_matrix
 from ..data.graphs import as_graph
 from ..data.schema import column
+from ..data.tables import requested
 from ..limits import LimitError
-from .columns import requested
-from .records import Record, numbered, warn
-from .source import Source
+from .source import Record, Source, numbered, warn
 
 _GRAPHML = "{http://graphml.graphdrawing.org/xmlns}"
 #: The attributes that a task can get.

@@ -13,8 +13,7 @@ from typing import Any
 
 from ..solver.engine import has_routes
 from ..solver.solution import Solution
-from .numbers import UNIT, is_number
-from .records import Dialect, Record
+from .source import UNIT, Dialect, Record, is_number
 
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".part", ".tour", ".sol")
 #: The columns that say whose answer a row is, in a table of several instances.

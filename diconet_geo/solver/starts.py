@@ -4,9 +4,11 @@ from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from torch import Tensor
 from torch_geometric.data import Data
 
+from ..data.tables import in_row_order, is_unnamed, key_for, names_of, rows_named
 from .engine import Engine, has_routes, judge
 from .resplit import Resplit
 from .solution import Solution
@@ -17,6 +19,8 @@ def checked_start(
 ) -> np.ndarray:
     """Return `start` as a valid answer: from a `Solution`, its `to_dict()`, labels or indices."""
     task, kind = engine.task, engine.merge.answer
+    if isinstance(start, pd.Series):
+        start = _from_series(instance, start, kind, engine.merge.ordered)
     if has_routes(routing := task):
         start = routing.start_from(instance, start)
     answer = _whole_numbers(_listed(instance, start, kind), kind)
@@ -29,6 +33,28 @@ def checked_start(
     if problem is not None:
         raise ValueError(f"start is not a valid answer: {problem}")
     return answer
+
+
+def _from_series(instance: Data, start: pd.Series, kind: str, is_ordered: bool) -> Any:
+    """Labels go by the index. An order is a list of names, or gives each name its place."""
+    keys = names_of(instance)
+    if kind == "labels":
+        return in_row_order(start, "start", keys)
+    if is_unnamed(start.index) and start.dtype.kind in "biuf":
+        return start.to_numpy()
+    if not keys or (start.dtype.kind in "biuf" and start.index.dtype.kind in "iu"):
+        raise ValueError(
+            "start is a Series that may list rows, or give each row its place; pass "
+            "start.to_numpy() for the former, or start.to_dict() for the latter"
+        )
+    if start.dtype.kind in "biuf":
+        listed = start[start >= 0].sort_values() if is_ordered else start[start > 0]
+        start = listed.index.to_series()
+    rows = rows_named(start, key_for(pd.Index(start), keys))
+    if None in rows:
+        stranger = start.iloc[rows.index(None)]
+        raise ValueError(f"start names {stranger!r}, which the instance does not have")
+    return rows
 
 
 def _listed(instance: Data, start: Any, kind: str) -> Any:

@@ -27,6 +27,7 @@ from diconet_geo import DiCoNet, Elements, Recipe, Settings, Task, nn
 from diconet_geo.arrays import first_rows, shifted
 from diconet_geo.core.networks import columns, squash
 from diconet_geo.data.cells import COLUMNS
+from diconet_geo.data.tables import in_row_order
 from diconet_geo.engines.tree.merges import LabelLeaves
 from diconet_geo.engines.tree.splits import OneShot
 from diconet_geo.limits import whole_number
@@ -431,7 +432,7 @@ class DiCoNetClustering(
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster `X`. A point of zero weight takes no part, and gets its nearest centre."""
         points = validate_data(self, X, dtype=np.float64)
-        weights = _weights(sample_weight, len(points))
+        weights = _weights(sample_weight, X, len(points))
         counted = weights > 0
         if isinstance(self.n_clusters, Integral) and counted.sum() < self.n_clusters:
             raise ValueError(
@@ -466,7 +467,7 @@ class DiCoNetClustering(
         """Return minus the weighted sum of squared distances to the nearest centres."""
         points = self._checked(X)
         squares = np.square(points - self.cluster_centers_[self._nearest(points)]).sum(1)
-        return -float(squares @ _weights(sample_weight, len(points)))
+        return -float(squares @ _weights(sample_weight, X, len(points)))
 
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):
@@ -485,7 +486,9 @@ class DiCoNetClustering(
         return pairwise_distances_argmin(*self._centered(points)).astype(np.int64)
 
 
-def _weights(sample_weight: Any, count: int) -> np.ndarray:
+def _weights(sample_weight: Any, X: Any, count: int) -> np.ndarray:
+    if hasattr(X, "iloc") and hasattr(sample_weight, "iloc"):
+        sample_weight = in_row_order(sample_weight, "sample_weight", [X.index])
     if sample_weight is None or np.isscalar(sample_weight):
         sample_weight = np.full(count, 1.0 if sample_weight is None else sample_weight)
     weights = check_array(

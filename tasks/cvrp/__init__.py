@@ -29,22 +29,28 @@ from ..convex_hull import ConvexHull
 from ..tsp import draw, draw_levels
 from ..tsp.classical import MOST_CITIES, Paths, by_pyvrp, improved_order, pyvrp
 from ..tsp.distances import by_costs, check_ways, forbidden_leg, lengths
-from .formats import read_deliveries
+from .formats import DELIVERIES, marked_depot, read_deliveries
 
 # Demands, capacity and vehicles: their checks, and the sites that the network gets.
 
 
 #: A load may pass the capacity by this share, so that 0.1 and 0.2 fit in 0.3. Whole ones may not.
 _ROUNDING = 1e-9
+#: The same where the demands or the capacity came as float32.
+_SINGLE_ROUNDING = 2.0**-22
 #: Sums of whole numbers are exact up to this.
 _EXACT = 2**53
 
 
 def check_loads(instance: Data) -> None:
     """Raise an error unless the vehicles can carry the demands, which become a float64 tensor."""
-    size, capacity = len(instance.x), instance.capacity
-    depot = whole_number("depot", instance.depot, 0, size - 1)
-    demand = as_matrix(instance.demand, "demand", 1)[:, 0].astype(np.float64)
+    size, capacity = len(instance.x), _one_capacity(instance)
+    instance.depot = depot = _one_depot(instance)
+    demand = as_matrix(instance.demand, "demand", missing=True).astype(np.float64)
+    if demand.shape[1] > 1:
+        raise ValueError(f"cvrp supports one load, and demand has {demand.shape[1]} columns")
+    demand[depot : depot + 1] = np.nan_to_num(demand[depot : depot + 1])
+    demand = as_matrix(demand, "demand")[:, 0]
     if len(demand) != size:
         raise ValueError(
             f"demand must have an entry for each of the {size} rows, with 0 for the depot, "
@@ -61,14 +67,40 @@ def check_loads(instance: Data) -> None:
             f"the depot, row {depot}, must have no demand, found {demand[depot]:.15g}; "
             "depot= or --depot names another row"
         )
-    if demand[row := int(demand.argmax())] > capacity:
+    is_single = str(getattr(instance.demand, "dtype", "")).endswith("float32")
+    if is_single or (capacity % 2.0**-10 and capacity == float(np.float32(capacity))):
+        instance.load_rounding = _SINGLE_ROUNDING
+    instance.demand = torch.from_numpy(demand)
+    if demand[row := int(demand.argmax())] > most_load(instance, 1 / 2):
         raise Infeasible(
             f"row {row} has the demand {demand[row]:.15g}, which is above the capacity "
             f"{capacity:.15g}; split it over several rows"
         )
-    instance.demand = torch.from_numpy(demand)
     if "vehicles" in instance:
         _check_vehicles(whole_number("vehicles", instance.vehicles, 1), demand, most_load(instance))
+
+
+def _one_capacity(instance: Data) -> Any:
+    """A capacity for each vehicle also says how many there are."""
+    if isinstance(listed := instance.capacity, list | tuple) and listed:
+        if any(each != listed[0] for each in listed):
+            raise ValueError(f"cvrp supports vehicles of one size, found the capacities {listed}")
+        if instance.get("vehicles", len(listed)) != len(listed):
+            raise ValueError(f"capacity lists {len(listed)} vehicles, not {instance.vehicles}")
+        instance.capacity, instance.vehicles = listed[0], len(listed)
+    return instance.capacity
+
+
+def _one_depot(instance: Data) -> int:
+    marked = marked_depot(instance)
+    given = instance.get("depot", marked or 0)
+    if isinstance(given, list | tuple) and given:
+        if len({*given}) > 1:
+            raise ValueError(f"cvrp supports one depot, found the depots {given}")
+        given = given[0]
+    if marked not in (None, given):
+        raise ValueError(f"depot is row {given}, and the table marks row {marked} as the depot")
+    return whole_number("depot", given, 0, len(instance.x) - 1)
 
 
 def _check_vehicles(vehicles: int, demand: np.ndarray, capacity: float) -> None:
@@ -82,8 +114,9 @@ def _check_vehicles(vehicles: int, demand: np.ndarray, capacity: float) -> None:
         )
 
 
-def most_load(instance: Data, rounding: float = _ROUNDING) -> float:
-    """Return the most that a route's demands may add up to."""
+def most_load(instance: Data, share: float = 1) -> float:
+    """Return the most that a route may carry, with this `share` of the allowance for rounding."""
+    rounding = share * instance.get("load_rounding", _ROUNDING)
     is_exact = instance.capacity < _EXACT and not (instance.demand.numpy() % 1).any()
     return float(instance.capacity) * (1 if is_exact else 1 + rounding)
 
@@ -91,7 +124,7 @@ def most_load(instance: Data, rounding: float = _ROUNDING) -> float:
 def customers(instance: Data) -> Costed:
     """Return the depot and then the customers."""
     rows, values, legs = by_costs(instance, instance.depot)
-    demand, capacity = instance.demand.numpy()[rows], most_load(instance, _ROUNDING / 2)
+    demand, capacity = instance.demand.numpy()[rows], most_load(instance, 1 / 2)
     unit = float(demand.sum() / max(len(rows) - 1, 1)) or capacity / len(rows)
     vehicles = min(int(instance.get("vehicles", len(rows))), len(rows))
     return Costed(values, rows, sites=Sites(legs, demand, capacity, unit, vehicles, has_depot=True))
@@ -201,9 +234,6 @@ def polished(instance: Data, answer: np.ndarray) -> np.ndarray:
     return seen.answer_of(np.concatenate(routes))
 
 
-# Capacitated vehicle routing, learnt from example routes.
-
-
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
@@ -223,12 +253,13 @@ class CVRP(Task):
     width = None
     weights = Path(__file__).parent / "weights"
     column_names = ConvexHull.column_names
+    table_form = DELIVERIES
     arguments = ("demand", "capacity")
     compound_arguments = ("demand",)
 
     @property
     def optional_arguments(self) -> Mapping[str, Any]:
-        return {"depot": 0, "vehicles": None, "metric": "euclidean"}
+        return {"depot": None, "vehicles": None, "metric": "euclidean"}
 
     def recipes(self) -> dict[str, Recipe]:
         settings = Settings(

@@ -6,26 +6,29 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch_geometric.data import Data
 
 from diconet_geo import Task
-from diconet_geo.data.instances import PRECOMPUTED
-from diconet_geo.data.schema import ADVICE, named
-from diconet_geo.io import ReadOptions, Record, numbers, read_rows
-from diconet_geo.io.columns import by_name, listed, plain, refuse_conditions, words
-from diconet_geo.io.formats import format_of
-from diconet_geo.io.matrices import read_matrix
-from diconet_geo.io.source import Source
-from diconet_geo.io.tsplib import WEIGHTS, Sections
+from diconet_geo.arrays import as_matrix
+from diconet_geo.data.tables import LOADS, WINDOWS, TableForm, in_row_order, names_of, plain, words
+from diconet_geo.io import ReadOptions, Record, parse_number
+from diconet_geo.io.source import Source, format_of
+from diconet_geo.io.tables import WEIGHTS, Sections
 
-from ..tsp import WINDOWS, explicit, is_explicit, reading, refuse
+from ..tsp import explicit, is_explicit, read_points, refuse
 
-_DEMAND = ("demand", "demands", "load", "quantity", "qty", "weight", "parcels", "volume")
+_UNSUPPORTED = ("a second load", "service times", "pickups", "optional stops", "a fleet")
+DELIVERIES = TableForm(
+    has_places=True,
+    arguments={"demand": LOADS},
+    refuses=(WINDOWS, *_UNSUPPORTED, "an order of visits"),
+)
 _KEYWORDS = ("CAPACITY", "VEHICLES", "DEMAND_SECTION", "DEPOT_SECTION", WEIGHTS)
-#: Columns that would change the problem. With `--columns` they are left out.
-_CONDITIONS = {"servicetime", "pickup", "pickups", "backhaul", "prize", "capacity", "vehicles"}
-_CONDITIONS |= {"depot", "isdepot", *_DEMAND}
 _SOLOMON = re.compile(r"CUST\s*NO\b.*READY\s+TIME")
-_NO_DEMAND = "it has no column of demands; name it demand"
+#: Words of a column that says what each row is, and of its cells that mark a depot.
+_ROLES = {"type", "kind", "role", "category", "class"}
+_DEPOTS = {"depot", "dépôt", "warehouse", "hub", "base", "garage", "dc", "origin", "start"}
+_YES, _NO = {"1", "10", "true", "yes", "y", "x"}, {"", "0", "00", "false", "no", "n", "nan", "none"}
 
 
 def read_deliveries(task: Task, path: Path, options: ReadOptions) -> Record:
@@ -34,46 +37,47 @@ def read_deliveries(task: Task, path: Path, options: ReadOptions) -> Record:
             return _from_vrp(task, path, options, Sections(source))
         if _SOLOMON.search(source.opening):
             raise ValueError("cvrp does not support time windows: READY TIME, DUE DATE")
-        if options.arguments.get("metric") != PRECOMPUTED:
-            return _from_table(task, path, options)
-        record, demand = read_matrix(source, _DEMAND)
-    if demand is not None:
-        record.instance.demand = torch.from_numpy(demand.copy())
-    elif "demand" not in options.arguments:
-        raise ValueError(f"{_NO_DEMAND}, and put it beside the matrix")
+    record, given = read_points(task, path, options), options.arguments
+    instance = record.instance
+    if "demand" not in given and "demand" not in instance:
+        raise ValueError("it has no column of demands; name it demand, beside the matrix")
+    if "demand" in given:
+        instance.demand = in_row_order(given["demand"], "demand", names_of(instance))
+    if isinstance(given.get("depot"), int):
+        instance.depot = record.element_of(given["depot"], "the depot")
+    if "depot" not in instance:
+        marked = marked_depot(instance)
+        instance.depot = record.element_of(0, "the depot") if marked is None else marked
+    if "demand" not in given:
+        for row in instance.demand.isnan().nonzero()[:, 0].tolist():
+            if row != instance.depot:
+                raise ValueError(f"row {row} has no demand, and is not the depot")
+            instance.demand[row] = 0
     return record
 
 
-def _from_table(task: Task, path: Path, options: ReadOptions) -> Record:
-    has_demand = "demand" not in options.arguments
-    names = [*task.column_names, *[_DEMAND] * has_demand]
-    seen = reading(task, width=None if options.columns else len(names), column_names=names)
-    try:
-        record = read_rows(seen, path, options)
-    except ValueError as error:
-        if has_demand and "cannot tell which" in str(error):
-            raise ValueError(f"cvrp takes two coordinates and then a demand: {error}") from None
-        raise
-    header, instance = record.header or [], record.instance
-    if windows := [i for i, name in enumerate(header) if _is_window(name)]:
-        raise ValueError(f"cvrp does not support time windows: column {listed(windows, header)}")
-    if options.columns is None:
-        if has_demand and header and by_name(_DEMAND, record.columns[-1:]) is None:
-            raise ValueError(f"{_NO_DEMAND}, or list it last in --columns")
-        refuse_conditions(record, _CONDITIONS)
-    if not has_demand:
-        return record
-    if instance.x.shape[1] < len(names):
-        raise ValueError("--columns must list the coordinates and then the demand")
-    instance.x, instance.demand = instance.x[:, :-1].contiguous(), instance.x[:, -1].contiguous()
-    instance.globe = named(record.columns[:-1])
-    if "metric" in options.arguments or "globe" not in instance:
-        return record
-    return replace(record, notes=[*record.notes, ADVICE])
-
-
-def _is_window(name: str) -> bool:
-    return plain(name) in WINDOWS or bool({"window", "tw", "earliest", "latest"} & {*words(name)})
+def marked_depot(instance: Data) -> int | None:
+    """Return the row that a table marks as its depot: by a role, a flag, or else by its name."""
+    by_role, by_name = set[int](), set[int]()
+    for key in instance.row_names.keys if "row_names" in instance else []:
+        title, is_text = {*words(str(key.name))}, key.dtype.kind == "O"
+        if "depot" in title or "isdepot" in title:
+            cells = [plain(str(cell)) for cell in key]
+            if {*cells} <= _YES | _NO:
+                by_role |= {row for row, cell in enumerate(cells) if cell in _YES}
+            elif len({*cells} - _NO) > 1:
+                raise ValueError(f"cvrp supports one depot, and column {key.name} names several")
+        elif is_text and title & _ROLES:
+            by_role |= {row for row, cell in enumerate(key) if _DEPOTS & {*words(str(cell))}}
+        elif is_text:
+            by_name |= {row for row, cell in enumerate(key) if "depot" in str(cell).lower()}
+    if not by_role and "depot" not in instance:  # a customer may be called so too, but has a demand
+        demand = as_matrix(instance.demand, "demand", missing=True)[:, 0]
+        by_role = {row for row in by_name if row < len(demand) and not demand[row] > 0}
+    if len(by_role) > 1:
+        rows = ", ".join(map(str, sorted(by_role)[:8]))
+        raise ValueError(f"cvrp supports one depot, and the rows {rows} are marked as depots")
+    return by_role.pop() if by_role else None
 
 
 def _from_vrp(task: Task, path: Path, options: ReadOptions, sections: Sections) -> Record:
@@ -83,9 +87,10 @@ def _from_vrp(task: Task, path: Path, options: ReadOptions, sections: Sections) 
     if is_explicit(sections, options):
         record = explicit(sections)
     else:
-        whole = replace(options, skip_bad_rows=False)
+        whole = replace(options, skip_bad_rows=False, arguments={**options.arguments, "demand": ()})
         whole.pipes.update(options.pipes)
-        record = read_rows(reading(task, keywords=sections.conditions()), path, whole)
+        record = read_points(task, path, whole)
+        del record.instance.row_names
         if record.ids is None:
             raise ValueError("two points have the same number")
     instance, size = record.instance, len(record.instance.x)
@@ -109,7 +114,7 @@ def _from_vrp(task: Task, path: Path, options: ReadOptions, sections: Sections) 
     for name in {"CAPACITY", "VEHICLES"} & sections.fields.keys():
         instance[name.lower()] = _number(name, sections.fields[name])
     if "DEPOT_SECTION" in sections.fields:
-        depots = [(n, x) for n, given in sections.rows("DEPOT_SECTION") for x in given if x != "-1"]
+        depots = sections.depots()
         if len(depots) != 1:
             raise ValueError(f"cvrp supports one depot, and DEPOT_SECTION lists {len(depots)}")
         instance.depot = row(*depots[0])
@@ -118,6 +123,6 @@ def _from_vrp(task: Task, path: Path, options: ReadOptions, sections: Sections) 
 
 
 def _number(where: str, text: str) -> float:
-    if (found := numbers.parse(text, ".")) is None:
+    if (found := parse_number(text, ".")) is None:
         raise ValueError(f"{where}: expected a number, found {text[:40]!r}")
     return found

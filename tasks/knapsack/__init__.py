@@ -21,11 +21,10 @@ from diconet_geo import Elements, Recipe, Settings, Solution, Task, nn
 from diconet_geo.arrays import as_matrix
 from diconet_geo.core.networks import columns, squash
 from diconet_geo.data.schema import Schema
+from diconet_geo.data.tables import TableForm, words
 from diconet_geo.engines.tree.splits import Fill
 from diconet_geo.io import ReadOptions, Record, parse_number, read_rows
-from diconet_geo.io.columns import refuse_conditions, words
-from diconet_geo.io.formats import format_of
-from diconet_geo.io.source import Source
+from diconet_geo.io.source import Source, format_of
 from diconet_geo.solver.resplit import Resplit
 from diconet_geo.tasks import totals
 
@@ -344,8 +343,8 @@ _SIZES = re.compile(r"\s*+(?:#.*\s*)*+[\d.]+\s+[\d.]")
 #: Words of headers that say which column is which, but too loosely to choose it.
 _GAINS = {"return", "returns", "gain", "revenue", "income", "reward", "score", "npv", "worth"}
 _OUTLAYS = {"cost", "costs", "budget", "spend", "investment", "time", "hours", "days", "effort"}
-#: Columns of a knapsack with several copies of an item, or with a second limit.
-_CONDITIONS = {"quantity", "qty", "copies", "count", "stock", "volume", "mass", "weight2"}
+_VALUES = ("value", "values", "profit", "profits", "price", "benefit", "utility", "val", "v", "p")
+_WEIGHTS = ("weight", "weights", "size", "mass", "volume", "wt", "w")
 
 
 def read_items(task: Schema, path: Path, options: ReadOptions) -> list[Record]:
@@ -357,18 +356,14 @@ def read_items(task: Schema, path: Path, options: ReadOptions) -> list[Record]:
         source.has_lines = not _BLOCKS.search(source.opening)
         if (is_single or not source.has_lines) and (found := _read_benchmark(source, options)):
             return [replace(record, notes=source.notes) for record in found]
-    record = read_rows(task, path, options)
-    if record.columns and options.columns is None:
-        _check_roles(task, *record.columns)
-        refuse_conditions(record, _CONDITIONS)
-    return [record]
+    return [read_rows(task, path, options)]
 
 
-def _check_roles(task: Schema, value: str, weight: str) -> None:
+def _check_roles(value: str, weight: str) -> None:
     """Columns that are not found by name are taken in order, which may maximise a cost."""
     is_value, is_weight = (
         {*words(name), "".join(words(name))} & set(spellings)
-        for name, spellings in zip((value, weight), task.column_names)
+        for name, spellings in ((value, _VALUES), (weight, _WEIGHTS))
     )
     if is_weight:
         return
@@ -451,13 +446,8 @@ def _instance(
     return Record(Data(x=x, capacity=rows[0][0]), ["value", "weight"], [f for _, f in items])
 
 
-# The 0-1 knapsack, learnt from the packed value alone.
-
-
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from diconet_geo.io import ReadOptions, Record
 
 
 class Knapsack(Task):
@@ -470,9 +460,9 @@ class Knapsack(Task):
     maximize = True
     arguments = ("capacity",)
     weights = Path(__file__).parent / "weights"
-    column_names = (
-        ("value", "values", "profit", "profits", "price", "benefit", "utility", "val", "v", "p"),
-        ("weight", "weights", "size", "mass", "volume", "wt", "w"),
+    column_names = (_VALUES, _WEIGHTS)
+    table_form = TableForm(
+        refuses=("copies of an item", "a second limit", "required items"), check_roles=_check_roles
     )
 
     def recipes(self) -> dict[str, Recipe]:
@@ -547,7 +537,7 @@ class Knapsack(Task):
     def baselines(self, tries: int) -> dict[str, Any]:
         return {"greedy": partial(greedy, tries=tries), "HiGHS": optimum}
 
-    def read(self, path: Path, options: "ReadOptions") -> "list[Record]":
+    def read(self, path: Path, options: ReadOptions) -> list[Record]:
         return read_items(self, path, options)
 
     def plot(self, solution: Solution, ax: "Axes") -> None:

@@ -70,6 +70,11 @@ class Partition(CutTask):
     def validate(self, instance: Data) -> None:
         if instance.get("metric", "cut") not in METRICS:
             raise ValueError(f"metric must be {' or '.join(METRICS)}, found {instance.metric!r}")
+        if "metric" in instance and "grouped" in instance:
+            raise ValueError(
+                "metric counts the groups that are cut, and this graph has only their edges; "
+                "pass metric= to read, beside groups=True"
+            )
         super().validate(instance)
 
     def constraints(self, instance: Data) -> Constraints:

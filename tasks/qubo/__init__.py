@@ -1,11 +1,13 @@
 """Quadratic unconstrained binary optimisation: minimise x'Qx over zeros and ones."""
 
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy import sparse
 from torch import Tensor
@@ -13,11 +15,17 @@ from torch_geometric.data import Data
 
 from diconet_geo import Elements, Limits, Recipe, Task
 from diconet_geo.arrays import as_matrix
+from diconet_geo.data.tables import by_name, frame_square, is_unnamed, plain, stacked
 from diconet_geo.engines import defaults
 from diconet_geo.engines.multilevel.recipes import FRUSTRATED
 from diconet_geo.io import ReadOptions, Record
-from diconet_geo.io.records import Row, numbered
-from diconet_geo.io.source import Source
+from diconet_geo.io.parsing import Square, find_layout, parse_table
+from diconet_geo.io.source import Row, Source, format_of, numbered, parse_number
+from diconet_geo.io.tables import Delimited, Table, filled, read_table
+
+#: The names of the columns of a table of terms: two variables, and a coefficient.
+_PAIRS = ("i j", "u v", "row col", "row column", "from to", "source target", "var1 var2", "x y")
+_COEFFICIENTS = ("value", "coefficient", "coef", "coeff", "q", "qij", "bias", "weight")
 
 # A QUBO in any of its usual forms, as a graph: a vertex for each variable, an edge per product.
 
@@ -30,16 +38,20 @@ def as_model(value: Any, limits: Limits) -> Data:
         return value
     if hasattr(value, "to_qubo"):  # a model of dimod's
         terms, offset = value.to_qubo()
-        model = _from_terms(terms, list(value.variables), limits)
+        model = _from_terms(list(terms), list(terms.values()), limits, list(value.variables))
         model.offset = float(offset)
+        if value.vartype.name == "SPIN":
+            model.has_spins = True
         return model
-    if isinstance(value, Mapping):
+    if isinstance(value, pd.DataFrame) and value.size:
+        return _from_frame(value, limits)
+    if isinstance(value, pd.Series) and value.index.nlevels == 2:
+        return _from_frame(value.rename("value").rename_axis(["i", "j"]).reset_index(), limits)
+    if isinstance(value, Mapping) and not sparse.issparse(value):
         for key in value:
             if not (isinstance(key, tuple) and len(key) == 2):
                 raise TypeError(f"a QUBO's keys must be pairs of variables, found {key!r}")
-        names = list(dict.fromkeys(name for pair in value for name in pair))
-        is_numbered = all(isinstance(name, int | np.integer) for name in names)
-        return _from_terms(value, sorted(names) if is_numbered else names, limits)
+        return _from_terms(list(value), list(value.values()), limits)
     return from_matrix(value if sparse.issparse(value) else as_matrix(value, "Q"), limits)
 
 
@@ -61,27 +73,139 @@ def from_matrix(q: Any, limits: Limits) -> Data:
     )
 
 
-def _from_terms(terms: Mapping[Any, Any], names: Sequence[Hashable], limits: Limits) -> Data:
+def _from_terms(
+    pairs: Sequence[Any], values: Any, limits: Limits, names: Sequence[Hashable] | None = None
+) -> Data:
+    """Terms of one pair add up. Without `names`, variables that are numbers come in order."""
+    if names is None:
+        found = list(dict.fromkeys(name for pair in pairs for name in pair))
+        is_numbered = all(str(name).isdecimal() or isinstance(name, int) for name in found)
+        names = sorted(found, key=int) if is_numbered else found
     number = {name: row for row, name in enumerate(names)}
-    ends = np.array([(number[u], number[v]) for u, v in terms], np.int64).reshape(-1, 2)
-    values = as_matrix(list(terms.values()), "Q", 1)[:, 0].astype(np.float64)
+    ends = np.array([(number[u], number[v]) for u, v in pairs], np.int64).reshape(-1, 2)
+    values = as_matrix(values, "Q", 1)[:, 0].astype(np.float64)
     model = from_matrix(sparse.coo_array((values, tuple(ends.T)), (len(names),) * 2), limits)
     model.nodes = list(names)
     return model
 
 
-# QUBO files: Biq Mac's triplets, and qbsolv's `p qubo`.
+def _term_columns(header: Sequence[str]) -> list[int]:
+    """Return the columns of two variables and a coefficient, if the header names them."""
+    names = list(map(plain, header))
+    pair = next((each.split() for each in _PAIRS if {*each.split()} <= {*names}), None)
+    value = by_name(_COEFFICIENTS, header) if pair or len(names) == 3 else None
+    if value is None:
+        return []
+    return [*(map(names.index, pair) if pair else sorted({0, 1, 2} - {value})), value]
 
 
+def _from_frame(frame: pd.DataFrame, limits: Limits) -> Data:
+    is_labelled = {*frame.index} == {*frame.columns}
+    if not is_labelled and (columns := _term_columns(list(map(str, frame.columns)))):
+        u, v, values = (frame.iloc[:, column].tolist() for column in columns)
+        return _from_terms(list(zip(u, v)), values, limits)
+    columns, names = frame_square(frame)
+    model = from_matrix(stacked(frame, columns, "Q", missing=False), limits)
+    if names is not None and not is_unnamed(pd.Index(names)):
+        model.nodes = names
+    return model
+
+
+def _pins_of_spins(pinned: Any) -> Any:
+    """Return pins with the spin -1 as its label, 0. In an array, -1 also stands for free."""
+    if isinstance(pinned, Mapping):
+        return {name: 0 if spin == -1 else spin for name, spin in pinned.items()}
+    if not hasattr(pinned, "instance") and -1 in (values := np.asarray(pinned)) and 0 not in values:
+        raise ValueError("in pinned, -1 may be a spin or mean free; pass a dict of the fixed spins")
+    return pinned
+
+
+# QUBO files: Biq Mac's triplets, qbsolv's `p qubo`, and tables of Q or of its terms.
+
+
+#: A constant in a comment, as QOBLIB writes it.
+_OFFSET = re.compile(
+    r"^[#%c]+\s*(?:objective ?)?(?:offset|constant)[\s:=]+([-+.\d]\S*)", re.I | re.M
+)
+_VARTYPE = re.compile(r"^# *vartype *= *(\w+)", re.M)
 _EXPECTED = (
-    "a QUBO file starts with 'VARIABLES ENTRIES' (Biq Mac) or 'p qubo 0 VARIABLES DIAGONAL "
-    "COUPLERS' (qbsolv)"
+    "a QUBO file is a table, or starts with 'VARIABLES ENTRIES' (Biq Mac) or 'p qubo 0 VARIABLES "
+    "DIAGONAL COUPLERS' (qbsolv)"
 )
 
 
 def read_qubo(path: Path, options: ReadOptions) -> Record:
+    if options.columns is not None or options.groups:
+        raise ValueError("a QUBO is read whole: --columns and --groups do not apply to it")
     with Source.of(path, options) as source:
+        if format_of(source).name not in ("qubo", "csv", "edgelist", "adjacency"):
+            return _from_table(read_table(source), options)
         lines = [row for row in source.lines(comments="#%c") if row[1]]
+        vartype, top = _VARTYPE.search(source.opening), [words for _, words in lines[:2]]
+        is_counted = bool(top) and len(top[0]) == 2 and "".join(top[0]).isdecimal()
+        if (
+            not top
+            or top[0][:2] == ["p", "qubo"]
+            or (is_counted and len(top[-1]) != 2 * len(top[1:]))
+        ):
+            record = _from_triplets(lines, options)
+        else:
+            layout = replace(options, format="edgelist") if vartype else options
+            record = _from_table(Delimited(source, options.delimiter), layout)
+        if vartype and vartype[1].upper() == "SPIN":
+            _substitute_spins(record.instance)
+        for offset in _OFFSET.findall(source.text):
+            if (constant := parse_number(offset, ".")) is None:
+                raise ValueError(f"the offset must be a number, found {offset[:40]!r}")
+            record.instance.offset = record.instance.get("offset", 0.0) + constant
+    return record
+
+
+def _substitute_spins(model: Data) -> None:
+    """Turn fields and couplings of spins s into those of x, where s = 2 x - 1."""
+    fields, couplings = model.x[:, 0], model.edge_weight
+    model.offset, model.has_spins = float(couplings.sum() / 2 - fields.sum()), True
+    model.x = 2 * fields.index_add(0, model.edge_index[0], -couplings)[:, None]
+    model.edge_weight = 4 * couplings
+
+
+def _from_table(table: Table, options: ReadOptions) -> Record:
+    """Return a square table as Q, or a table of rows `i, j, q` as the sum of those terms."""
+    layout = find_layout(table, options.header, lambda row, _: len(_term_columns(row)), "matrix")
+    columns, body = _term_columns(layout.header or []), [row for _, row in layout.body]
+    if {row[0] for row in body if row} == {
+        *(layout.header or [""])[1:]
+    }:  # Q, with variables i and j
+        columns = []
+    if not columns and max(map(filled, body), default=0) == 3 and options.format != "adjacency":
+        are_variables = all(cell.strip().isdecimal() for row in body for cell in row[:2])
+        if len(body) == 3 and are_variables and not (layout.header or options.format == "edgelist"):
+            raise ValueError(
+                "it may be a matrix or three rows of i, j, q; say which with --format adjacency "
+                "or --format edgelist"
+            )
+        is_listed = len(body) > 3 or options.format == "edgelist"
+        columns = [0, 1, 2] * (is_listed or (len(body) < 3 and not layout.header))
+    if columns and body:
+        layout = replace(layout, width=max(layout.width, max(columns) + 1))
+        terms, _ = parse_table(table, layout, options, columns[2:], columns[:2])
+        u, v = (
+            [str(name).strip().removesuffix(".0") for name in terms[column]]
+            for column in columns[:2]
+        )
+        if "" in v:
+            raise ValueError(f"the term of {u[v.index('')]!r} lacks its second variable")
+        model = _from_terms(list(zip(u, v)), terms[columns[2]], options.limits)
+        notes = ["read as rows of i, j, q: each adds q xi xj", *table.report(columns[2:])]
+        return Record(model, notes=notes, dialect=table.dialect)
+    square = Square.of(table, options)
+    model, header = from_matrix(square.coefficients(options), options.limits), square.layout.header
+    names = header and [header[column].strip() for column in square.columns]
+    model.nodes = square.names or names or numbered(model.num_nodes)
+    return Record(model, notes=["read as the matrix Q", *table.report([1])], dialect=table.dialect)
+
+
+def _from_triplets(lines: list[Row], options: ReadOptions) -> Record:
     header = lines[0][1] if lines else []
     is_qbsolv = header[:2] == ["p", "qubo"] and len(header) == 6
     counts = header[3:] if is_qbsolv else header
@@ -126,9 +250,6 @@ def _entry(row: Row, first: int, n: int) -> tuple[int, int, float]:
     return i, j, value
 
 
-# Quadratic unconstrained binary optimisation: minimise x'Qx over zeros and ones.
-
-
 _MOST_PRODUCTS_PER_VARIABLE, _CONFLICTING_SHARE = 60, 0.35
 
 
@@ -139,6 +260,8 @@ class QUBO(Task):
     parts = 2
     graph = True
     weights = Path(__file__).parent / "weights"
+    #: Its graph's weights are the coefficients, which `edge_weight=` must not replace.
+    takes_weights = False
 
     @property
     def optional_arguments(self) -> Mapping[str, Any]:
@@ -167,6 +290,8 @@ class QUBO(Task):
         return [read_qubo(path, options)]
 
     def validate(self, instance: Data) -> None:
+        if "has_spins" in instance and "pinned" in instance:
+            instance.pinned = _pins_of_spins(instance.pinned)
         self.constraints(instance).require_possible()
 
     def elements(self, instance: Data) -> Elements:

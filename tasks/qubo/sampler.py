@@ -25,14 +25,18 @@ class DiCoNetSampler(dimod.Sampler):
     def sample(
         self,
         bqm: dimod.BinaryQuadraticModel,
-        num_reads: int = 1,
-        seed: int = 0,
+        num_reads: int | None = None,
+        seed: int | None = None,
         passes: int | None = None,
         seconds: float | None = None,
         **unknown: Any,
     ) -> dimod.SampleSet:
-        """Return one answer for each of `num_reads` seeds. `passes` and `seconds` are for each."""
+        """Return one answer for each of `num_reads` seeds. `passes` and `seconds` are for each.
+
+        By default there is one read, and the first seed is 0.
+        """
         self.remove_unknown_kwargs(**unknown)
+        num_reads, seed = 1 if num_reads is None else num_reads, seed or 0
         if num_reads < 1:
             raise ValueError(f"num_reads must be at least 1, found {num_reads}")
         effort: dict[str, Any] = {"passes": passes, "seconds": seconds}

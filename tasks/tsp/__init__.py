@@ -1,7 +1,7 @@
 """The travelling salesman, learnt from example tours."""
 
-import copy
 import functools
+import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -17,17 +17,15 @@ from torch_geometric.data import Data
 
 from diconet_geo import Elements, Limits, Recipe, Settings, Solution, Task, nn
 from diconet_geo.base.seeding import Stream
-from diconet_geo.data.instances import PRECOMPUTED, as_instance
+from diconet_geo.data.instances import as_instance
+from diconet_geo.data.tables import PRECOMPUTED, WINDOWS, TableForm
 from diconet_geo.engines.orders.distances import ends_of
 from diconet_geo.engines.orders.joining import Chain, TourChain
 from diconet_geo.engines.orders.ruin_and_recreate import TourRuinAndRecreate
 from diconet_geo.engines.orders.training import TourLinks
 from diconet_geo.io import ReadOptions, Record, read_rows
-from diconet_geo.io.columns import refuse_conditions
-from diconet_geo.io.formats import format_of
-from diconet_geo.io.matrices import read_matrix
-from diconet_geo.io.source import Source
-from diconet_geo.io.tsplib import POINTS, WEIGHTS, Sections
+from diconet_geo.io.source import Source, format_of
+from diconet_geo.io.tables import POINTS, WEIGHTS, Sections
 from diconet_geo.limits import whole_number
 
 from ..convex_hull import ConvexHull
@@ -51,6 +49,7 @@ from .distances import (
     costed,
     forbidden_leg,
     lengths,
+    rounding_error,
     sites,
 )
 
@@ -184,34 +183,29 @@ def _places(instance: Data) -> "Places":
 # The places of a tour in a file: points in any table, or a matrix of costs.
 
 
-#: Columns of routing problems with time windows, and with loads.
-WINDOWS = {"readytime", "duedate", "duetime", "earliest", "latest", "timewindow", "deadline"}
-WINDOWS |= {"twstart", "twend", "windowstart", "windowend", "twearly", "twlate", "timewindows"}
-WINDOWS |= {"timewindowstart", "timewindowend", "opens", "closes", "opentime", "closetime"}
-_LOADS = {"demand", "demands"}
-
-
 def read_places(task: Task, path: Path, options: ReadOptions) -> Record:
     with Source.of(path, options) as source:
         sections = Sections(source) if format_of(source).name == "tsplib" else None
         if sections and is_explicit(sections, options):
             refuse(task, sections.conditions(("TSP", "STSP", "ATSP")), [WEIGHTS])
             return explicit(sections)
-        if options.arguments.get("metric") == PRECOMPUTED:
-            return read_matrix(source)[0]
-    record = read_rows(
-        reading(task, width=None if sections or options.columns else 2), path, options
-    )
-    if options.columns is None:
-        refuse_conditions(record, WINDOWS | _LOADS)
+    return read_points(task, path, options)
+
+
+def read_points(task: Task, path: Path, options: ReadOptions) -> Record:
+    """Return a table's places. To TSPLIB, EUC_2D rounds; to VRPLIB, it does not.
+
+    Where a file has decimals and rounding would distort its legs, the latter is meant.
+    """
+    record = read_rows(task, path, options)
+    points, metric = record.instance.x, record.instance.get("metric")
+    is_decimal = points.is_floating_point() and metric == "EUC_2D"
+    if is_decimal and (error := rounding_error(points.numpy(), metric)):
+        record.instance.metric = "euclidean"
+        message = f"EUC_2D would change short legs by {error:.0%}, so they are not rounded"
+        warnings.warn(f"{message}; --metric EUC_2D rounds them", stacklevel=2)
+        return replace(record, notes=[x.replace(metric, "euclidean") for x in record.notes])
     return record
-
-
-def reading(task: Task, **changes: Any) -> Task:
-    """Return the task as the reader of tables is to see it."""
-    seen = copy.copy(task)
-    vars(seen).update(changes)
-    return seen
 
 
 def is_explicit(sections: Sections, options: ReadOptions) -> bool:
@@ -239,13 +233,6 @@ def refuse(task: Task, conditions: Collection[str], supported: Collection[str]) 
         raise ValueError(f"{task.name} does not support {', '.join(others)}")
 
 
-# The travelling salesman, learnt from example tours.
-
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
 #: A label costs several times what learning from it does, so training goes round this many
 #: instances of each size, each time turned and erased in another way.
 EXAMPLES_PER_SIZE = 24
@@ -263,6 +250,7 @@ class TSP(Task):
     width = None
     weights = Path(__file__).parent / "weights"
     column_names = ConvexHull.column_names
+    table_form = TableForm(has_places=True, refuses=(WINDOWS, "demands", "an order of visits"))
     compound_arguments = ("ends",)
     #: How the passes measure legs.
     ruler = Ruler

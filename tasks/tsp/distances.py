@@ -14,8 +14,8 @@ from torch_geometric.data import Data
 
 from diconet_geo import Elements
 from diconet_geo.arrays import first_rows, shifted
-from diconet_geo.data.instances import PRECOMPUTED
 from diconet_geo.data.schema import LON_LAT, MINUTES
+from diconet_geo.data.tables import PRECOMPUTED
 from diconet_geo.engines.orders.distances import Costed, Distances, ends_of, near_sites
 from diconet_geo.engines.orders.shared import (
     ABOVE,
@@ -95,6 +95,8 @@ METRICS: dict[str, Metric] = {
     "euclidean": euclidean,
     "haversine": haversine,
     "EUC_2D": lambda a, b: _rounded(_length(a, b)),
+    "EXACT_2D": euclidean,
+    "FLOOR_2D": lambda a, b: _length(a, b).floor(),
     "CEIL_2D": lambda a, b: _length(a, b).ceil(),
     "ATT": lambda a, b: _length(a, b, 10).ceil(),
     "MAN_2D": lambda a, b: _rounded((a - b).abs().sum(-1)),
@@ -107,6 +109,8 @@ RULES = {
     "euclidean": (STRAIGHT, 1.0, EXACT),
     "haversine": (ARC, EARTH_RADIUS, EXACT),
     "EUC_2D": (STRAIGHT, 1.0, NEAREST),
+    "EXACT_2D": (STRAIGHT, 1.0, EXACT),
+    "FLOOR_2D": (STRAIGHT, 1.0, ABOVE),  # the search adds 1 to every leg; `cost` does not
     "CEIL_2D": (STRAIGHT, 1.0, UP),
     "ATT": (STRAIGHT, 10**-0.5, UP),
     "MAN_2D": (MANHATTAN, 1.0, NEAREST),
@@ -120,7 +124,7 @@ RULES |= {name: RULES[flat] for name, flat in _IN_SPACE.items()}
 LATITUDE_FIRST = ("GEO", "GEOM")
 SPHERICAL = ("haversine", *LATITUDE_FIRST)
 #: The metrics that round lengths in the points' own unit.
-ROUNDING = ("EUC_2D", "CEIL_2D", "ATT", "MAN_2D", "MAX_2D", *_IN_SPACE)
+ROUNDING = ("EUC_2D", "FLOOR_2D", "CEIL_2D", "ATT", "MAN_2D", "MAX_2D", *_IN_SPACE)
 
 
 def on_the_globe(points: Tensor, metric: str) -> Tensor:
@@ -165,6 +169,9 @@ def _emptiest_direction(unit: Tensor) -> Tensor:
 _WHOLE = 2.0**53
 #: To the network no entry of a matrix is more than this many times the usual one.
 _DEAREST = 1e9
+#: Rounding matters from this share of the short legs on. They are judged at so many points, and
+#: among a few points only if they are shorter than 1.
+_SLIGHT, _SAMPLED_POINTS, _FEW_POINTS = 0.05, 1000, 20
 #: A matrix whose two triangles agree within this share is taken for symmetric.
 _SYMMETRIC = 1e-12
 
@@ -224,8 +231,12 @@ def check_ways(instance: Data) -> None:
     corners = METRICS[metric](points.amin(0), points.amax(0))
     if not math.isfinite(2 * float(corners.numpy()) * size):
         raise ValueError("the points are too far apart to add up a tour's length; scale them")
-    if metric in ROUNDING:
-        _warn_of_rounding(points.numpy(), metric)
+    if metric in ROUNDING and (error := rounding_error(points.numpy(), metric)):
+        warnings.warn(
+            f"{metric} rounds short legs by {error:.0%} in all; "
+            '--metric euclidean, or metric="euclidean", measures them exactly',
+            stacklevel=2,
+        )
 
 
 def _check_matrix(matrix: np.ndarray) -> None:
@@ -240,6 +251,13 @@ def _check_matrix(matrix: np.ndarray) -> None:
             f"costs must not be negative, found {matrix[a, b]:g} from row {a} to row {b}; "
             "inf forbids a leg"
         )
+    if len(matrix) > 2 and not (matrix[0, 1] and matrix[1, 0]):
+        below, above = np.tril(matrix, -1), np.triu(matrix, 1)
+        if below.any() != above.any():
+            raise ValueError(
+                "one triangle of the matrix is all zeros. If the other stands for both ways, leave "
+                "these cells empty, or pass matrix + matrix.T; if those legs are free, add 1 to all"
+            )
 
 
 def _check_not_a_matrix(points: np.ndarray) -> None:
@@ -267,14 +285,17 @@ def _check_degrees(points: np.ndarray, metric: str) -> None:
             )
 
 
-def _warn_of_rounding(points: np.ndarray, metric: str) -> None:
+def rounding_error(points: np.ndarray, metric: str) -> float:
+    """Return the share by which `metric` rounds the legs to near points; 0 if it is slight."""
     usual_leg = math.hypot(*np.ptp(points, 0)) / math.sqrt(len(points))
-    if 0 < usual_leg < 1 and (points % 1).any():
-        warnings.warn(
-            f"most legs are shorter than 1, and {metric} rounds them to 0 or 1; "
-            '--metric euclidean, or metric="euclidean", measures them exactly',
-            stacklevel=2,
-        )
+    if not 0 < usual_leg < 1 / _SLIGHT or not (usual_leg < 1 or len(points) > _FEW_POINTS):
+        return 0.0
+    some = points[:: len(points) // _SAMPLED_POINTS + 1]
+    near = points[KDTree(points).query(some, [2, min(3, len(points))])[1]]
+    offsets = torch.from_numpy(near - some[:, None])
+    rounded, magnified = (METRICS[metric](x * offsets, 0 * offsets).sum() for x in (1, _WHOLE))
+    error = abs(float(rounded / magnified * _WHOLE) - 1)
+    return error if error > _SLIGHT else 0.0
 
 
 def by_costs(
