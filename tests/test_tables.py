@@ -157,7 +157,7 @@ def test_a_column_that_states_a_condition_is_refused(task, column, cell, kind, f
     [
         {"Type": ["shop", "shop", "Depot", "shop"]},
         {"is_depot": [False, False, True, False]},
-        {"site": ["a", "Home Depot", "Main depot", "b"]},
+        {"site": ["a", "Home Depot", "Depot", "b"]},
     ],
 )
 def test_one_depot_is_found_and_a_second_refused(marks, file):
@@ -354,3 +354,30 @@ def test_a_saved_partition_is_used_only_for_its_graph(tmp_path, capsys):
         parts = ClusterData(data, 2, save_dir=tmp_path, filename="parts.pt")
         assert sorted(tuple(sorted(parts[i].x[:, 0].tolist())) for i in range(2)) == edges
     assert capsys.readouterr().err.count("cutting") == 2
+
+
+def test_a_matrix_with_names_on_one_axis():
+    plain = MINUTES.reset_index(drop=True)
+    found = checked("cvrp", plain, metric="precomputed", demand=STOPS.demand[::-1], capacity=9)
+    assert found.demand.tolist() == [0, 1, 2, 3]
+    with pytest.raises(ValueError, match="different orders"):
+        checked("tsp", plain[sorted(NAMES)], metric="precomputed")
+
+
+def test_numbers_that_a_frame_holds_as_text_count():
+    assert checked("clustering", STOPS.astype({"y": str}), k=2).x.tolist() == STOPS.values.tolist()
+    with pytest.raises(ValueError, match="column y must hold numbers"):
+        checked("clustering", STOPS.assign(y=[0, 1, "?", 2]), k=2)
+
+
+def test_a_name_that_may_be_the_depots_asks():
+    stops = STOPS.assign(demand=[0, 0, 1, 1]).rename({"mill": "Home Depot"})
+    with pytest.raises(ValueError, match="may be row 0, or 'Home Depot' in row 1"):
+        checked("cvrp", stops, capacity=9)
+    assert checked("cvrp", stops, capacity=9, depot=0).depot == 0
+
+
+def test_triplets_that_a_spreadsheet_saved(file):
+    texts = "4 2\n1 1 -3\n1 3 4\n", "4,2,\n1,1,-3\n1,3,4\n"
+    first, second = (energies(*read("qubo", file(text))) for text in texts)
+    assert first == second and set(first) == {0, -3, 5}

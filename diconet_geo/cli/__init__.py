@@ -94,7 +94,7 @@ def diconet() -> None:
 @_solving
 @_shares
 @option("--start", type=FILE, help="Go on from the answers that --output wrote.")
-@option("--output", type=FILE, help="Write the answers (.csv .tsv .json .jsonl .part .tour .sol).")
+@option("--output", type=FILE, help="Write .csv .tsv .json .jsonl .part .tour .sol or .iperm.")
 @option("--plot", type=FILE, help="Draw the answers (.png, .svg, .pdf).")
 @_common
 def solve(**arguments: Any) -> None:

@@ -338,6 +338,11 @@ def as_graph(
     data = Data(edge_index=torch.from_numpy(edges.index), num_nodes=n)
     if source.nodes is not None:
         data.nodes = source.nodes
+    if isinstance(value, nx.Graph) and n and "y" in value.nodes[source.nodes[0]]:
+        with suppress(ValueError, TypeError):  # labels to learn from; any other `y` is no error
+            data.y = torch.from_numpy(
+                as_matrix([y for _, y in value.nodes(data="y")], "y", 1)[:, 0]
+            )
     if (coordinates := _coordinates(value, source, n)) is not None:
         data.plot_pos = torch.from_numpy(coordinates)
     if attributes:

@@ -58,6 +58,7 @@ _LEGS = {"origin", "destination", "from", "to", "source", "target", "distance", 
 _HEIGHTS = ("z", "zcoord", "posz", "pointz")
 #: What a matrix of distances has on its diagonal.
 _NO_DISTANCE = re.compile(r"\s*(0*[.,]?0*(e[-+]0+)?|[-x]|inf|nan?|9{4,})\s*", re.I)
+_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?\s*", re.I)
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 #: Words that make a column an id, at either end of its name.
 _ID_WORDS = {"id", "idx", "fid", "objectid", "unnamed"}
@@ -395,12 +396,14 @@ def table_instance(
     """Return the chosen columns of `table` as `x` and as arguments, with the names of its rows."""
     noun = "the matrix" if is_matrix else task.noun
     values = stacked(table, choice.values, noun, is_matrix)
+    if is_matrix and header:
+        _refuse_shuffled(values)
     if not is_matrix and task.width not in (None, values.shape[1]):
         raise ValueError(f"{noun} must have shape [n, {task.width}], found {list(values.shape)}")
     instance = Data(x=torch.from_numpy(filled_matrix(values) if is_matrix else values))
     for name, column in choice.arguments.items():
         given = table.iloc[:, column]
-        instance[name] = torch.from_numpy(as_matrix(given, name, missing=True)[:, 0])
+        instance[name] = torch.from_numpy(as_matrix(_parsed(given), name, missing=True)[:, 0])
         if given.dtype == np.float32:  # its task may allow for the rounding
             instance[name] = instance[name].float()
     if header and not is_matrix and "metric" in argument_names(task):
@@ -408,13 +411,38 @@ def table_instance(
     if form_of(task).arguments or task.part_options or not is_unnamed(table.index):
         unused = sorted({*range(table.shape[1])} - {*choice.columns})
         keys = [pd.Index(table.iloc[:, c], name=header[c] if header else "") for c in unused]
+        keys += (
+            [pd.Index([header[c].strip() for c in choice.values])] if header and is_matrix else []
+        )
         instance.row_names = RowNames([table.index, *keys])
     return instance
 
 
+def _refuse_shuffled(costs: np.ndarray) -> None:
+    """One zero in each row and column, but not on the diagonal, shows that the axes disagree."""
+    is_zero = costs == 0
+    is_permutation = (is_zero.sum(0) == 1).all() and (is_zero.sum(1) == 1).all()
+    if len(costs) > 2 and is_permutation and not is_zero.diagonal().all():
+        raise ValueError(
+            "the zeros of the matrix are off its diagonal, so its rows and columns seem to be in "
+            "different orders; give both the same names"
+        )
+
+
 def stacked(table: pd.DataFrame, columns: Sequence[int], name: str, missing: bool) -> np.ndarray:
     """Return `[n, len(columns)]`, in which integers stay exact."""
-    return np.hstack([as_matrix(table.iloc[:, c], name, missing=missing) for c in columns])
+    found = (_parsed(table.iloc[:, column]) for column in columns)
+    return np.hstack([as_matrix(column, name, missing=missing) for column in found])
+
+
+def _parsed(column: pd.Series) -> Any:
+    """Return a column with any numbers that it holds as text parsed."""
+    if column.dtype.kind != "O" or pd.api.types.infer_dtype(column) in _NUMBER_KINDS:
+        return column
+    try:
+        return pd.to_numeric(column.astype(object))
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"column {column.name} must hold numbers: {error}") from None
 
 
 def filled_matrix(costs: np.ndarray) -> np.ndarray:
@@ -432,7 +460,11 @@ def frame_heading(frame: pd.DataFrame) -> Heading:
     top = frame.iloc[: max(HEAD**2 // frame.shape[1], 3)].iloc[:HEAD].astype(object)
     cells = [list(map(str, column)) for column in top.where(top.notna(), "").to_numpy().T]
     kinds = [pd.api.types.infer_dtype(column) for _, column in frame.items()]
-    numeric = [column for column, kind in enumerate(kinds) if kind in _NUMBER_KINDS]
+    numeric = [
+        column
+        for column, (kind, own) in enumerate(zip(kinds, cells))
+        if kind in _NUMBER_KINDS or 2 * sum(map(bool, map(_NUMBER.fullmatch, own))) >= len(own)
+    ]
     dated = [column for column, kind in enumerate(kinds) if kind in ("datetime64", "timedelta64")]
     return Heading(list(map(str, frame.columns)), cells, numeric, dated)
 

@@ -2,6 +2,6 @@
 
 from .graph_files import read_graph
 from .parsing import read_rows
-from .source import ReadOptions, Record, parse_number, read_text
+from .source import ReadOptions, Record, parse_number
 
-__all__ = ["ReadOptions", "Record", "parse_number", "read_graph", "read_rows", "read_text"]
+__all__ = ["ReadOptions", "Record", "parse_number", "read_graph", "read_rows"]

@@ -31,7 +31,7 @@ ENDS = [("source", "target"), ("from", "to"), ("src", "dst"), ("src", "dest"), (
 ENDS += [(s + a, s + b) for s in ("node", "vertex", "id") for a, b in ("12", "ab", "uv", "ij")]
 ENDS += [("u", "v")]
 #: The names of a column of groups, and of their members, the likeliest first.
-_GROUPS = ("group", "net", "hyperedge", "signal", "wire", "student")
+_GROUPS = ("group", "net", "hyperedge", "signal", "wire", "student", "team")
 _MEMBERS = ("member", "cell", "exam", "course", "instance", "gate", "component", "node", "pin")
 _WEIGHTS = {"w", "weights", "cost", "value", "length", "distance", "capacity", "count", "strength"}
 #: A header such as `exam1 exam2`.
@@ -262,10 +262,10 @@ def _coded(u: pd.Series, v: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     # pandas saves a column of whole numbers that has a gap as 1.0, 2.0 and so on.
     if v.dtype.kind != "i" and all(x.endswith(".0") or not x for x in v):
         v = v if any("." in name for name in u) else v.str.removesuffix(".0")
-    codes, found = pd.factorize(np.concatenate([u, v]))
+    codes, found = pd.factorize(np.concatenate([np.asarray(u), np.asarray(v)]))
     if found.dtype.kind != "i":
-        bare = [unicodedata.normalize("NFC", name.strip()) for name in found]
-        if bare != found.tolist():
+        bare = unicodedata.normalize("NFC", "\0".join(map(str.strip, found))).split("\0")
+        if len(found) and bare != found.tolist():
             merged, found = pd.factorize(np.array(bare, object))
             codes = merged[codes]
     return np.ascontiguousarray(codes.reshape(2, -1).T, np.int32), found
@@ -395,33 +395,25 @@ def _refuse_counted(table: Table) -> None:
         return
     first, *rows = [list(map(int, row)) for row in texts]
     line = f"line {table.head[0][0]}: '{' '.join(texts[0])}' counts the {first[0]} rows below it"
-    if len(first) == 1 and min(map(len, rows)) > 2 and _rows_below(table) == first[0]:
+    m, n, code = (*first, 0, 0)[:3]
+    is_mesh = len(first) == 1 and min(map(len, rows)) > 2
+    members = [v for row in rows[:m] for v in row[code % 10 :]] or [0]
+    # With as many edges as vertices, hMETIS's `hyperedges vertices [format]` is a graph's too.
+    is_graph = m == n and not code and len(set(map(len, rows))) == 1 and len(rows[0]) <= 3
+    is_hmetis = m > 1 and first[2:] in _HMETIS_FORMATS and 1 <= min(members) <= max(members) <= n
+    if not (is_mesh or (is_hmetis and not is_graph)):
+        return
+    if sum(1 for _ in table.rows()) - 1 != m + n * (code >= 10):
+        return
+    if is_mesh:
         raise ValueError(
             f"{line}, as in a METIS mesh, which is not read: `m2gmetis -gtype=nodal` makes a graph "
             "of it. If the rows are weighted edges, delete that line"
         )
-    if _is_hmetis(first, rows, table):
-        doubt = f"{line}, and the vertices, which are {first[1]}, as in an hMETIS hypergraph"
-        if any(len(row) != 2 for row in rows):
-            raise ValueError(f"{doubt}; say what it is, as with --format hmetis")
-        warn(f"{doubt}; it is read as an edge, so delete it if it is none")
-
-
-def _is_hmetis(first: list[int], rows: list[list[int]], table: Table) -> bool:
-    """The line `hyperedges vertices [format]` stands above rows of vertices, counted from 1."""
-    if len(first) < 2 or first[2:] not in _HMETIS_FORMATS or first[0] < 2:
-        return False
-    m, n, code = (*first, 0)[:3]
-    members = [v for row in rows[:m] for v in row[code % 10 :]]
-    # With as many edges as vertices, such a line is a graph's too.
-    is_graph = m == n and not code and len(set(map(len, rows))) == 1 and len(rows[0]) <= 3
-    if is_graph or not members or not 1 <= min(members) <= max(members) <= n:
-        return False
-    return _rows_below(table) == m + n * (code >= 10)
-
-
-def _rows_below(table: Table) -> int:
-    return sum(1 for _ in table.rows()) - 1
+    doubt = f"{line}, and the vertices, which are {n}, as in an hMETIS hypergraph"
+    if any(len(row) != 2 for row in rows):
+        raise ValueError(f"{doubt}; say what it is, as with --format hmetis")
+    warn(f"{doubt}; it is read as an edge, so delete it if it is none")
 
 
 def _from_groups(edges: _Edges, options: ReadOptions) -> Record:

@@ -19,7 +19,16 @@ from . import networkx_files, tables
 from .edge_lists import edge_table, parse_adjacency, parse_edge_list, shared_groups
 from .networkx_files import json_graph, parse_networkx
 from .parsing import report_bad_rows
-from .source import ReadOptions, Record, Source, format_of, graph_record, numbered, parse_number
+from .source import (
+    ReadOptions,
+    Record,
+    Row,
+    Source,
+    format_of,
+    graph_record,
+    numbered,
+    parse_number,
+)
 from .tables import Table, json_table, load_json
 
 _DIMACS_LINE = re.compile(r"^(e\s+\d+\s+\d+|[cp]\s)", re.M)
@@ -190,28 +199,29 @@ def read_metis(source: Source) -> Record:
     rows = [_numbers(line, words, leading, step) for line, words in body]
     listed = np.fromiter(chain.from_iterable(row[leading:] for row in rows), np.float64)
     u = np.repeat(np.arange(len(rows)), [(len(row) - leading) // step for row in rows])
-    v = listed[::step] - 1
-    if (wrong := (v < 0) | (v >= n) | (v != np.floor(v))).any():
-        line, found = body[u[wrong.argmax()]][0], v[wrong.argmax()] + 1
-        raise ValueError(f"line {line}: METIS vertices must be from 1 to {n}, found {found:.15g}")
-    _check_both_directions(u, v.astype(np.int64), n, m)
+    v = _vertices(listed[::step], n, body, u)
+    _check_both_directions(u, v, n, m)
     edge_weight = listed[1::step] if has_edge_weights else None
     node_weight = [row[has_sizes:leading] for row in rows] if loads else None
     notes = ["the vertices' communication sizes are left out"] * has_sizes
     return graph_record([u, v], numbered(n), edge_weight, node_weight, notes=notes)
 
 
-def _numbers(line: int, words: list[str], leading: int, step: int) -> list[float]:
+def _numbers(line: int, words: list[str], leading: int = 0, step: int = 1) -> list[float]:
     if len(words) < leading or (len(words) - leading) % step:
         raise ValueError(f"line {line}: a weight that the METIS header announces is missing")
-    return _numbers_in(line, words)
-
-
-def _numbers_in(line: int, words: list[str]) -> list[float]:
     try:
         return list(map(float, words))
     except ValueError:
         raise ValueError(f"line {line}: expected numbers, found {' '.join(words)[:40]!r}") from None
+
+
+def _vertices(listed: np.ndarray, n: int, body: list[Row], row: np.ndarray) -> np.ndarray:
+    """Return the `listed` vertices counted from 0. Each stands in its `row` of the `body`."""
+    for at in np.flatnonzero((listed < 1) | (listed > n) | (listed != np.floor(listed)))[:1]:
+        line = body[row[at]][0]
+        raise ValueError(f"line {line}: vertices must be from 1 to {n}, found {listed[at]:.15g}")
+    return listed.astype(np.int64) - 1
 
 
 def _check_both_directions(u: np.ndarray, v: np.ndarray, n: int, m: int) -> None:
@@ -248,19 +258,17 @@ def read_hmetis(source: Source) -> Record:
         weights = f" and {n} vertex weights" * has_weights
         raise ValueError(f"the header states {m} hyperedges{weights}, but {len(body)} lines follow")
 
-    rows = [_numbers_in(*row) for row in body]
+    rows = [_numbers(*row) for row in body]
     net = np.arange(m).repeat([len(row) - leading for row in rows[:m]])
     source.limits.enforce("edges", len(net))
     pin = np.fromiter(chain.from_iterable(row[leading:] for row in rows[:m]), np.float64)
-    for at in np.flatnonzero((pin < 1) | (pin > n) | (pin != np.floor(pin)))[:1]:
-        line = body[net[at]][0]
-        raise ValueError(f"line {line}: vertices must be from 1 to {n}, found {pin[at]:.15g}")
+    pin = _vertices(pin, n, body, net)
     if bare := [line for line, words in body[:m] if len(words) == leading == 1]:
         raise ValueError(f"line {bare[0]}: expected a hyperedge's weight, and then its vertices")
     if wide := [line for line, words in body[m:] if len(words) != 1]:
         raise ValueError(f"line {wide[0]}: expected one vertex weight")
 
-    index = torch.from_numpy(np.stack([pin.astype(np.int64) - 1, net]))
+    index = torch.from_numpy(np.stack([pin, net]))
     hypergraph = HyperGraphData(edge_index=index, num_nodes=n, nodes=numbered(n))
     for name, own in ("edge_weight", rows[: m * leading]), ("node_weight", rows[m:]):
         if own:

@@ -1,7 +1,7 @@
 """The one reader of answers and labels: the files of `--start`, `--previous` and `--pinned`."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,8 @@ from .tables import cell_at, filled, load_json, read_table
 
 #: The file and the number of an instance.
 Key = tuple[str, int]
+#: Where the files of TSPLIB and CVRPLIB list a route.
+_ROUTES = {".tour": r"(?s)^\s*TOUR_SECTION\b:?(.*?)(?:-1|EOF|\Z)", ".sol": r"^\s*route\b.*?:(.*)$"}
 #: The names of the two columns of pins or previous labels, the likeliest first.
 _NODES = ("node", "vertex", "nodeid", "vertexid", "id", "row", "index", "name", "cell", "variable")
 _LABELS = ("label", "part", "partition", "block", "side", "cluster", "district", "pin", "pinned")
@@ -27,7 +29,7 @@ class Saved:
     Attributes:
         nodes, lines: the vertex that each row names, and the line on which it does.
         columns: the cells that a table has beside the answer, by `output.distinct` names.
-        numbering: gives the instance's row for each number that the format knows a row by.
+        numbering: the suffix of the format whose `output.numbering` of the rows it follows.
     """
 
     path: Path
@@ -36,7 +38,7 @@ class Saved:
     nodes: Sequence[str] | None = None
     lines: Sequence[int] = ()
     columns: Mapping[tuple[str, int], Sequence[str]] | None = None
-    numbering: Callable[[Record], dict[Any, int]] | None = None
+    numbering: str | None = None
 
     def labels(self, record: Record, must_know: bool) -> dict[Any, int]:
         """Return the labels as `pinned=` or, unless names `must_know`, `previous=` takes them."""
@@ -100,7 +102,7 @@ class Saved:
             raise ValueError(f"{self.path} has {count} labels, not {record.row_count}{advice}")
         if self.columns and record.rows is not None and "nodes" not in record.instance:
             rows = _matched(self.columns, record)
-        return self.numbering(record) if self.numbering else dict(enumerate(rows))
+        return output.numbering(record, self.numbering) if self.numbering else dict(enumerate(rows))
 
 
 def _row_of_name(record: Record) -> dict[str, int]:
@@ -153,34 +155,16 @@ def _read(path: Path, column: str, is_partial: bool = False) -> dict[Key, Saved]
     try:
         if suffix in (".json", ".jsonl"):
             return _from_json(Saved(path), load_json(source), column)
-        if suffix == ".part":
-            labels = list(map(_whole, source.text.split()))
-            return {("", 0): Saved(path, labels, numbering=_by_line)}
-        if suffix == ".sol":
-            lines = re.findall(r"^\s*route\b[^:\n]*:(.*)$", source.text, re.M | re.I)
+        if suffix in (".part", ".iperm"):
+            return {("", 0): Saved(path, list(map(_whole, source.text.split())), numbering=suffix)}
+        if suffix in _ROUTES:
+            if not (lines := re.findall(_ROUTES[suffix], source.text, re.M | re.I)):
+                raise ValueError("it has no TOUR_SECTION, nor a line 'Route #1:'")
             routes = [list(map(_whole, line.split())) for line in lines]
-            return {("", 0): Saved(path, routes=routes, numbering=_by_customer)}
-        if suffix == ".tour":
-            tour = re.search(r"^\s*TOUR_SECTION\b:?(.*?)(?:-1|EOF|\Z)", source.text, re.M | re.S)
-            if tour is None:
-                raise ValueError("a TSPLIB tour needs a TOUR_SECTION")
-            routes = [list(map(_whole, tour[1].split()))]
-            return {("", 0): Saved(path, routes=routes, numbering=_by_id)}
+            return {("", 0): Saved(path, routes=routes, numbering=suffix)}
         return _from_table(source, column, is_partial)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
-
-
-def _by_line(record: Record) -> dict[Any, int]:
-    return dict(enumerate(output.part_order(record)))
-
-
-def _by_customer(record: Record) -> dict[Any, int]:
-    return dict(enumerate(output.customer_rows(record), 1))
-
-
-def _by_id(record: Record) -> dict[Any, int]:
-    return {each: row for row, each in enumerate(output.tour_ids(record))}
 
 
 def _from_json(empty: Saved, objects: Any, column: str) -> dict[Key, Saved]:
@@ -246,7 +230,7 @@ def _from_table(source: Source, column: str, is_partial: bool) -> dict[Key, Save
             [row[node[0]] for _, row in group] if node else None,
             [line for line, _ in group],
             {names[c]: [row[c] for _, row in group] for c in others},
-            _by_line if width == 1 and not header else None,
+            ".part" if width == 1 and not header else None,
         )
         for key, group in groups.items()
     }

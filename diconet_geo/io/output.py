@@ -15,13 +15,19 @@ from ..solver.engine import has_routes
 from ..solver.solution import Solution
 from .source import UNIT, Dialect, Record, is_number
 
-SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".part", ".tour", ".sol")
+SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".part", ".tour", ".sol", ".iperm")
 #: The columns that say whose answer a row is, in a table of several instances.
 SOURCE_COLUMNS = ["file", "instance"]
 #: The columns of an answer that is routes.
 ROUTE, STOP = "route", "stop"
 #: Put before the name of the answer's column while the user's table has one of that name.
 OWN_PREFIX = "diconet_"
+#: What each format for a single answer holds, and the answers' columns that are of that kind.
+_HOLDS: dict[str, tuple[str, ...]] = {
+    ".part": ("labels", "label", "selected"),
+    ".sol": ("routes from a depot", STOP),
+}
+_HOLDS |= dict.fromkeys([".tour", ".iperm"], ("an order", "position"))
 
 
 @dataclass(frozen=True)
@@ -113,16 +119,11 @@ def output_suffix(path: Path) -> str:
 
 def check_fits(path: Path, column: str, count: int) -> None:
     """Raise an error unless the format of `path` holds `count` answers of the kind `column`."""
-    suffix = output_suffix(path)
-    if suffix in (".part", ".tour") and column == STOP:
-        raise ValueError(f"{path}: a {suffix} file holds no routes; use .sol or .csv")
-    if suffix == ".sol" and column != STOP:
-        raise ValueError(f"{path}: a .sol file holds routes from a depot; use .csv or .json")
-    if suffix == ".part" and column == "position":
-        raise ValueError(f"{path}: a .part file holds labels, not an order; use .tour or .csv")
-    if suffix == ".tour" and column != "position":
-        raise ValueError(f"{path}: a .tour file holds an order, not labels; use .part or .csv")
-    if suffix in (".part", ".tour", ".sol") and count > 1:
+    if (suffix := output_suffix(path)) not in _HOLDS:
+        return
+    if column not in (columns := _HOLDS[suffix])[1:]:
+        raise ValueError(f"{path}: a {suffix} file holds {columns[0]}; use .csv or .json")
+    if count > 1:
         raise ValueError(f"{path}: a {suffix} file holds one answer, not {count}; use .jsonl")
 
 
@@ -131,8 +132,8 @@ def render(path: Path, results: Sequence[Solved], several: bool) -> bytes:
     suffix = output_suffix(path)
     if suffix in (".csv", ".tsv"):
         return _to_csv(results, suffix, several)
-    if writer := {".part": _to_part, ".tour": _to_tour, ".sol": _to_sol}.get(suffix):
-        return writer(results[0]).encode()
+    if suffix in _HOLDS:
+        return {".tour": _to_tour, ".sol": _to_sol}.get(suffix, _to_part)(results[0]).encode()
     objects = [json.dumps(each.to_json()) for each in results]
     if suffix == ".json" and several:
         return ("[\n" + ",\n".join(objects) + "\n]\n").encode()
@@ -184,40 +185,37 @@ def distinct(header: Sequence[str]) -> list[tuple[str, int]]:
     return keys
 
 
-def part_order(record: Record) -> list[int]:
-    """Return the row on each line of a `.part` file: vertices named by numbers are in order."""
+def numbering(record: Record, suffix: str) -> dict[Any, int]:
+    """Return the data row for each number that a format knows a row by.
+
+    That is a `.tour` file's id, a `.sol` file's customer, or else the line, counted from 0.
+    """
+    rows = range(record.row_count)
+    if suffix == ".tour":
+        return dict(zip(record.ids or range(1, len(rows) + 1), rows))
+    if suffix == ".sol":
+        depot = (record.kept or rows)[getattr(record.instance, "depot", 0)]
+        return dict(enumerate((row for row in rows if row != depot), 1))
     names = [str(name) for name in getattr(record.instance, "nodes", ())]
-    if names and all(map(str.isdecimal, names)):
-        return sorted(range(len(names)), key=lambda row: int(names[row]))
-    return list(range(record.row_count))
-
-
-def tour_ids(record: Record) -> Sequence[int]:
-    """Return the number of each row in a `.tour` file."""
-    return range(1, record.row_count + 1) if record.ids is None else record.ids
+    are_numbers = names and all(map(str.isdecimal, names))
+    return dict(enumerate(sorted(rows, key=lambda row: int(names[row])) if are_numbers else rows))
 
 
 def _to_part(result: Solved) -> str:
-    labels = result.by_row()
-    return "".join(f"{-1 if labels[i] is None else labels[i]}\n" for i in part_order(result.record))
+    labels, rows = result.by_row(), numbering(result.record, ".part").values()
+    return "".join(f"{-1 if labels[row] is None else labels[row]}\n" for row in rows)
 
 
 def _to_tour(result: Solved) -> str:
-    ids, order = tour_ids(result.record), result.answer()
+    ids, order = list(numbering(result.record, ".tour")), result.answer()
     name = re.sub(r"[^\w.-]", "_", result.file.stem)
     lines = [f"NAME : {name}.tour", f"COMMENT : Length = {result.solution.cost:.15g}"]
     lines += ["TYPE : TOUR", f"DIMENSION : {len(order)}", "TOUR_SECTION"]
     return "\n".join([*lines, *(str(ids[row]) for row in order), "-1", "EOF", ""])
 
 
-def customer_rows(record: Record) -> list[int]:
-    """Return the data rows in the order in which a `.sol` file numbers them from 1."""
-    depot = (record.kept or range(record.row_count))[getattr(record.instance, "depot", 0)]
-    return [row for row in range(record.row_count) if row != depot]
-
-
 def _to_sol(result: Solved) -> str:
-    number = {row: str(each) for each, row in enumerate(customer_rows(result.record), 1)}
+    number = {row: str(each) for each, row in numbering(result.record, ".sol").items()}
     routes = [" ".join(number[row] for row in route) for route in result.routes()]
     lines = [f"Route #{each}: {route}" for each, route in enumerate(routes, 1)]
     return "\n".join([*lines, f"Cost {result.solution.cost:.15g}", ""])

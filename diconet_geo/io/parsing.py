@@ -149,9 +149,8 @@ def find_layout(
         skipped = 1 + sum(all(map(_MEASURE.fullmatch, row)) for row in units)
         own, body = names + [""] * (width - len(names)), table.head[start + skipped :]
     else:
-        start = (
-            0 if holds == "names" else start + (header is None and _is_size(table, start, width))
-        )
+        start += holds != "names" and header is None and _is_size(table, start, width)
+        start = 0 if holds == "names" else start  # a lone name is a vertex, and no title
         remark = table.remark() if header is not False and holds == "numbers" else []
         own = remark if len(remark) == width and score(remark, start) else None
         body = table.head[start:]
@@ -364,9 +363,9 @@ def _read_points(task: Schema, source: Source, options: ReadOptions) -> Record:
         return 0 if any(map(is_number, row)) else sum(plain(cell) in known for cell in row)
 
     def no_demand(place: int, column: int, row: list[str]) -> float | None:
-        may_be_depot = place == arguments.get("depot", 0) or "depot" in " ".join(row).lower()
         is_blank = column in choice.arguments.values() and cell_at(row, column).strip() in ("", "-")
-        return np.nan if is_blank and may_be_depot else None
+        is_depot = place == arguments.get("depot", 0) or "depot" in " ".join(row).lower()
+        return np.nan if is_blank and (is_depot or not options.skip_bad_rows) else None
 
     layout = find_layout(table, options.header, score)
     if not layout.body:
@@ -450,9 +449,8 @@ class Square:
     @classmethod
     def of(cls, table: Table, options: ReadOptions, task: Schema | None = None) -> "Square":
         """Find the matrix in a table. A `task` may take columns beside it, such as demands."""
-        limit_matrix(
-            max((filled(row) for _, row in table.head[-1:]), default=0) - 3, options.limits
-        )
+        for _, row in table.head[-1:]:  # a few cells of a row may stand beside the matrix
+            limit_matrix(filled(row) - 3, options.limits)
         rows = [row for _, row in table.rows()]
         rows = rows[:-1] if rows[2:] and is_summary(rows[-1][:1]) else rows
         width = max(map(filled, rows), default=0)
@@ -492,10 +490,8 @@ def _is_word(cell: str) -> bool:
 
 def _heads(rows: list[list[str]], width: int, options: ReadOptions, row: list[str], at: int) -> int:
     """Return whether a row names a matrix's columns, though its names may be numbers."""
-    top, side = (
-        [cell.strip() for cell in row[: filled(row)]],
-        [x[0].strip() for x in rows[at + 1 :]],
-    )
+    top = [cell.strip() for cell in row[: filled(row)]]
+    side = [each[0].strip() for each in rows[at + 1 :]]
     if len(side) < 2 or len({*top}) < len(top):
         return False
     if len(top) == len(side) and (len(top) == width > 2 or sorted(top) == sorted(side)):

@@ -127,6 +127,8 @@ STANDARD_INPUT = Path("-")
 #: What the unpackers raise for a damaged file.
 DAMAGED = (EOFError, OSError, NotImplementedError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _BLOCK = 1 << 18
+#: Of bytes that are all ASCII, so many show whether they are text.
+_ASCII_SAMPLE = 2048
 #: A signature is looked for in the first block, or else in this much of a longer first line.
 _LONGEST_HEAD = 4 * _BLOCK
 _UNPACKERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}
@@ -180,7 +182,7 @@ class Source:
     def encoding(self) -> str:
         from chardet import EncodingEra, detect  # only files need it
 
-        length = _BLOCK if self.content.isascii() else len(self.content)
+        length = _ASCII_SAMPLE if self.content.isascii() else len(self.content)
         found = partial(detect, encoding_era=EncodingEra.MODERN_WEB, max_bytes=length)
         if not (name := self.options.encoding or found(self.content)["encoding"]):
             raise ValueError("it is not text, nor a known format; if it is text, pass --encoding")
@@ -260,11 +262,6 @@ class Source:
         return stream
 
 
-def read_text(path: Path, options: ReadOptions | None = None) -> str:
-    """Return a file's text with every line ending in `\\n`."""
-    return Source.of(path, options or ReadOptions()).text
-
-
 class Format(NamedTuple):
     """`signature` matches the start of a file, and `name` is what `--format` takes."""
 
@@ -275,7 +272,7 @@ class Format(NamedTuple):
 
 
 _REMARKS = r"\s*+(?:(?:[#%]|//|/\*).*+\s*+)*+"
-_ANY_LINES = r"(?:.*+\n)*?[ \t]*+"
+_ANY_LINES = r"(?:.*+\n){0,2000}?[ \t]*+"
 _XML = r"\s*+(?:<[?!][^>]*+>\s*+)*+"
 _MARKUP = r"(?i)\s*<(\?xml|!doctype|html|table)"
 _JSON = r'\s*(\{\s*"|\[\s*([\[{"]|[-+.\de]+\s*,))'

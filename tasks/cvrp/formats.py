@@ -28,6 +28,7 @@ _SOLOMON = re.compile(r"CUST\s*NO\b.*READY\s+TIME")
 #: Words of a column that says what each row is, and of its cells that mark a depot.
 _ROLES = {"type", "kind", "role", "category", "class"}
 _DEPOTS = {"depot", "dépôt", "warehouse", "hub", "base", "garage", "dc", "origin", "start"}
+_NAMED = re.compile(r"depot|dépôt|warehouse", re.I)
 _YES, _NO = {"1", "10", "true", "yes", "y", "x"}, {"", "0", "00", "false", "no", "n", "nan", "none"}
 
 
@@ -51,14 +52,17 @@ def read_deliveries(task: Task, path: Path, options: ReadOptions) -> Record:
     if "demand" not in given:
         for row in instance.demand.isnan().nonzero()[:, 0].tolist():
             if row != instance.depot:
-                raise ValueError(f"row {row} has no demand, and is not the depot")
+                raise ValueError(
+                    f"data row {row + 1} has no demand, and is no depot; "
+                    "mend it, or pass --skip-bad-rows"
+                )
             instance.demand[row] = 0
     return record
 
 
 def marked_depot(instance: Data) -> int | None:
     """Return the row that a table marks as its depot: by a role, a flag, or else by its name."""
-    by_role, by_name = set[int](), set[int]()
+    by_role, by_name = set[int](), dict[int, str]()
     for key in instance.row_names.keys if "row_names" in instance else []:
         title, is_text = {*words(str(key.name))}, key.dtype.kind == "O"
         if "depot" in title or "isdepot" in title:
@@ -70,10 +74,16 @@ def marked_depot(instance: Data) -> int | None:
         elif is_text and title & _ROLES:
             by_role |= {row for row, cell in enumerate(key) if _DEPOTS & {*words(str(cell))}}
         elif is_text:
-            by_name |= {row for row, cell in enumerate(key) if "depot" in str(cell).lower()}
+            by_name |= {row: str(cell) for row, cell in enumerate(key) if _NAMED.search(str(cell))}
     if not by_role and "depot" not in instance:  # a customer may be called so too, but has a demand
         demand = as_matrix(instance.demand, "demand", missing=True)[:, 0]
         by_role = {row for row in by_name if row < len(demand) and not demand[row] > 0}
+        for row in by_role if len(by_role) == 1 and not demand[0] > 0 else ():
+            if row and not _NAMED.fullmatch(by_name[row].strip()):
+                raise ValueError(
+                    f"the depot may be row 0, or {by_name[row]!r} in row {row}; "
+                    "say which with depot= or --depot"
+                )
     if len(by_role) > 1:
         rows = ", ".join(map(str, sorted(by_role)[:8]))
         raise ValueError(f"cvrp supports one depot, and the rows {rows} are marked as depots")

@@ -33,8 +33,8 @@ _COEFFICIENTS = ("value", "coefficient", "coef", "coeff", "q", "qij", "bias", "w
 def as_model(value: Any, limits: Limits) -> Data:
     """Return Q's diagonal in `x`, each product's coefficient in `edge_weight`, and any `offset`."""
     if isinstance(value, Data):
-        if value.x is None or np.ndim(value.x) > 2 or np.prod(np.shape(value.x)[1:]) != 1:
-            raise ValueError("a QUBO as a Data must have Q's diagonal in x, as one column")
+        if value.x is None or np.ndim(value.x) > 2 or 0 in np.shape(value.x)[1:]:
+            raise ValueError("a QUBO as a Data must have Q's diagonal in the first column of x")
         return value
     if hasattr(value, "to_qubo"):  # a model of dimod's
         terms, offset = value.to_qubo()
@@ -141,6 +141,9 @@ def read_qubo(path: Path, options: ReadOptions) -> Record:
         if format_of(source).name not in ("qubo", "csv", "edgelist", "adjacency"):
             return _from_table(read_table(source), options)
         lines = [row for row in source.lines(comments="#%c") if row[1]]
+        if re.fullmatch(rf"\d+[,;]{len(lines) - 1}[,;]?", "".join(lines[0][1]) if lines else ""):
+            cells = [(line, re.findall("[^,;]+", "".join(words))) for line, words in lines]
+            lines = cells if all(len(row) == 3 for _, row in cells[1:]) else lines  # from a sheet
         vartype, top = _VARTYPE.search(source.opening), [words for _, words in lines[:2]]
         is_counted = bool(top) and len(top[0]) == 2 and "".join(top[0]).isdecimal()
         if (
@@ -310,7 +313,9 @@ class QUBO(Task):
     def cost(self, instance: Data, answer: Tensor) -> float:
         is_one, (u, v) = answer.numpy() == 1, instance.edge_index.numpy()
         products = instance.edge_weight.numpy()[is_one[u] & is_one[v]].sum() / 2
-        return float(instance.x.numpy()[is_one].sum() + products + float(instance.get("offset", 0)))
+        return float(
+            instance.x.numpy()[is_one, 0].sum() + products + float(instance.get("offset", 0))
+        )
 
 
 def __getattr__(name: str) -> Any:
