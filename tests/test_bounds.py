@@ -246,7 +246,7 @@ def test_weights_by_name_in_every_kind_of_graph(file):
         shipped("independent_set").solve(named(), node_weight=["people", "area"])
 
     table = file("from,to,length,weight\na,b,7,2\nb,c,4,2\n")
-    for name, total in ("length", 22), (None, 8), (False, 4):
+    for name, total in ("length", 22), ("weight", 8), (None, 4), (False, 4):
         assert read("max_cut", table, edge_weight=name)[0].edge_weight.sum() == total
     with pytest.raises(ValueError, match="no attribute 'people'"):
         read("partition", table, node_weight="people")

@@ -381,3 +381,17 @@ def test_triplets_that_a_spreadsheet_saved(file):
     texts = "4 2\n1 1 -3\n1 3 4\n", "4,2,\n1,1,-3\n1,3,4\n"
     first, second = (energies(*read("qubo", file(text))) for text in texts)
     assert first == second and set(first) == {0, -3, 5}
+
+
+def test_an_empty_cell_of_q_is_zero_only_if_all_zeros_are_empty(file):
+    (sparse_q,) = read("qubo", file(Q.replace(0, np.nan).to_csv()))
+    assert energies(sparse_q) == energies(Q.values)
+    with pytest.raises(ValueError, match="entry 1, 2 of Q is empty"):
+        read("qubo", file(Q.replace(4, np.nan).to_csv()))
+
+
+def test_a_matrix_after_a_cover_sheet_and_a_margin(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "a.xlsx") as book:
+        pd.DataFrame({"About": ["Travel times"]}).to_excel(book, sheet_name="notes", index=False)
+        MINUTES.to_excel(book, sheet_name="minutes", startrow=2, startcol=2)
+    assert read("tsp", path, metric="precomputed")[0].x.tolist() == MINUTES.values.tolist()

@@ -91,7 +91,7 @@ def parse_adjacency(table: Table, options: ReadOptions) -> Record | None:
         return None
     square = None
     try:
-        matrix = (square := Square.of(table, options)).coefficients(options)
+        matrix = np.nan_to_num((square := Square.of(table, options)).coefficients(options))
     except ValueError as error:
         if is_asked or isinstance(error, LimitError) or (square and not is_narrow):
             raise
@@ -169,14 +169,13 @@ def _read(table: Table, options: ReadOptions, start: int = 0) -> tuple[TableLayo
     layout = replace(layout, header=header[: filled(header)] or None, body=body, worded=())
     width = filled(header) or max([2, *(len(row) for _, row in body)])
     chosen = _columns(replace(layout, width=width), options)
-    is_guessed = not layout.header and options.columns is None
+    is_guessed = not (layout.header or options.columns or weight)
     notes = [f"columns {listed(chosen, layout.header)}", *layout.notes]
     if others := [column for column in range(width) if column not in chosen]:
         notes.append(f"left out: {listed(others, layout.header)}")
     numeric = [c for c in chosen if all(is_number(row[c]) for _, row in body if c < len(row))]
-    layout = replace(
-        layout, width=len(chosen) if is_guessed else width, notes=notes, numeric=numeric
-    )
+    width = len(chosen) if is_guessed else width
+    layout = replace(layout, width=width, notes=notes, numeric=numeric)
     is_weighted = any(any(layout.cells(column)) for column in chosen[2:])
 
     def no_weight(place: int, column: int, row: list[str]) -> float | None:

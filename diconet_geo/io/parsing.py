@@ -185,11 +185,13 @@ def parse_table(
     names: Sequence[int] = (),
     spare: Spare = lambda place, column, row: None,
     doubt: str = "",
+    noun: str = "a finite number",
 ) -> tuple[pd.DataFrame, list[int] | None]:
     """Return the body with its `numeric` columns as numbers, and the rows kept if any are skipped.
 
     `names` are the columns of a graph's vertices, of which only the first must be filled. `doubt`
-    is the advice where the faults suggest that the table is not what it seems.
+    is the advice where the faults suggest that the table is not what it seems, and `noun` says
+    what a number stands for.
     """
     if (frame := _parsed_by_pandas(table, layout, options, numeric, names)) is not None:
         return frame, None
@@ -224,7 +226,7 @@ def parse_table(
             columns[column][i] = spare(i, column, rows[i])
             if columns[column][i] is None:
                 found = f"found {cells[i][:40]!r}" if cells[i].strip() else "but the cell is empty"
-                expected = "an ISO date" if is_dated else "a finite number"
+                expected = "an ISO date" if is_dated else noun
                 faults.setdefault(i, f", column {name}: expected {expected}, {found}")
 
     kept = list(range(len(rows)))
@@ -464,6 +466,8 @@ class Square:
         sample = [row for _, row in layout.body]
         texts = [c for c in range(width) if _mostly(_is_word, sample, c)]
         numeric = [column for column in range(width) if column not in {*texts, *taken}]
+        while len(numeric) > len(rows) and not any(cell_at(x, numeric[0]) for _, x in table.head):
+            numeric.pop(0)  # a sheet's margin
         if len(numeric) == len(rows) + 1 == len({row[0] for row in rows}) + 1 and not texts:
             texts = [numeric.pop(0)]
         sides = [[cell_at(row, column).strip() for row in rows] for column in texts]
@@ -471,17 +475,19 @@ class Square:
         return cls(table, layout, *square_columns(header, sides, numeric, len(rows)))
 
     def parsed(
-        self, options: ReadOptions, spare: Spare, beside: Sequence[int] = ()
+        self, options: ReadOptions, spare: Spare, noun: str, beside: Sequence[int] = ()
     ) -> tuple[pd.DataFrame, list[int] | None]:
-        whole, advice = replace(options, skip_bad_rows=False), "a matrix needs every number"
-        return parse_table(
-            self.table, self.layout, whole, [*self.columns, *beside], (), spare, advice
-        )
+        layout, whole = replace(self.layout, header=None), replace(options, skip_bad_rows=False)
+        columns, advice = [*self.columns, *beside], "a matrix needs every entry"
+        return parse_table(self.table, layout, whole, columns, (), spare, advice, noun)
 
     def coefficients(self, options: ReadOptions) -> np.ndarray:
-        """Return `[n, n]`, with 0 for an empty cell."""
-        frame, _ = self.parsed(options, lambda _, c, row: None if cell_at(row, c).strip() else 0)
-        return frame[self.columns].to_numpy(np.float64)
+        """Return `[n, n]`, with NaN for an empty cell."""
+        return self.parsed(options, _nan_if_empty, "a number")[0][self.columns].to_numpy(np.float64)
+
+
+def _nan_if_empty(place: int, column: int, row: list[str]) -> float | None:
+    return None if cell_at(row, column).strip() else np.nan
 
 
 def _is_word(cell: str) -> bool:
@@ -523,7 +529,7 @@ def _read_matrix(task: Schema, source: Source, options: ReadOptions) -> Record:
         may_be_empty = is_chart or column in [*columns[place : place + 1], *wanted.values()]
         return np.nan if may_be_empty and _NOTHING.fullmatch(cell) else None
 
-    frame, kept = square.parsed(options, cost, [*wanted.values()])
+    frame, kept = square.parsed(options, cost, "a cost, or inf", [*wanted.values()])
     choice = Choice(columns, wanted, ["a matrix, from rows to columns"])
     instance = table_instance(task, frame, layout.header, choice, is_matrix=True)
     instance.x, instance.metric = instance.x.double(), PRECOMPUTED

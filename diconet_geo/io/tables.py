@@ -280,7 +280,7 @@ def _sniff(sample: list[str], decimal: str | None) -> str:
 
 
 def read_workbook(source: Source) -> Table:
-    """Return the first sheet with data. A formula that has no stored value stays as its text."""
+    """Return the first sheet with more than notes. A formula with no stored value stays text."""
     # pandas would read through openpyxl too, but cannot tell such a formula from an empty cell.
     from openpyxl import load_workbook
     from openpyxl.cell.read_only import EMPTY_CELL
@@ -291,7 +291,7 @@ def read_workbook(source: Source) -> Table:
         members = zipfile.ZipFile(io.BytesIO(content)).infolist()
         limits.enforce("bytes", sum(member.file_size for member in members))
         sheets = load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets
-        for place, sheet in enumerate(sheets):  # noqa: B007
+        for place, sheet in enumerate(sheets):
             sheet.reset_dimensions()  # some writers state them wrongly
             valueless = set()
             for line, cells in enumerate(sheet.iter_rows(), 1):
@@ -300,8 +300,13 @@ def read_workbook(source: Source) -> Table:
                     limits.enforce(source.row_limit, len(rows) - HEAD)
                 stored = (cell for cell in cells if cell is not EMPTY_CELL and cell.value is None)
                 valueless |= {cell.coordinate for cell in stored if cell.data_type == "n"}
-            if rows:
+            values = [[x for x in row if x is not None] for row in rows.values()]
+            is_cover = all(
+                len(row) == 1 and re.search("[^\\W\\d]{3}", str(row[0])) for row in values
+            )
+            if not is_cover or (rows and place == len(sheets) - 1):
                 break
+            rows.clear()
         if rows and valueless:
             sheet = load_workbook(io.BytesIO(content), read_only=True).worksheets[place]
             sheet.reset_dimensions()

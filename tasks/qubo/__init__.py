@@ -202,7 +202,13 @@ def _from_table(table: Table, options: ReadOptions) -> Record:
         notes = ["read as rows of i, j, q: each adds q xi xj", *table.report(columns[2:])]
         return Record(model, notes=notes, dialect=table.dialect)
     square = Square.of(table, options)
-    model, header = from_matrix(square.coefficients(options), options.limits), square.layout.header
+    q, header = square.coefficients(options), square.layout.header
+    is_empty, below = np.isnan(q), np.tri(len(q), k=-1, dtype=bool)
+    is_half = (is_empty == below).all() or (is_empty == below.T).all()
+    if is_empty.any() and (q == 0).any() and not is_half:
+        row, column = np.argwhere(is_empty)[0] + 1
+        raise ValueError(f"entry {row}, {column} of Q is empty, though other zeros are written out")
+    model = from_matrix(np.nan_to_num(q), options.limits)
     names = header and [header[column].strip() for column in square.columns]
     model.nodes = square.names or names or numbered(model.num_nodes)
     return Record(model, notes=["read as the matrix Q", *table.report([1])], dialect=table.dialect)
