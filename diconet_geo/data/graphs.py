@@ -22,7 +22,7 @@ from torch_geometric.data import Data
 from ..arrays import as_matrix
 from ..limits import Limits
 from .schema import WeightNames, column
-from .tables import in_row_order, names_of
+from .tables import NAMED, in_row_order, names_of
 
 #: Where PyG's transforms put the edges.
 EDGE_HOLDERS = ("edge_index", "adj_t", "adj")
@@ -482,8 +482,10 @@ def _both_directions(forward: np.ndarray, backward: np.ndarray) -> np.ndarray:
 def _vertex_columns(source: GraphParts, n: int) -> dict[str, np.ndarray]:
     found = {"node_weight": np.ones(n)}
     if source.node_weight is not None:
-        names = names_of(Data(nodes=range(n) if source.nodes is None else source.nodes))
-        given = in_row_order(source.node_weight, "node_weight", names)
+        given = source.node_weight
+        if isinstance(given, NAMED):
+            names = names_of(Data(nodes=range(n) if source.nodes is None else source.nodes))
+            given = in_row_order(given, "node_weight", names)
         weight = _rows(given, "node_weight", n, "vertex").astype(np.float64)
         found["node_weight"] = weight[:, 0] if weight.shape[1] == 1 else weight
     if source.pos is not None:

@@ -20,6 +20,8 @@ from ..arrays import as_matrix
 from .schema import Schema, argument_names, globe_order
 
 Header = Sequence[str] | None
+#: What may hold values under the names of their rows.
+NAMED = (pd.Series, pd.DataFrame, Mapping)
 
 #: The `metric` under which the input is a matrix of costs, whose entries count as edges.
 PRECOMPUTED = "precomputed"
@@ -541,6 +543,8 @@ def key_for(index: pd.Index, keys: Sequence[pd.Index]) -> pd.Index:
     """Return the one of `keys` that has the name of `index`, or else the most of its labels."""
     same = [key for key in keys if index.name is not None and key.name == index.name]
     fitting = same or [keys[0], *(key for key in keys[1:] if key.is_unique)]
+    if len(fitting) == 1:
+        return fitting[0]
     return max(fitting, key=lambda key: len({*rows_named(index, key)} - {None}))
 
 
@@ -549,9 +553,9 @@ def in_row_order(given: Any, name: str, keys: Sequence[pd.Index]) -> Any:
 
     `keys` are `names_of` the instance. Anything else is in that order already.
     """
-    given = pd.Series(given) if isinstance(given, Mapping) else given
-    if not isinstance(given, pd.Series | pd.DataFrame):
+    if not isinstance(given, NAMED):
         return given
+    given = pd.Series(given) if isinstance(given, Mapping) else given
     index, values = given.index, given.to_numpy()
     if not keys and by_number(given) is not given:
         raise ValueError(

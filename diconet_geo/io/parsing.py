@@ -294,7 +294,7 @@ def _has_padding(data: bytes) -> bool:
 
 def _bare(cells: list[str]) -> list[str]:
     """Return a column without its currency or percent sign, if all its numbers have the same."""
-    units = {"".join(UNIT.findall(cell)).strip() for cell in cells[:1000]} - {""}
+    units = {unit.strip() for unit in UNIT.findall("\0".join(cells[:1000]))}
     if len(units) != 1:
         return cells
     unit = units.pop()

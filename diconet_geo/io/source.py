@@ -127,8 +127,6 @@ STANDARD_INPUT = Path("-")
 #: What the unpackers raise for a damaged file.
 DAMAGED = (EOFError, OSError, NotImplementedError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _BLOCK = 1 << 18
-#: Of bytes that are all ASCII, so many show whether they are text.
-_ASCII_SAMPLE = 2048
 #: A signature is looked for in the first block, or else in this much of a longer first line.
 _LONGEST_HEAD = 4 * _BLOCK
 _UNPACKERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}
@@ -180,10 +178,12 @@ class Source:
 
     @cached_property
     def encoding(self) -> str:
-        from chardet import EncodingEra, detect  # only files need it
+        # chardet's first call takes longer than parsing 500,000 rows, and ASCII needs no judging.
+        if not self.options.encoding and self.content.isascii() and b"\0" not in self.head:
+            return "utf-8"
+        from chardet import EncodingEra, detect
 
-        length = _ASCII_SAMPLE if self.content.isascii() else len(self.content)
-        found = partial(detect, encoding_era=EncodingEra.MODERN_WEB, max_bytes=length)
+        found = partial(detect, encoding_era=EncodingEra.MODERN_WEB, max_bytes=len(self.content))
         if not (name := self.options.encoding or found(self.content)["encoding"]):
             raise ValueError("it is not text, nor a known format; if it is text, pass --encoding")
         return "utf-8" if name == "ascii" else codecs.lookup(name).name
