@@ -14,10 +14,8 @@ from torch_geometric.utils import remove_self_loops, to_undirected
 from .limits import whole_number
 from .model import DiCoNet
 
-#: Around hubs, contraction joins strangers. So each bisection is of the vertices themselves.
-_FOR_HUBS: dict[str, Any] = {"start_size": 200_000, "starts": 1, "rounds": 32}
-#: A part then has many neighbours, and short meetings with more of them gain most.
-_FOR_HUBS |= {"final_cycles": 2, "cycle_rounds": 8}
+#: Around hubs a part has many neighbours, and annealing gains more than starts or long meetings.
+_FOR_HUBS: dict[str, Any] = {"starts": 1, "cycle_rounds": 8}
 
 
 class ClusterData(loader.ClusterData):

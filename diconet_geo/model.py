@@ -2,31 +2,38 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import torch
-from torch import Tensor, nn
-from torch_geometric.data import Batch
+from torch import nn
+from torch.utils.data import DataLoader
+from torch_geometric.data import Batch, Data
 
 from .api import pretrained
 from .api.call import Call
+from .api.forward import Forward, Output, warn_of_lost_gradients, with_gradients
+from .api.guides import Guides
 from .api.pretrained import get_task
 from .base.seeding import Seeded
 from .base.storage import FORMAT_VERSION, restore
-from .core.networks import Builder
-from .data.instances import as_instances
+from .core.networks import Builder, HandSet
+from .data.instances import as_instances, as_sequence
+from .data.schema import split_keywords
 from .engines.defaults import warn_if_weaker
+from .engines.guide.training import Guiding
 from .io import models
 from .limits import MAX_SEED, Limits, whole_number
 from .recipe import Recipe
-from .solver.engine import Engine
+from .settings import Settings
+from .solver.engine import Engine, Job
 from .solver.evaluation import Comparison, Report, generated
 from .solver.solution import Solution
 from .task import Task
-from .training import Loss
+from .training import Objective
 from .training import loop as ranks
 from .training.checkpoint import Checkpoint
 from .training.fit import Learner, Request, claimed, fit
@@ -38,10 +45,13 @@ class DiCoNet(nn.Module):
     Args:
         task: a registered name, `file.py:Class`, or a `Task`.
         recipe: one of the task's recipes; by default its first.
-        split: builds the split network from its number of input channels. The network is called as
-            `(x, cell, edge_index, edge_attr)` and returns one score per element.
+        split: builds a network from its number of input channels. It is called as
+            `(x, cell, edge_index, edge_attr)`, and returns a row or a score for each element. On a
+            graph task's default recipe it is the guide; elsewhere it makes the splits.
         merge: likewise builds the network that scores the merge's candidates, from `(x, cell)`.
         seed: for the initial weights.
+        guide: by default, a graph task gains a guide when its samples or the data of `fit` have
+            features. `False` prevents that, and a dict such as `{"features": 8}` builds one now.
         **settings: fields of `Settings`, and options of the recipe's parts.
     """
 
@@ -52,21 +62,26 @@ class DiCoNet(nn.Module):
         split: Builder | None = None,
         merge: Builder | None = None,
         seed: int = 0,
+        *,
+        guide: Mapping[str, Any] | bool | None = None,
         **settings: Any,
     ) -> None:
         super().__init__()
         self.task = get_task(task)
         name, chosen = pretrained.recipe_named(self.task, recipe)
-        if split is not None and chosen.rule.owns_network:
-            name = pretrained.recipe_for_split(self.task, name)
-            name, chosen = pretrained.recipe_named(self.task, name)
         if recipe is None and split is None:
             warn_if_weaker(self.task, chosen)
         #: One record per finished `fit`: its command, seed, steps, learning rate and seconds.
         self.runs: list[dict[str, Any]] = []
         self._builders = {"split": split, "merge": merge}
         self._changes, self._seed = settings, whole_number("seed", seed, 0, MAX_SEED)
+        self._guides = Guides(self.task, guide, split, self._seed, set(settings))
         self._follow(name, chosen)
+        self._guides.by_samples(self.engine)
+
+    @property
+    def settings(self) -> Settings:
+        return self.engine.settings
 
     @property
     def device(self) -> torch.device:
@@ -86,6 +101,7 @@ class DiCoNet(nn.Module):
             "recipe": self.recipe,
             **names,
             "settings": asdict(self.settings),
+            "guide": self.engine.guide and asdict(self.engine.guide.settings),
             "training": self.runs,
         }
 
@@ -98,10 +114,14 @@ class DiCoNet(nn.Module):
         if self.runs:
             steps, seconds = (sum(run[name] for run in self.runs) for name in ("steps", "seconds"))
             training = f"trained for {steps:,} steps in {seconds / 60:.1f} minutes"
+        guided = ""
+        if (guide := self.engine.guide) is not None:
+            columns = guide.settings.features, guide.settings.edge_features
+            guided = "  guided by {} columns of x and {} of edge_attr\n".format(*columns)
         return (
             f"DiCoNet for {self.task.name}, recipe {self.recipe!r}\n"
             f"  split by {rule}, merged by {merge}; {weights:,} weights on {self.device}\n"
-            f"  {training}"
+            f"{guided}  {training}"
         )
 
     def solve(
@@ -159,31 +179,58 @@ class DiCoNet(nn.Module):
     def hierarchy(self, instances: Any, **arguments: Any) -> Batch:
         """Return a `Batch` of the `Hierarchy` behind each instance's answer, on the device.
 
-        It takes the arguments of `solve_batch`.
+        It takes the arguments of `solve_batch`. In `train()` mode, its `x` carries gradients.
         """
         solutions = self.solve_batch(instances, **arguments)
         if not solutions:
             raise ValueError("a hierarchy needs at least one instance, found none")
         with torch.device("cpu"):
-            return Batch.from_data_list([each.hierarchy for each in solutions]).to(self.device)
+            found = Batch.from_data_list([each.hierarchy for each in solutions]).to(self.device)
+        if self.training and torch.is_grad_enabled() and len(found.order):
+            jobs = [
+                Job(each.instance, self.engine.task.elements(each.instance)) for each in solutions
+            ]
+            found.x = found.pooled(self.engine.embed([job for job in jobs if len(job.seen)]))
+        return found
 
-    def loss(self, instances: Any, *, details: bool = False, **arguments: Any) -> Any:
+    def loss(self, instances: Any, *, details: bool | None = None, **arguments: Any) -> Any:
         """Return a scalar whose gradient improves the model on a batch of instances.
 
         With `details`, return it in a `Loss`, beside `cost`, `balance` and `depth`.
         """
-        return self(instances, details=details, **arguments)
-
-    def forward(self, instances: Any, *, details: bool = False, **arguments: Any) -> Tensor | Loss:
-        """Return `loss`."""
-        if "details" in self.task.arguments:  # a task's argument keeps its name
-            arguments, details = arguments | {"details": details}, False
-        batch = list(as_instances(self.task, instances, arguments, Limits()))
-        objective = self._recipe.learning(self.engine)
-        found = objective(batch)
+        ours, own = split_keywords(self.task, {"details": details})
+        arguments, details = arguments | own, bool(ours.get("details"))
+        instances = instances if isinstance(instances, Data) else as_sequence(instances)
+        if (given := with_gradients(instances)) is not None:
+            self._guides.by_batch(self.engine, instances, arguments)
+        objective = self._learning(self.engine)
+        if isinstance(objective, Guiding):
+            objective.given = given
+        elif given is not None:
+            warn_of_lost_gradients()
+        found = objective(self._checked(instances, arguments))
         # Small trees leave weights unused, and DistributedDataParallel waits for them all.
         found = found._replace(loss=found.loss + objective.zero())
         return found if details else found.loss
+
+    def forward(self, batch: Any, *, answers: Any = None, **arguments: Any) -> Output:
+        """Return the network's own answers to a PyG `Batch` or a list, before any search.
+
+        They are drawn in `train()` mode and greedy in `eval()` mode. With `answers`, those are
+        scored instead. Gradients reach the weights, `batch.x` and `batch.edge_attr`.
+        """
+        ours, own = split_keywords(self.task, {"answers": answers})
+        arguments, answers = arguments | own, ours.get("answers")
+        if not isinstance(batch, Batch):
+            batch = [batch] if isinstance(batch, Data) else as_sequence(batch)
+        self._guides.by_batch(self.engine, batch, arguments)
+        if self.engine.guide is None and self.engine.rule.takes_guide:
+            raise ValueError("forward needs this recipe's guide, found guide=False")
+        checked, loss = (
+            partial(self._checked, batch, arguments),
+            partial(self.loss, batch, **arguments),
+        )
+        return Forward(self.engine, batch, arguments, checked, loss)(answers)
 
     def fit(
         self,
@@ -202,6 +249,8 @@ class DiCoNet(nn.Module):
     ) -> list[dict[str, float]]:
         """Train from the current weights, and return one row of figures per step.
 
+        On a graph task, data with `x` or `edge_attr` trains a guide, from `y` or from the cost.
+
         Args:
             data: a sequence of instances, or a `DataLoader`; by default the task's sampler.
             validation: instances on which the best weights are chosen, the starting ones included.
@@ -214,23 +263,20 @@ class DiCoNet(nn.Module):
         """
         asked = {"steps": steps, "minutes": minutes, "lr": lr, "seed": seed, "command": command}
         folder = None if out is None else Path(out)
+        if data is not None and not isinstance(data, DataLoader):
+            data = as_sequence(data, "the training data")
         request = Request(data, validation, asked, folder, progress, arguments)
         self.to(ranks.join(self.device))
-        with claimed(folder, resume) as checkpoint:
-            if checkpoint is not None:
+        with claimed(folder, resume) as checkpoint, self._guides.undone_on_bad_input(self.engine):
+            if checkpoint is None:
+                self._guides.by_data(self.engine, data, arguments)
+            else:
                 checkpoint = self._adopt(checkpoint)
-            recipe = self._recipe
-            if progress and recipe.note and ranks.rank() == 0:
-                print(f"training {self.task.name} for {recipe.note}", file=sys.stderr)
-            sample = recipe.sample or self.task.sample
-            learner = Learner(
-                self.engine,
-                recipe.learning,
-                sample,
-                self.config,
-                bool(self.runs or self._warm_start),
-            )
-            history, self.runs = fit(learner, request, checkpoint)
+            note = self._recipe.note
+            if progress and note and ranks.rank() == 0:
+                whose = "" if self.engine.guide is None else "the guide of "
+                print(f"training {whose}{self.task.name} for {note}", file=sys.stderr)
+            history, self.runs = fit(self._learner(), request, checkpoint)
             if folder is not None and ranks.rank() == 0:
                 self.save_pretrained(folder)
         ranks.wait_for_all()
@@ -253,7 +299,7 @@ class DiCoNet(nn.Module):
         progress: bool | None = None,
         **arguments: Any,
     ) -> Report:
-        """Return the model's figures beside `controls` untrained models and the task's baselines.
+        """Return the model's figures beside untrained models, any hand-set rule, and baselines.
 
         The figures are for `data`, or else for `instances` generated ones of each of `sizes`.
         `seconds` is for each instance and model.
@@ -268,13 +314,27 @@ class DiCoNet(nn.Module):
             sizes = [self.settings.max_size, 4 * self.settings.max_size] if sizes is None else sizes
             sets = generated(task, sizes, whole_number("instances", instances, 1), seed, bounds)
         seeds = range(whole_number("controls", controls, 0))
-        untrained = [self._build(each).to(self.device).eval() for each in seeds]
+        # A fresh guide gives no advice, so these have none.
+        untrained = [self._build(self.settings, each).to(self.device).eval() for each in seeds]
+        hand_set = None if (control := self.hand_set()) is None else control.engine
         report = Report()
         for inputs in sets:
             batch, starts = call.checked(inputs)
-            taught = self._recipe.learning.taught
-            report += Comparison(self.engine, batch, taught, call.effort, starts).rows(untrained)
+            comparison = Comparison(self.engine, batch, self._learning.taught, call.effort, starts)
+            report += comparison.rows(untrained, hand_set)
         return report
+
+    def hand_set(self) -> "DiCoNet | None":
+        """Return the same search with a fixed rule in place of each network, if there is one."""
+        changes = self._recipe.hand_set
+        if changes is None and not any(isinstance(each, HandSet) for each in self.modules()):
+            return None
+        given = asdict(self.settings) | dict(changes or {})
+        control = DiCoNet(self.task, self.recipe, guide=False, **given).to(self.device)
+        for network in control.modules():
+            if isinstance(network, HandSet):
+                network.hand_set()
+        return control
 
     def save_pretrained(self, path: str | os.PathLike[str]) -> None:
         """Write `config.json` and `model.safetensors` into the folder `path`."""
@@ -288,12 +348,15 @@ class DiCoNet(nn.Module):
         split: Builder | None = None,
         merge: Builder | None = None,
         recipe: str | None = None,
+        *,
+        guide: Mapping[str, Any] | bool | None = None,
         **settings: Any,
     ) -> Self:
         """Return a task's shipped model, given its bare name, or the model saved in a folder.
 
         A user's own `task`, `split` and `merge` must be passed again: no code is loaded from a
-        folder. `recipe` chooses among shipped models; `settings` replace saved ones.
+        folder. `recipe` chooses among shipped models; `settings` replace saved ones. Where the
+        saved model has no guide, `split` or `guide` adds a fresh one.
         """
         folder = pretrained.locate(path, recipe)
         config, tensors = models.load(folder)
@@ -301,24 +364,49 @@ class DiCoNet(nn.Module):
         saved_as, config = config["recipe"], pretrained.migrated(config, own)
         if recipe not in (None, saved_as, config["recipe"]):
             raise ValueError(f"{folder} holds the recipe {config['recipe']!r}, not {recipe!r}")
-        model = cls(own, config["recipe"], split, merge, **config["settings"] | settings)
+        saved_guide = config["guide"]
+        if saved_guide is not None and (guide is not None or bool(split) != bool(config["split"])):
+            raise ValueError(f"{folder} has a guide of its own, so split= and guide= do not apply")
+        takes_guide = pretrained.recipe_named(own, config["recipe"])[1].rule.takes_guide
+        parts = config["recipe"], None if takes_guide else split, merge
+        model = cls(own, *parts, guide=False, **config["settings"] | settings)
+        model._builders["split"], model.runs = split, config["training"]
+        model._guides = Guides(own, guide, split, model._seed, set(settings))
+        if saved_guide is not None:
+            model._guides.restore(model.engine, saved_guide)
         restore(model.engine, tensors, folder)
-        model.runs = config["training"]
+        if saved_guide is None and (split is not None or guide is not None):
+            model._guides.by_samples(model.engine)
         return model
+
+    @property
+    def _learning(self) -> type[Objective]:
+        return self._recipe.learning if self.engine.guide is None else Guiding
+
+    def _checked(self, inputs: Any, arguments: Mapping[str, Any]) -> list[Data]:
+        return list(as_instances(self.engine.task, inputs, arguments, Limits()))
+
+    def _learner(self) -> Learner:
+        guide, is_trained = self.engine.guide, bool(self.runs or self._warm_start)
+        if guide is None:
+            sample, goes_on = self._recipe.sample or self.task.sample, bool(self.runs)
+        else:  # only the task's own samples have its features
+            sample, goes_on = self.task.sample, not guide.is_fresh
+        return Learner(self.engine, self._learning, sample, self.config, is_trained, goes_on)
 
     def _follow(self, name: str, recipe: Recipe) -> None:
         self.recipe, self._recipe = name, recipe
-        self.settings = recipe.configured(**self._changes)
-        self.engine = self._build(self._seed)
+        self.engine = self._build(recipe.configured(**self._changes), self._seed)
         source = recipe.starts_from
         is_warm = source is not None and pretrained.warm_start(source, self.engine)
         self._warm_start = source if is_warm else None
         self.eval()
 
-    def _build(self, seed: int) -> Engine:
+    def _build(self, settings: Settings, seed: int) -> Engine:
         split, merge = self._builders["split"], self._builders["merge"]
+        split = None if self._recipe.rule.takes_guide else split
         with Seeded(seed), torch.device("cpu"):
-            return Engine(self.task, self._recipe.parts, self.settings, split, merge).float()
+            return Engine(self.task, self._recipe.parts, settings, split, merge).float()
 
     def _adopt(self, checkpoint: Checkpoint) -> Checkpoint:
         """Return the checkpoint in the current format, and follow its recipe and its settings.
@@ -333,8 +421,11 @@ class DiCoNet(nn.Module):
             (_, recipe), device = pretrained.recipe_named(self.task, config["recipe"]), self.device
             saved = recipe.configured(**config["settings"])
             config = config | {"settings": asdict(saved)}
-            if (config["recipe"], saved) != (self.recipe, self.settings):
-                self._changes = config["settings"] | self._changes
+            if (config["recipe"], saved) != (self.recipe, self.settings) or self.engine.guide:
+                asked = {n: value for n, value in self._changes.items() if n in self._guides.asked}
+                self._changes = config["settings"] | asked
                 self._follow(config["recipe"], recipe)
                 self.to(device)
+            if config["guide"] is not None:
+                self._guides.restore(self.engine, config["guide"])
         return replace(checkpoint, config=config)

@@ -1,6 +1,6 @@
 """`Recipe`: what a model is made of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,8 @@ class Recipe:
         passes: how many follow the first answer, unless the caller says.
         starts_from: the task, or the folder, whose weights a new model gets if they fit it.
         note: what `fit` says of the way it trains.
+        hand_set: arguments of `DiCoNet` that put a fixed rule in place of the networks, where
+            those cannot become one themselves.
     """
 
     rule: type[Rule]
@@ -33,6 +35,7 @@ class Recipe:
     passes: int = 0
     starts_from: str | Path | None = None
     note: str | None = None
+    hand_set: Mapping[str, Any] | None = None
 
     @property
     def parts(self) -> tuple[type[Rule], type[Merge]]:

@@ -68,6 +68,10 @@ class Task:
     noun = "input"
     #: Whether a graph's `x`, `edge_attr` and weights matter.
     attributes = True
+    #: The leading columns of `x` that state the problem, and are no features for a guide.
+    own_columns = 0
+    #: Whether the cost is just the weight of the cut edges, under a partition's usual bounds.
+    is_plain_cut = False
     #: Whether a graph's self-loops count. Their weights are then in `loop_weight`.
     loops = False
     #: Names by which to find the columns of a table: the spellings of each column, in order.

@@ -51,7 +51,7 @@ knapsack and the cut, higher is better.
 @click.option("--pretrained", is_flag=True, help="Evaluate only the shipped models.")
 @click.option("--data", type=_FOLDER, help="The folder of public benchmark files.")
 @click.option("--instances", type=click.IntRange(1), help="At most this many per figure.")
-@click.option("--device", help="A torch device. By default the GPU, if there is one.")
+@click.option("--device", help="A torch device. By default the CPU.")
 def reproduce(
     table: str | None,
     out: Path,

@@ -21,12 +21,19 @@ from diconet_geo import DiCoNet, Solution, Task, read
 from diconet_geo.api.pretrained import get_task, task_names
 from diconet_geo.data.graphs import as_graph
 from diconet_geo.engines.multilevel.groups import SHIPPED
-from diconet_geo.tasks.clustering import Clustering, bisecting, centers_of, gaussian_grid, kmeans
+from diconet_geo.tasks.clustering import (
+    Clustering,
+    WardFeature,
+    bisecting,
+    centers_of,
+    gaussian_grid,
+    kmeans,
+)
 from diconet_geo.tasks.convex_hull import ConvexHull
 from diconet_geo.tasks.knapsack import Knapsack, exact_core, greedy, optimum
 from diconet_geo.tasks.sorting import Sorting
 
-from .hand_set import WardFeature, by_waste, hand_set, variant
+from .hand_set import by_waste, hand_set, variant
 from .harness import (
     Case,
     Column,

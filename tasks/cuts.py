@@ -229,6 +229,11 @@ class CutTask(Task):
                 stacklevel=2,
             )
 
+    @property
+    def is_plain_cut(self) -> bool:  # type: ignore[override]
+        """A user's subclass may have changed any hook."""
+        return type(self).__module__.startswith(__package__)
+
     def edge_costs(self, instance: Data) -> Tensor:
         return instance.edge_weight
 

@@ -13,6 +13,7 @@ from torch_geometric.nn import avg_pool
 from torch_geometric.utils import from_networkx
 
 from diconet_geo import Hierarchy
+from diconet_geo.solver.engine import Job
 from diconet_geo.transforms import Solve
 
 
@@ -50,7 +51,7 @@ def test_avg_pool_on_a_cluster_gives_the_level():
     inputs = Batch.from_data_list([from_networkx(graph) for graph in graphs])
     hierarchy = model.hierarchy(inputs)
     inputs.x = model.engine.embed(
-        [model.task.elements(s.instance) for s in model.solve_batch(graphs)]
+        [Job(s.instance, model.task.elements(s.instance)) for s in model.solve_batch(graphs)]
     )
     inputs.edge_attr = torch.ones(inputs.num_edges, dtype=torch.float64)
     for level in (0, 2, hierarchy.depth):

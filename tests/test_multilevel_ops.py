@@ -15,6 +15,7 @@ from torch_geometric.data import Data
 from diconet_geo import DiCoNet
 from diconet_geo.data.graphs import as_graph
 from diconet_geo.engines.multilevel import batch as renumber
+from diconet_geo.engines.multilevel.annealing import annealed
 from diconet_geo.engines.multilevel.coarsening import contract, match
 from diconet_geo.engines.multilevel.cost_graph import CostGraph, Nets, PartBounds
 from diconet_geo.engines.multilevel.refinement import revise
@@ -152,7 +153,7 @@ def with_nets(graph, rng):
     pin = (net + torch.from_numpy(rng.integers(12, size=len(net)))).minimum(last)
     weight = torch.from_numpy(rng.uniform(1, 2, graph.size)).float()
     nets = Nets.of(graph.size, net, pin, weight, graph.instances.index % 2 == 1)
-    edges, strength = nets.guide()
+    edges, strength = nets.as_edges()
     return replace(graph, edges=edges, cost=strength, nets=nets)
 
 
@@ -251,3 +252,18 @@ def test_no_time_still_gives_a_valid_answer_for_less_work(name):
     assert hurried.valid and hurried.stats.split_scores < usual.stats.split_scores / 3
     assert hurried.cost == pytest.approx(usual.cost, rel=0.5)
     assert model.solve(graph, k=4, seconds=1e6, passes=0).labels.tolist() == usual.labels.tolist()
+
+
+@SEEDS
+@pytest.mark.parametrize("more", [lambda graph, _: graph, with_loads])
+def test_annealing_keeps_pins_and_is_never_worse(seed, more):
+    graph = more(cost_graph(seed), np.random.default_rng(seed))
+    labels, sweeps = some_labels(graph, seed), 30 * (torch.arange(len(KINDS)) != seed)
+    found = annealed(graph, labels, sweeps, math.inf)
+    is_still = graph.instances.spread((sweeps == 0) | graph.parts.is_connected)
+    is_still = is_still if graph.pinned is None else is_still | (graph.pinned >= 0)
+    assert torch.equal(found[is_still], labels[is_still]) and (found != labels).sum() > 100
+    is_met = graph.excess(labels) == 0
+    assert (graph.excess(found)[is_met] < 1e-6).all()
+    assert (graph.total_cost(found) <= graph.total_cost(labels))[is_met].all()
+    assert torch.equal(annealed(graph, labels, sweeps, 0), labels)

@@ -62,7 +62,7 @@ def test_edge_weights_reach_the_built_in_network():
 
 
 def test_a_pyg_layer_as_the_split_sees_edges_within_cells_only(tmp_path):
-    model = DiCoNet(Sections(), split=Conv, batch_size=2, rounds=2)
+    model = DiCoNet(Sections(), "bisection", split=Conv, batch_size=2, rounds=2)
     model.fit(steps=2, k=4, progress=False)
     assert model.engine.split.conv.lin_rel.weight.grad.abs().sum() > 0
     for cell, (u, v), attr in model.engine.split.seen:

@@ -306,17 +306,19 @@ PATH = nx.path_graph("abcd")
 
 def test_a_start_is_taken_in_every_form():
     model, labels = shipped("coloring"), [0, 1, 2, 0]
-    solution = model.solve(PATH, start=labels)
+    solution = model.solve(PATH, start=labels, passes=0)
     forms = [solution, solution.to_dict(), tuple(labels), np.array(labels, float), [5, 70, 900, 5]]
     for start in (*forms, torch.tensor(labels), np.array(labels, np.uint8), [0, 1, 2**60, 0]):
-        assert model.solve(PATH, start=start).labels.tolist() == labels
+        assert model.solve(PATH, start=start, passes=0).labels.tolist() == labels
     # A solution goes by the vertices' names, in whichever order the graph lists them.
-    assert model.solve(nx.path_graph("dcba"), start=solution).to_dict() == solution.to_dict()
+    assert (
+        model.solve(nx.path_graph("dcba"), start=solution, passes=0).to_dict() == solution.to_dict()
+    )
 
     model = shipped("independent_set")
-    solution = model.solve(PATH, start=[3, 0])
+    solution = model.solve(PATH, start=[3, 0], passes=0)
     for start in (solution, solution.to_dict(), {"d", "a"}, range(0, 4, 3), torch.tensor([0, 3])):
-        assert model.solve(PATH, start=start).indices.tolist() == [0, 3]
+        assert model.solve(PATH, start=start, passes=0).indices.tolist() == [0, 3]
     assert solution.tree.depth == 0 and solution.hierarchy.num_nodes == 1
 
 

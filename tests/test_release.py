@@ -13,7 +13,6 @@ from released_tasks import OWN, Districts, as_input
 from safetensors.torch import load_file
 
 from diconet_geo import DiCoNet
-from diconet_geo.core.networks import SplitNetwork
 
 FIXTURES = Path(__file__).parent / "fixtures"
 ANSWERS = json.loads((FIXTURES / "format1" / "answers.json").read_text())
@@ -70,7 +69,6 @@ def test_a_superseded_model_opens_under_a_users_recipe_and_saved_again(name, tmp
     DiCoNet.from_pretrained(folder, Own).save_pretrained(tmp_path)
     again = DiCoNet.from_pretrained(tmp_path, Own)
     assert holds(again, folder) and is_as_good(again, case)
-    assert DiCoNet(Own, split=lambda channels: SplitNetwork(channels, 4, 1, 0)).recipe == "gnn"
 
 
 @pytest.mark.parametrize("saved_as", ["format1", "format2"])

@@ -128,7 +128,7 @@ def test_a_released_task_gets_the_hierarchy_unchanged():
     assert np.bincount(found.labels).tolist() == [400] * 4 and found.cost <= 100
     for twin in (pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
         assert twin.solve(grid, k=4).labels.tolist() == found.labels.tolist()
-    assert DiCoNet(Districts, "default", split=Split).recipe == "bisection"
+    assert DiCoNet(Districts, split=Split).recipe == "default"
 
 
 class Ising(Labelling):

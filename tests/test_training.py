@@ -102,7 +102,7 @@ def test_distributed_data_parallel_needs_no_flag(name, tmp_path):
     try:
         model = torch.nn.parallel.DistributedDataParallel(DiCoNet(name))
         for size in (5, 40, 5):
-            model(draw(model.module, size)).backward()
+            model(draw(model.module, size)).loss.backward()
         assert all(each.grad is not None for each in model.parameters())
     finally:
         torch.distributed.destroy_process_group()

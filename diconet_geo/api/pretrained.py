@@ -134,7 +134,7 @@ def migrated(config: dict[str, Any], task: Task) -> dict[str, Any]:
             if now in stock and (own is None or own.parts == stock[then].parts):
                 name = now
                 break
-    return config | {"recipe": name, "format_version": FORMAT_VERSION}
+    return {"guide": None} | config | {"recipe": name, "format_version": FORMAT_VERSION}
 
 
 def recipe_named(task: Task, name: str | None) -> tuple[str, Recipe]:
@@ -150,12 +150,6 @@ def recipe_named(task: Task, name: str | None) -> tuple[str, Recipe]:
         if name == now and now in (stock := _inherited(task, kind)):
             return name, stock[name]
     raise ValueError(f"unknown recipe {name!r}; {task.name} has {', '.join(recipes)}")
-
-
-def recipe_for_split(task: Task, name: str) -> str:
-    """Return the recipe in which a user's network decides alone, or else `name`."""
-    recipes = task.recipes() | _inherited(task, "Coloring") | _inherited(task, "IndependentSet")
-    return next((each for each in ("gnn", "bisection") if each in recipes), name)
 
 
 def _inherited(task: Task, kind: str) -> dict[str, Recipe]:

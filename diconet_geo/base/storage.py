@@ -56,7 +56,8 @@ def check_writable(path: Path) -> None:
 
 #: Format 2 added the settings' `options`, and gave the name `default` to new recipes.
 #: Format 3 gave that name to new recipes again. `api/pretrained.py` has the table of names.
-FORMAT_VERSION = 3
+#: Format 4 added the `guide`.
+FORMAT_VERSION = 4
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 _FIELDS: dict[str, Any] = {"task": str, "recipe": str, "settings": dict, "training": list}
 
@@ -78,6 +79,8 @@ def parse_config(text: str | bytes, path: Path) -> dict[str, Any]:
     for name, kind in _FIELDS.items():
         if not isinstance(config.get(name), kind):
             raise ValueError(f"{path} is damaged: {name!r} must be a {kind.__name__}")
+    if not isinstance(config.get("guide"), dict | None):
+        raise ValueError(f"{path} is damaged: 'guide' must be a dict")
     try:
         Settings().updated(**config["settings"])
     except (TypeError, ValueError) as error:

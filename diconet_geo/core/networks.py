@@ -1,5 +1,6 @@
 """The networks that rooms share, and the blocks of their features."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, cast
@@ -23,6 +24,26 @@ Builder = Callable[[int], nn.Module]
 GAIN_RATE = 3
 #: The score of an option that must not be chosen; finite, so that a softmax stays defined.
 MASKED = -1e9
+
+
+class HandSet(nn.Module, ABC):
+    """A network that can become the best fixed rule that we know, as a control for its training."""
+
+    @abstractmethod
+    def hand_set(self) -> None:
+        """Take the rule's weights."""
+
+
+class Column(nn.Module):
+    """A hand-set rule in the place of a split or merge network: it scores by one feature."""
+
+    column, gain = 0, 20.0
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+
+    def forward(self, x: Tensor, *structure: Tensor) -> Tensor:
+        return self.gain * x[:, self.column]
 
 
 class Readout(nn.Module):

@@ -67,6 +67,10 @@ class Rule(ABC):
     owns_network = False
     #: Whether `revised` can start from an old answer, so that a pass need not start afresh.
     revises = False
+    #: Whether the rule follows a guide's `Advice`. It then also defines `labelling`.
+    takes_guide = False
+    #: Whether level 1 of a solution's hierarchy is to be the parts of the final answer.
+    shows_parts = False
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -90,6 +94,23 @@ class Rule(ABC):
     def revised(self, cells: Cells, run: Run, old: Tensor, *how: Any) -> Tensor:
         """Return labels `[M]` that are grown from `old` ones. Only a rule that `revises` can."""
         raise TypeError(f"{type(self).__name__} can only answer afresh")
+
+    def labelling(self, run: Run, labels: int) -> Any:
+        """Return the run's `Labelling`, with so many `labels` if the task leaves that open."""
+        raise TypeError(f"{type(self).__name__} takes no guide")
+
+    def within_parts(
+        self, merge: Any, graph: Any, labels: Tensor, steering: tuple[Any, Any]
+    ) -> tuple[list["Level"], Segments, Tensor]:
+        """Return levels that join no two `labels`, the subtrees on top of them, and their labels.
+
+        `graph` is that of `labelling`, and `steering` holds the keys and affinities of an `Advice`.
+        """
+        return [], graph.instances, labels
+
+    def scores_at(self, roots: Cells, run: Run) -> Tensor | None:
+        """Return the split network's scores for the first cut, if the rule has such."""
+        return None
 
     def embed_elements(self, roots: Cells, run: Run, merge: Any) -> Tensor:
         """Return `[N, H]`, to be pooled over the cells for which the merge made no embedding."""

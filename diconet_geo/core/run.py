@@ -39,6 +39,19 @@ TIE = 1e-4
 _EDGE = 1e-7
 
 
+def _uniform(like: Tensor, generator: torch.Generator | None) -> Tensor:
+    return torch.empty_like(like).uniform_(_EDGE, 1 - _EDGE, generator=generator)
+
+
+def gumbel_noise(like: Tensor, generator: torch.Generator | None = None) -> Tensor:
+    """Return noise under which the highest score is a draw from the scores' softmax."""
+    return -(-_uniform(like, generator).log()).log()
+
+
+def _logistic_noise(like: Tensor, generator: torch.Generator | None) -> Tensor:
+    return _uniform(like, generator).logit()
+
+
 class Chooser:
     """Greedy without `temperature`; with it (`[B]`, zero for a greedy instance), sampled.
 
@@ -114,8 +127,8 @@ class Chooser:
         scores = scores.detach()
         if self.temperature is None:
             return scores
-        uniform = torch.empty_like(scores).uniform_(_EDGE, 1 - _EDGE, generator=self.generator)
-        noise = -(-uniform.log()).log() if gumbel else uniform.logit()
+        draw = gumbel_noise if gumbel else _logistic_noise
+        noise = draw(scores, self.generator)
         return scores + noise * segments.spread(self.temperature[owner])
 
     def _record(self, owner: Tensor, log_prob: Tensor) -> None:

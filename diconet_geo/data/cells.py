@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,6 +20,21 @@ from .groups import GroupTerms, NetList
 
 #: A cost as a sum: `[E]`, paid once when an edge's ends differ, and `[n, parts]` or `None`.
 Costs = tuple[np.ndarray, np.ndarray | None]
+
+
+@dataclass(frozen=True)
+class Advice:
+    """What the guide tells the kernels about an instance of `m` elements.
+
+    Attributes:
+        beliefs: `[m, K]`, the chance of each label; `None` where there are too many labels.
+        keys: `[m, d]`; subtrees whose means lie far apart are slow to join.
+        affinity: `[E]`, a factor on each edge's claim to be contracted.
+    """
+
+    beliefs: np.ndarray | None
+    keys: np.ndarray | None
+    affinity: np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -41,6 +57,7 @@ class Elements:
         unpenalised: gives the instance with groups in place of the penalties in its costs, if any.
         nets: a hypergraph's. With `counts_parts`, a net is paid for each of its parts but one.
         previous: `[m]`, the labels of a partition that is to be kept as far as that pays, or -1.
+        advice: the guide's, if the model has one.
     """
 
     values: np.ndarray
@@ -59,6 +76,7 @@ class Elements:
     nets: NetList | None = None
     counts_parts: bool = False
     previous: np.ndarray | None = None
+    advice: Advice | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -142,6 +160,18 @@ class Packed:
         if all(each.mass is None for each in self.members):
             return None
         return self.joined([np.ones(len(e)) if e.mass is None else e.mass for e in self.members])
+
+    def advised(self, name: str) -> Tensor | None:
+        """Return a member of the instances' `Advice`, if all have it. Labels are padded with 0."""
+        found = [each.advice and getattr(each.advice, name) for each in self.members]
+        if any(each is None for each in found):
+            return None
+        own: list[Any] = found
+        width = max(each.shape[-1] for each in own)
+        is_even = own[0].ndim == 1 or all(each.shape[1] == width for each in own)
+        return self.joined(
+            own if is_even else [np.pad(x, ((0, 0), (0, width - x.shape[1]))) for x in own]
+        )
 
     def local_values(
         self, elements: Tensor, cells: Segments, columns: slice = slice(None)

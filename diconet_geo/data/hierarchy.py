@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import networkx as nx
@@ -13,7 +14,7 @@ from torch_geometric.data import Data
 from torch_geometric.utils import coalesce
 
 from ..limits import whole_number
-from ..ops.segments import Segments, positions_of
+from ..ops.segments import Segments, positions_of, sparse_product
 from .cells import Elements
 
 # `PartitionTree`: the recursion behind one answer, as a NumPy view of its `Hierarchy`.
@@ -57,6 +58,23 @@ class PartitionTree:
         """Return the rows that the pointer merges of `level` kept, in leaf order."""
         return self.order[self.reach <= whole_number("level", level, 0)]
 
+    def under(self, labels: np.ndarray) -> "PartitionTree":
+        """Return the tree with the parts `labels` `[size]` as level 1, and its cells within them.
+
+        Its own levels that have no more cells than there are parts are left out.
+        """
+        ranked = labels[self.order].argsort(kind="stable")
+        order = self.order[ranked]
+        starts_part = np.append(True, np.diff(labels[order]) != 0)
+        cells = np.bincount(self.cut[self.cut != UNCUT]).cumsum()
+        first = int(cells.searchsorted(starts_part.sum(), "right"))
+        cut, level = np.where(starts_part, 1, UNCUT).astype(np.int32), 1 + (starts_part.sum() > 1)
+        for own in range(first, self.depth + 1):
+            is_new = (np.diff((self.cut <= own).cumsum()[ranked]) != 0) & (cut[1:] == UNCUT)
+            cut[1:][is_new], level = level, level + is_new.any()
+        cut[0] = 0
+        return PartitionTree(self.size, order, cut, self.reach[ranked])
+
     def to_data(self) -> Data:
         """Return a PyG graph of the cells, level by level, with edges from parent to child.
 
@@ -99,6 +117,10 @@ class PartitionTree:
 
 
 # `Hierarchy`: every level of every instance's partition tree, as one PyG `Data`.
+
+
+#: Up to this mean depth, adding up each cell's members has a cheaper gradient than running sums.
+_SHALLOW = 16
 
 
 class Hierarchy(Data):
@@ -149,27 +171,33 @@ class Hierarchy(Data):
         leaves = self.frontier(self.depth)
         return leaves[self._cluster(leaves)]
 
-    def frontier(self, level: int) -> Tensor:
-        """Return the cells of `level` and the leaves above it, left to right: a partition."""
-        reached = self.level <= whole_number("level", level, 0)
+    def frontier(self, level: int | None = None, *, ratio: float | None = None) -> Tensor:
+        """Return the cells of `level` and the leaves above it, left to right: a partition.
+
+        With `ratio`, each instance gives its level that has about so many cells for each element.
+        """
+        if (level is None) == (ratio is None):
+            raise TypeError("give either a level or ratio=")
+        most = whole_number("level", level, 0) if ratio is None else self._levels_at(ratio)
+        reached = self.level <= most
         divided = self.parent[positions_of(reached & (self.level > 0))]
         cells = positions_of(reached.index_fill(0, divided, False))
         return cells[self.start[cells].argsort(stable=True)]
 
-    def cluster(self, level: int) -> Tensor:
-        """Return `[N]`: each element's node in `at_level(level)`, as PyG's pooling takes it."""
-        return self._cluster(self.frontier(level))
+    def cluster(self, level: int | None = None, *, ratio: float | None = None) -> Tensor:
+        """Return `[N]`: each element's node in `at_level`, as PyG's pooling takes it."""
+        return self._cluster(self.frontier(level, ratio=ratio))
 
-    def at_level(self, level: int) -> Data:
-        """Return `frontier(level)` as a graph, with `x`, `count`, `cell` and any `batch`.
+    def at_level(self, level: int | None = None, *, ratio: float | None = None) -> Data:
+        """Return the `frontier` as a graph, with `x`, `count`, `cell` and any `batch`.
 
         An edge's weight is the total weight of the input's edges between its two cells.
         """
-        cells = self.frontier(level)
+        cells = self.frontier(level, ratio=ratio)
         data = Data(cell=cells, count=self.count[cells], num_nodes=len(cells))
         for name in ("x", "batch"):
             if name in self:
-                data[name] = self[name][cells]
+                data[name] = self[name].index_select(0, cells)
         if "edge_index" in self:
             node_at = Segments(data.count, len(self.order)).index
             ends = node_at[self.start[self.edge_index]]
@@ -201,9 +229,29 @@ class Hierarchy(Data):
 
     def pooled(self, embedding: Tensor) -> Tensor:
         """Return `[C, H]`: each cell's mean of its elements' `embedding` `[N, H]`."""
+        if embedding.requires_grad and int(self.count.sum()) <= _SHALLOW * len(self.order):
+            cells = Segments(self.count)
+            members = self.order.index_select(0, cells.ranges(self.start))
+            ranked, order = members.sort(stable=True)
+            transposed = cells.index.index_select(0, order), Segments.of(ranked, len(embedding)).ptr
+            return (
+                sparse_product((members, cells.ptr), transposed, embedding.float()) / cells.divisor
+            )
         running = torch.constant_pad_nd(embedding[self.order].double().cumsum(0), (0, 0, 1, 0))
         total = running[self.start + self.count] - running[self.start]
         return (total / self.count.unsqueeze(1)).float()
+
+    def _levels_at(self, ratio: float) -> Tensor:
+        """Return `[C]`: the level of each cell's instance whose size is nearest to `ratio`."""
+        if isinstance(ratio, bool) or not (isinstance(ratio, Real) and 0 < float(ratio) <= 1):
+            raise ValueError(f"ratio must be a number above 0 and at most 1, found {ratio!r}")
+        roots, depth = self.roots, self.depth
+        owner = torch.searchsorted(self.start[roots], self.start, right=True) - 1
+        # Each cell adds one to its level, and its first child takes its parent's away.
+        added = ((self.start != self.start[self.parent]) | (self.level == 0)).double()
+        cells = added.new_zeros(len(roots) * (depth + 1))
+        cells = cells.index_add_(0, owner * (depth + 1) + self.level, added).view(-1, depth + 1)
+        return (cells.cumsum(1) / (ratio * self.count[roots, None])).log().abs().argmin(1)[owner]
 
     def _cluster(self, cells: Tensor) -> Tensor:
         node_at = Segments(self.count[cells], len(self.order)).index
@@ -285,6 +333,25 @@ def undivided(size: int) -> Hierarchy:
     reach = torch.full_like(order, UNCUT, dtype=torch.int32)
     count = order.new_tensor([size])
     return Hierarchy(count=count, order=order, tag=0 * order, reach=reach, num_nodes=1, **root)
+
+
+def of_tree(tree: PartitionTree, labels: np.ndarray) -> Hierarchy:
+    """Return a batch of one tree, in which every row takes part and is tagged with its label."""
+    cells = tree.to_data()
+    above, below = cells.edge_index
+    reach = np.empty_like(tree.reach)
+    reach[tree.order] = tree.reach
+    return Hierarchy(
+        level=cells.level,
+        parent=torch.zeros_like(cells.level).index_copy_(0, below, above),
+        start=cells.start,
+        count=cells["count"],
+        batch=torch.zeros_like(cells.level),
+        order=cells.order,
+        tag=torch.from_numpy(labels[tree.order]),
+        reach=torch.from_numpy(reach),
+        num_nodes=cells.num_nodes,
+    )
 
 
 def _leaf_edges(hierarchy: Hierarchy, instance: Data) -> tuple[Tensor, Tensor]:

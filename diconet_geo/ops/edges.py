@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from itertools import count
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from .dispatch import arrays, runs_kernels
-from .segments import Segments, positions_of, sparse_product
+from .segments import BLOCK, Segments, positions_of, sparse_product
 
 # The edges inside the cells of one level, as a sparse symmetric matrix.
 
@@ -36,8 +37,18 @@ class Edges:
 
     def sum(self, x: Tensor, weight: Tensor | None = None) -> Tensor:
         """Return the sum of `x` `[M, F]` over each element's neighbours: `[M, F]`."""
+        if weight is not None and weight.requires_grad:
+            return _WeightedSum.apply(self, x, weight)
         matrix = self.target, self.by_source.ptr, None if weight is None else weight.contiguous()
         return sparse_product(matrix, matrix, x)
+
+    def products(self, ours: Tensor, theirs: Tensor) -> Tensor:
+        """Return `[E]`: the dot product of `ours` at each edge's source and `theirs` at its end."""
+        ends = zip(self.by_source.index.split(BLOCK), self.target.split(BLOCK))
+        rows = ((ours.index_select(0, u), theirs.index_select(0, v)) for u, v in ends)
+        return torch.cat(
+            [(first * second) @ first.new_ones(first.shape[1]) for first, second in rows]
+        )
 
     def mean(self, x: Tensor, weight: Tensor | None = None) -> Tensor:
         """Return `sum` over the degree; zero for an element with no neighbour."""
@@ -96,6 +107,20 @@ class Edges:
             return torch.from_numpy(kernel.pieces(*inputs)).long()
         inner = positions_of(self.by_source.spread(labels) == labels.index_select(0, self.target))
         return components(self.by_source.index[inner], self.target[inner], len(labels))
+
+
+class _WeightedSum(torch.autograd.Function):
+    """`Edges.sum`, with a gradient for the weights too. They are the same in both directions."""
+
+    @staticmethod
+    def forward(ctx: Any, edges: Edges, x: Tensor, weight: Tensor) -> Tensor:
+        ctx.inputs = edges, x.detach(), weight.detach()
+        return edges.sum(*ctx.inputs[1:])
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[None, Tensor, Tensor]:
+        (edges, x, weight), (grad,) = ctx.inputs, grads
+        return None, edges.sum(grad, weight), edges.products(grad, x)
 
 
 def components(source: Tensor, target: Tensor, size: int) -> Tensor:

@@ -16,7 +16,7 @@ from ..core.networks import Builder, Scorer, built
 from ..core.parts import Answers, Merge, Rule
 from ..core.run import Chooser, Hooks, Run, share_of
 from ..data.cells import Cells, Elements, Packed
-from ..data.hierarchy import Hierarchy, Members, PartitionTree, empty_hierarchy, undivided
+from ..data.hierarchy import Hierarchy, Members, PartitionTree, empty_hierarchy, of_tree, undivided
 from ..data.schema import Schema
 from ..limits import Limits
 from ..settings import Settings
@@ -42,6 +42,12 @@ class Problem(Schema, Hooks, Protocol):
     @property
     def probe(self) -> Data: ...
 
+    @property
+    def own_columns(self) -> int: ...
+    @property
+    def is_plain_cut(self) -> bool: ...
+
+    def part_count(self, instance: Data) -> int: ...
     def has(self, hook: str) -> bool: ...
     def sample_test(self, size: int, rng: np.random.Generator) -> Any: ...
     def elements(self, instance: Data) -> Elements: ...
@@ -95,6 +101,7 @@ class Engine(nn.Module):
     """A task's split rule, split network and merge.
 
     `split` and `scorer` build a user's networks, in place of the split's and the merge's own.
+    The model may add a `guide`, as `engines/guide` defines it.
     """
 
     def __init__(
@@ -108,10 +115,11 @@ class Engine(nn.Module):
         super().__init__()
         rule, merge = parts
         self.task, self.settings, self.rule = task, settings, rule(settings)
-        self.has_own_networks = split is not None or scorer is not None
+        self._has_own_parts = split is not None or scorer is not None
         self._collects = merge.collects
         self.register_buffer("_anchor", torch.zeros(0, dtype=torch.float32), persistent=False)
         self.split: nn.Module | None = None
+        self.guide: Any = None
         run = self._plain_run([task.elements(task.probe)])
         probe = Cells.roots(run.batch)
         self.split = self.rule.build_network(split, probe, run)
@@ -130,6 +138,11 @@ class Engine(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.get_buffer("_anchor").device
+
+    @property
+    def has_own_networks(self) -> bool:
+        """Whether any network is a user's."""
+        return self._has_own_parts or (self.guide is not None and self.guide.is_users)
 
     def on_host(self) -> "Engine":
         """Return the engine itself if it is on the CPU, and otherwise a copy that is."""
@@ -153,12 +166,22 @@ class Engine(nn.Module):
             hierarchy = self.rule.build_hierarchy(run, self.merge)
             return hierarchy, self.merge(hierarchy, run)
 
-    @torch.no_grad()
-    def embed(self, instances: Sequence[Elements]) -> Tensor:
+    def embed(self, jobs: Sequence["Job"]) -> Tensor:
         """Return `[N, H]`: the networks' view of each element within its whole instance."""
-        run = self._plain_run(instances)
         with torch.autocast(self.device.type, enabled=False):
+            if self.guide is not None and self.guide.is_consulted:
+                return self.guide.embed_jobs(self, jobs)
+            run = self._plain_run([job.seen for job in jobs])
             return self.rule.embed_elements(Cells.roots(run.batch), run, self.merge)
+
+    def advised(self, jobs: Sequence["Job"], seed: int) -> list["Job"]:
+        """Return the jobs, and with those that have elements the guide's advice, if any."""
+        filled = [job for job in jobs if len(job.seen)]
+        if self.guide is None or not self.guide.is_consulted or not filled:
+            return list(jobs)
+        with torch.autocast(self.device.type, enabled=False):
+            found = iter(self.guide.advised(self, filled, seed))
+        return [next(found) if len(job.seen) else job for job in jobs]
 
     def check_weights(self) -> None:
         """Raise if a weight is not finite: such scores would still give well-formed answers."""
@@ -289,11 +312,22 @@ def _own_hierarchy(engine: Engine, members: Members, number: int, job: Job) -> H
     with torch.device("cpu"):
         hierarchy = members.hierarchy(number, job.seen, job.instance)
     if "x" not in hierarchy:  # the merge pooled nothing for these cells
-        hierarchy.x = hierarchy.pooled(engine.embed([job.seen]).cpu())
+        with torch.no_grad():
+            hierarchy.x = hierarchy.pooled(engine.embed([job]).cpu())
     return hierarchy
+
+
+def under_parts(
+    engine: Engine, job: Job, attempt: Attempt, labels: np.ndarray
+) -> tuple[Callable[[], PartitionTree], Callable[[], Hierarchy]]:
+    """Return what builds the attempt's tree, and its hierarchy, with the parts as level 1."""
+    tree = partial(attempt.tree.under, labels)
+    return tree, lambda: _own_hierarchy(engine, Members(of_tree(tree(), labels)), 0, job)
 
 
 def _empty_hierarchy(engine: Engine) -> Hierarchy:
     task = engine.task
+    if engine.guide is not None and engine.guide.is_consulted:
+        return empty_hierarchy(engine.guide.heads[0].in_features, task.graph)
     (probe,) = attempt_all(engine, [Job(task.probe, task.elements(task.probe))], 0, Limits())
     return empty_hierarchy(probe.hierarchy().x.shape[1], task.graph)

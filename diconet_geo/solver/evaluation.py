@@ -93,7 +93,7 @@ class Comparison:
         self.targets = _targets(engine, instances, taught)
         self.most_work = 0
 
-    def rows(self, controls: Sequence[Engine]) -> list[Row]:
+    def rows(self, controls: Sequence[Engine], hand_set: Engine | None) -> list[Row]:
         limits, refine = self.effort.limits, self.effort.refine
         rows = [self._network("diconet", self.engine, limits)]
         work = min(limits.work, CONTROL_WORK * self.most_work + _SPARE_WORK)
@@ -103,6 +103,8 @@ class Comparison:
         if ranked := sorted((self._control(each, limits) for each in controls), key=self._badness):
             for name, row in (("median", ranked[len(ranked) // 2]), ("best", ranked[0])):
                 rows.append(row | {"method": f"untrained ({name} of {len(ranked)})"})
+        if hand_set is not None:
+            rows.append(self._control(hand_set, limits) | {"method": "hand-set"})
         baselines = self.task.baselines(self.effort.samples)
         return rows + [self._classical(name, method) for name, method in baselines.items()]
 

@@ -86,6 +86,7 @@ class Resplit(ABC):
 
     Attributes:
         deadline: by `time.monotonic`, when the passes are to end. Runs from `begin` carry it.
+        has_starts: whether any first answer came from the caller.
         rngs: one per job. Only `sampled` choices depend on the rest of the batch.
         split_scores, pointer_scores: the scores computed so far for each job.
     """
@@ -93,6 +94,7 @@ class Resplit(ABC):
     def __init__(self, engine: Engine, jobs: Sequence[Job], seed: int, limits: Limits) -> None:
         self.engine, self.settings, self.task = engine, engine.settings, engine.task
         self.jobs, self.limits, self.deadline = jobs, limits, math.inf
+        self.has_starts = False
         self.rngs = [Stream.PASSES.rng(seed) for _ in jobs]
         self.split_scores = np.zeros(len(jobs), np.int64)
         self.pointer_scores = np.zeros(len(jobs), np.int64)

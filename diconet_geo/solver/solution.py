@@ -40,8 +40,7 @@ class Solution:
         cost: in the input's units.
         problem: why the answer fails the task's check, or `None`.
         refined: whether the task's classical finish was applied.
-        stats: the tree's depth, and the scores computed for all samples and passes together.
-        tree: the recursion behind the first answer, which passes may have changed since.
+        stats: the recursion's depth, and the scores computed for all samples and passes together.
         history: the cost of the first answer, and after each pass.
         interrupted: whether Ctrl-C ended the passes early.
         ordered: whether the answer is `indices` whose order matters.
@@ -53,13 +52,18 @@ class Solution:
     problem: str | None
     refined: bool
     stats: Stats
-    tree: PartitionTree
+    _tree: PartitionTree | Callable[[], PartitionTree]
     instance: Data
     task: Problem
     _build_hierarchy: Callable[[], Hierarchy] | None = None
     history: list[float] = field(default_factory=list)
     interrupted: bool = False
     ordered: bool = False
+
+    @cached_property
+    def tree(self) -> PartitionTree:
+        """The recursion behind the first answer. A partition's level 1 is its final parts."""
+        return self._tree() if callable(self._tree) else self._tree
 
     @cached_property
     def hierarchy(self) -> Hierarchy:
@@ -71,7 +75,7 @@ class Solution:
     def __getstate__(self) -> dict[str, Any]:
         """A copy takes its own hierarchy along, and neither the model nor the rest of the batch."""
         built = {"hierarchy": self.hierarchy} if self._build_hierarchy else {}
-        return vars(self) | built | {"_build_hierarchy": None}
+        return vars(self) | built | {"_build_hierarchy": None, "_tree": self.tree}
 
     @property
     def valid(self) -> bool:
@@ -107,7 +111,7 @@ class Solution:
     def weight_range(self) -> str:
         """The lightest and the heaviest part in words, if the parts' weights were bounded."""
         asked = {*self.instance.keys(), *self.instance.get("part_options", ())}
-        if not (self.task.part_options and self.tree.size and asked & _BOUNDS):
+        if not (self.task.part_options and len(self.answer) and asked & _BOUNDS):
             return ""
         loads = self.part_weights.reshape(len(self.part_weights), -1).T
         ranges = (f"{own.min():.10g} to {own.max():.10g}" for own in loads)

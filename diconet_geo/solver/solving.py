@@ -5,9 +5,9 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from types import FrameType
 from typing import Any
@@ -17,6 +17,7 @@ import torch
 from torch_geometric.data import Data
 from tqdm import tqdm
 
+from ..data.hierarchy import PartitionTree
 from ..limits import Limits, whole_number
 from .engine import (
     Attempt,
@@ -27,6 +28,7 @@ from .engine import (
     empty_attempt,
     given_attempt,
     judge,
+    under_parts,
 )
 from .resplit import Resplit
 from .solution import Solution, Stats
@@ -216,21 +218,25 @@ def solve_all(
     """Return one solution per instance. A time limit counts from `began`, by default from now."""
     began, effort = time.monotonic() if began is None else began, effort or Effort()
     engine.check_weights()
+    jobs = [Job(instance, engine.task.elements(instance)) for instance in instances]
+    deadline = effort.passes.deadline(began, time.monotonic())
+    jobs = engine.advised(jobs, effort.seed)
     if effort.passes.seconds is not None and engine.rule.owns_network:
         # Against the clock, a device that waits for each round would make fewer than the kernels.
         engine = engine.on_host()
-    jobs = [Job(instance, engine.task.elements(instance)) for instance in instances]
-    deadline = effort.passes.deadline(began, time.monotonic())
     attempts = _first_attempts(engine, jobs, effort, starts or [None] * len(jobs), deadline)
     found = [_Found(engine, job, own) for job, own in zip(jobs, attempts)]
 
     passes, interrupted = effort.passes, False
+    has_starts = any(each is not None for each in starts or ())
+    if has_starts and passes.count == 0 and not passes.interruptible:
+        passes = replace(passes, count=1)  # unless the caller says otherwise, a start is improved
     filled = [each for each in found if len(each.incumbent.job.seen)]
     if filled and passes.resplit is not None and passes.count != 0:
         incumbents = [each.incumbent for each in filled]
         own_jobs = [each.job for each in incumbents]
         resplit = passes.resplit.over(engine, own_jobs, effort.seed, effort.limits)
-        resplit.deadline = deadline
+        resplit.deadline, resplit.has_starts = deadline, has_starts
         interrupted = improve(resplit, incumbents, passes, began)
         for each, split, pointer in zip(filled, resplit.split_scores, resplit.pointer_scores):
             each.stats["split_scores"] += int(split)
@@ -277,6 +283,7 @@ class _Found:
     def __init__(self, engine: Engine, job: Job, attempts: Sequence[Attempt]) -> None:
         judged = [(Incumbent(engine, job, attempt.answer), attempt) for attempt in attempts]
         self.incumbent, self.attempt = min(judged, key=lambda pair: pair[0].badness)
+        self.engine = engine
         self.task, self.kind = engine.task, engine.merge.answer
         self.ordered = self.kind == "indices" and engine.merge.ordered
         self.stats = Stats(
@@ -292,6 +299,10 @@ class _Found:
                 best.offer(as_answer(task.refine(instance, as_answer(best.answer))).numpy())
             except KeyboardInterrupt:
                 refined, interrupted = False, True
+        tree: PartitionTree | Callable[[], PartitionTree] = self.attempt.tree
+        hierarchy = self.attempt.hierarchy
+        if self.engine.rule.shows_parts and len(best.answer):
+            tree, hierarchy = under_parts(self.engine, best.job, self.attempt, best.answer)
         return Solution(
             indices=best.answer if self.kind == "indices" else None,
             labels=best.answer if self.kind == "labels" else None,
@@ -299,10 +310,10 @@ class _Found:
             problem=best.problem,
             refined=refined,
             stats=self.stats,
-            tree=self.attempt.tree,
+            _tree=tree,
             instance=instance,
             task=task,
-            _build_hierarchy=self.attempt.hierarchy,
+            _build_hierarchy=hierarchy,
             history=best.history,
             interrupted=interrupted,
             ordered=self.ordered,

@@ -99,7 +99,8 @@ _LOCK = ".lock"
 class Learner:
     """What is trained: the engine, how it learns, from which sampler, and its saved config.
 
-    It `is_trained` if it has weights worth going back to: its own, or shipped ones.
+    It `is_trained` if it has weights worth going back to: its own, or shipped ones. It
+    `goes_on` if the networks that the objective updates were trained before.
     """
 
     engine: Engine
@@ -107,6 +108,7 @@ class Learner:
     sample: Callable[[int, Any], Any]
     config: dict[str, Any]
     is_trained: bool
+    goes_on: bool
 
 
 @dataclass(frozen=True)
@@ -151,6 +153,11 @@ def fit(
     engine, task, arguments = learner.engine, learner.engine.task, request.arguments
     data = _checked(engine, request.data, arguments, "the training data")
     validation = _checked(engine, request.validation, arguments, "validation")
+    for number, instance in enumerate(data or ()):
+        try:
+            learner.objective.check(engine, instance)
+        except ValueError as error:
+            raise ValueError(f"instance {number}: {error}") from None
     inputs = {"training data": fingerprint(data), "validation set": fingerprint(validation)}
     source: Source
     if data is None:
@@ -238,7 +245,7 @@ def _new_plan(learner: Learner, asked: dict[str, Any]) -> Plan:
     if plan["steps"] is None and plan["minutes"] is None:
         plan["steps"] = settings.steps
     if plan["lr"] is None:
-        plan["lr"] = settings.lr * (FINE_TUNING if learner.config["training"] else 1)
+        plan["lr"] = settings.lr * (FINE_TUNING if learner.goes_on else 1)
     if plan["steps"] is not None:
         plan["steps"] = whole_number("steps", plan["steps"], 1)
     plan["seed"] = whole_number("seed", plan["seed"] or 0, 0, MAX_SEED)

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
-from torch.optim import Adam, Optimizer, RMSprop
+from torch.optim import Optimizer
 from torch_geometric.data import Data
 from tqdm import tqdm
 
@@ -195,11 +195,7 @@ class Trainer:
         self.out = out if rank() == 0 else None
         self.state = State()
         self.optimizers: list[tuple[Optimizer, float]] = []
-        settings = engine.settings
-        for module, kind, factor in (
-            (engine.split, RMSprop if settings.rmsprop else Adam, settings.split_lr_factor),
-            (engine.merge, objective.merge_optimizer, 1.0),
-        ):
+        for module, kind, factor in objective.trained(engine):
             if parameters := list(module.parameters() if module is not None else []):
                 self.optimizers.append((kind(parameters), factor))
         if not self.optimizers:

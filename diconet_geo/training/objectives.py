@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.func import functional_call
-from torch.optim import Adam
+from torch.optim import Adam, RMSprop
 from torch_geometric.data import Batch, Data
 
 from ..base.seeding import Seeded
@@ -48,6 +48,18 @@ class Objective(ABC):
 
     def __init__(self, engine: Engine, seeded: Seeded | None = None) -> None:
         self.engine, self.settings, self.seeded = engine, engine.settings, seeded
+
+    @classmethod
+    def trained(cls, engine: Engine) -> list[tuple[Any, Any, float]]:
+        """Return the networks that `fit` updates, each with its optimiser and its share of `lr`."""
+        settings = engine.settings
+        split = engine.split, RMSprop if settings.rmsprop else Adam, settings.split_lr_factor
+        return [split, (engine.merge, cls.merge_optimizer, 1.0)]
+
+    @classmethod
+    def check(cls, engine: Engine, instance: Data) -> None:
+        """Raise, before a run begins, if an instance of its data cannot be learnt from."""
+        return None
 
     def __call__(self, instances: Sequence[Data], progress: float = 1.0) -> Loss:
         """Return the loss of a batch, when `progress` of the training run is done."""

@@ -25,7 +25,7 @@ from torch_geometric.data import Batch, Data
 
 from diconet_geo import DiCoNet, Elements, Recipe, Settings, Task, nn
 from diconet_geo.arrays import first_rows, shifted
-from diconet_geo.core.networks import columns, squash
+from diconet_geo.core.networks import Column, columns, squash
 from diconet_geo.data.cells import COLUMNS
 from diconet_geo.data.tables import in_row_order
 from diconet_geo.engines.tree.merges import LabelLeaves
@@ -274,6 +274,18 @@ def _scatters(points: Elements, labels: np.ndarray) -> np.ndarray:
 # k-means clustering, learnt from its cost alone: split past k, then fuse.
 
 
+class WardFeature(Column):
+    """The merge's best single feature: the least growth in cost."""
+
+    gain = -1e3
+
+
+class _NearerMean(Column):
+    """The side with the nearer mean, so that the split's rounds are those of 2-means."""
+
+    column = 3
+
+
 class Clustering(Task):
     """`k` clusters of `[n, d]` points, with a small sum of squared distances to their means."""
 
@@ -289,7 +301,13 @@ class Clustering(Task):
             layers=1, merge_width=32, rounds=3, min_size=40, max_size=240, batch_size=12, steps=600
         )
         return {
-            "default": Recipe(nn.Overshoot, nn.Fuse, settings, resplit=ClusterUnions),
+            "default": Recipe(
+                nn.Overshoot,
+                nn.Fuse,
+                settings,
+                resplit=ClusterUnions,
+                hand_set={"split": _NearerMean, "merge": WardFeature},
+            ),
             "flat": Recipe(
                 _OneShot,
                 LabelLeaves,

@@ -266,7 +266,11 @@ class CVRP(Task):
             merge_width=16, layers=2, min_size=60, max_size=300, batch_size=12, steps=3000, lr=1e-2
         )
         parts = nn.BottomUp, RouteChain, settings, self.sample_solved, TourLinks
-        return {"default": Recipe(*parts, resplit=RuinAndRecreate, passes=8)}
+        return {
+            "default": Recipe(
+                *parts, resplit=RuinAndRecreate, passes=8, hand_set={"by_length": True}
+            )
+        }
 
     def sample(self, size: int, rng: np.random.Generator) -> Data:
         return mixed(size, rng)

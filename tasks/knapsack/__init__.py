@@ -19,7 +19,7 @@ from torch_geometric.data import Batch, Data
 
 from diconet_geo import Elements, Recipe, Settings, Solution, Task, nn
 from diconet_geo.arrays import as_matrix
-from diconet_geo.core.networks import columns, squash
+from diconet_geo.core.networks import Column, columns, squash
 from diconet_geo.data.schema import Schema
 from diconet_geo.data.tables import TableForm, words
 from diconet_geo.engines.tree.splits import Fill
@@ -450,6 +450,12 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+class _Density(Column):
+    """An item's value per weight, against that at the break."""
+
+    column = 2
+
+
 class Knapsack(Task):
     """The most valuable subset of `[n, 2]` rows of (value, weight) within `capacity`."""
 
@@ -468,7 +474,9 @@ class Knapsack(Task):
     def recipes(self) -> dict[str, Recipe]:
         settings = Settings(width=32, max_size=100, batch_size=32, steps=4000, temperature=5.0)
         return {
-            "default": Recipe(nn.Budget, nn.Collect, settings, resplit=NearBreak),
+            "default": Recipe(
+                nn.Budget, nn.Collect, settings, resplit=NearBreak, hand_set={"split": _Density}
+            ),
             "flat": Recipe(Fill, nn.Collect, settings, resplit=NearBreak),
         }
 

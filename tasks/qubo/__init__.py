@@ -268,6 +268,7 @@ class QUBO(Task):
     name = "qubo"
     parts = 2
     graph = True
+    own_columns = 1
     weights = Path(__file__).parent / "weights"
     #: Its graph's weights are the coefficients, which `edge_weight=` must not replace.
     takes_weights = False

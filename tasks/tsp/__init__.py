@@ -271,6 +271,7 @@ class TSP(Task):
             TourLinks,
             resplit=TourRuinAndRecreate,
             passes=8,
+            hand_set={"by_length": True},
         )
         small = settings.updated(merge_width=16, layers=6, batch_size=14, steps=4000, lr=1e-2)
         changes: dict[str, Any] = {"merge": TourChain, "sample": self._sample_any, "passes": 20}

@@ -169,12 +169,40 @@ def cost_graph(batch: Packed) -> CostGraph:
     graph = replace(bare, edges=edges, cost=cost, node_cost=node_cost, is_local=is_local)
     if any(each.nets is not None for each in batch.members):
         nets = _nets(batch, costs, units)
-        edges, strength = nets.guide()
+        edges, strength = nets.as_edges()
         return replace(graph, edges=edges, cost=strength, nets=nets)
     if batch.members[0].groups is None:
         return graph
     groups = memberships_of(batch, costs, units)
     return replace(graph, groups=groups, is_local=torch.zeros_like(is_local))
+
+
+def advised(graph: CostGraph, batch: Packed) -> CostGraph:
+    """Return the graphs of a batch with the guide's advice, if there is any."""
+    keys, affinity, beliefs = map(batch.advised, ("keys", "affinity", "beliefs"))
+    return steerable(graph, keys, affinity, beliefs)
+
+
+def steerable(
+    graph: CostGraph, keys: Tensor | None, affinity: Tensor | None, beliefs: Tensor | None = None
+) -> CostGraph:
+    """Return `graph` with the members of an `Advice`."""
+    if keys is not None:
+        graph = replace(graph, embedding=torch.constant_pad_nd(keys, (0, 1), 1))
+    if affinity is not None and graph.nets is None:
+        graph = replace(graph, affinity=graph.cost * affinity.where(graph.cost > 0, 1))
+    return graph if beliefs is None else replace(graph, beliefs=beliefs)
+
+
+def unbounded(
+    instances: Segments, edges: Edges, cost: Tensor, count: Tensor, seed: Tensor
+) -> CostGraph:
+    """Return graphs whose vertices take one of `count` `[B]` labels, under no constraint."""
+    parts, never = Segments(count), torch.zeros_like(count, dtype=torch.bool)
+    low = cost.new_zeros(parts.total, 1, dtype=torch.float64)
+    bounds, weight = PartBounds(parts, low, low + torch.inf, never), low.new_ones(instances.total)
+    plain = replace(edges, attr=None)
+    return CostGraph(instances, plain, cost, weight, None, None, bounds, seed, never)
 
 
 def constraints_alone(batch: Packed) -> CostGraph:
@@ -243,6 +271,7 @@ _FEWEST_VERTICES = 2**15
 #: An instance is renumbered if the ends of most edges are further apart than this.
 _FAR = 2**12
 _SAMPLED_VERTICES = 256
+_VERTEX_COLUMNS = ("weight", "node_cost", "pinned", "loads", "beliefs", "embedding")
 
 
 def renumbered(graph: CostGraph) -> tuple[CostGraph, Tensor | None]:
@@ -268,6 +297,9 @@ def renumbered(graph: CostGraph) -> tuple[CostGraph, Tensor | None]:
     found = kernel.breadth_first(old, is_scattered, *edges)
     order, number, first_edge, target, cost = map(torch.from_numpy, (*found, *edges))
     by_source = Segments.between(first_edge, len(target))
-    columns = {name: getattr(graph, name) for name in ("weight", "node_cost", "pinned", "loads")}
+    if graph.affinity is not None:
+        weighed = renumbered(replace(graph, cost=graph.affinity, affinity=None))[0]
+        graph = replace(graph, affinity=weighed.cost)
+    columns = {name: getattr(graph, name) for name in _VERTEX_COLUMNS}
     moved = {name: own.index_select(0, order) for name, own in columns.items() if own is not None}
     return replace(graph, edges=Edges(by_source, target), cost=cost, **moved), number.long()

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,9 +18,10 @@ from ...data.hierarchy import Hierarchy
 from ...ops.segments import Segments
 from ...ops.shared import hashed
 from ...solver.resplit import Resplit
-from .batch import cost_graph, renumbered
+from .annealing import COLD, SETTLING_SWEEPS, annealed, can_anneal
+from .batch import advised, cost_graph, renumbered, steerable
 from .coarsening import Coarsener, Coarsening, reseeded
-from .cost_graph import CostGraph
+from .cost_graph import CostGraph, Labelling
 from .groups import counted, shipped_network
 from .initial import bisected, exact, is_tiny
 from .projection import projected, recombined, reconnected, refilled
@@ -113,6 +115,18 @@ _TRAINING_RANGE = 8
 #: The rounds for an instance whose penalties were turned into groups.
 _UNPENALISED_ROUNDS = 2000
 
+#: Annealing at the end of an answer with more than two parts. Where all edges attract, it has so
+#: many sweeps for each cycle that it replaces, up to the second number; otherwise, the third.
+_SWEEPS_PER_CYCLE, _MOST_SWEEPS, _FRUSTRATED_SWEEPS = 40, 150, 60
+#: A pass over attracting edges ends with this many, at up to this factor from the usual heat.
+_PASS_SWEEPS, _PASS_WARMTH = 500, 1.6
+#: Of the time that is left, the share for settling such labels.
+_SETTLING_SHARE = 0.3
+
+#: Below its parts, the hierarchy of `forward` has at most this many cells for each of them, and
+#: one for this many vertices.
+_CELLS_PER_PART = 16
+
 #: Gives the levels behind an answer. They are only put together if a hierarchy is wanted.
 Levels = Callable[[], list[Level]]
 
@@ -125,6 +139,7 @@ class CoarseToFine(GrowingRule):
     parts revise the vertices within `band` edges of their border.
     """
 
+    takes_guide = shows_parts = True
     rounds = Option[int]()
     starts = Option(8, 1, 1024)
     start_size = Option(4000, 1)
@@ -159,10 +174,12 @@ class CoarseToFine(GrowingRule):
             effort = longest / _TRAINING_RANGE ** float(hashed(run.batch.seed[0]).abs())
         whole = cost_graph(run.batch)
         rival = self._unpenalised(run, whole, effort)
-        graph, number = renumbered(whole)
+        graph, number = renumbered(advised(whole, run.batch))
+        guided = None if graph.beliefs is None else self._followed(graph, run)
         began = time.monotonic()
         labels, found = self._labelled(graph, run, merge, effort, run.deadline)
         levels, took = found(), time.monotonic() - began
+        labels = labels if guided is None else better(graph, labels, guided)
         for again in range(self.net_passes * (graph.nets is not None and not run.training)):
             if time.monotonic() + took < run.deadline:
                 labels = self._combined(reseeded(graph, again), run, merge, labels, effort)
@@ -171,21 +188,60 @@ class CoarseToFine(GrowingRule):
         labels = labels if rival is None else better(whole, labels, rival)
         return hierarchy_of(levels, labels if run.training else _exact_if_tiny(run.batch, labels))
 
+    def labelling(self, run: Run, labels: int) -> Labelling:
+        return Labelling(cost_graph(run.batch))
+
+    def within_parts(
+        self, merge: Coarsener, graph: CostGraph, labels: Tensor, steering: tuple[Any, Any]
+    ) -> tuple[list[Level], Segments, Tensor]:
+        attracting = steerable(replace(graph, cost=graph.cost.clamp(min=0)), *steering)
+        count = graph.parts.segments.sizes
+        size = (graph.instances.sizes // _CELLS_PER_PART).clamp(count, _CELLS_PER_PART * count)
+        found = merge.coarsen(attracting, size, None, None, labels[:, None])
+        assert found.kept is not None
+        return (
+            [replace(each, state=None) for each in found.levels],
+            found.top.instances,
+            found.kept[:, 0],
+        )
+
+    def _followed(self, graph: CostGraph, run: Run) -> Tensor:
+        """Return labels `[N]` that start from the guide's beliefs, which pull for a while."""
+        assert graph.beliefs is not None
+        return self._settled(graph, run, graph.beliefs.argmax(1), graph.beliefs)
+
+    def _settled(
+        self, graph: CostGraph, run: Run, labels: Tensor, field: Tensor | None = None
+    ) -> Tensor:
+        """Return what refinement on the finest level makes of `labels` from elsewhere."""
+        deadline, sweeps = share_of(run.deadline, _SETTLING_SHARE), SETTLING_SWEEPS + 0 * graph.seed
+        uncoarsening = self._uncoarsening(run)
+        # Annealing would first pay for the bounds at any price, and scatter what it was given.
+        labels = projected(graph, reconnected(graph, labels))
+        labels = annealed(reseeded(graph, -1), labels, sweeps, share_of(deadline, 0.5), COLD, field)
+        return self._finished(graph, labels, uncoarsening, 1, deadline, COLD)
+
     def embed_elements(self, roots: Cells, run: Run, merge: Coarsener) -> Tensor:
         return merge.embed(cost_graph(run.batch))
 
     def improver(self, merge: Coarsener) -> Callable[..., Resplit]:
-        return partial(VCycles, partial(self._v_cycle, merge))
+        return partial(VCycles, partial(self._v_cycle, merge), self._from_start)
+
+    def _from_start(self, run: Run, labels: Tensor) -> Tensor:
+        graph = cost_graph(run.batch)
+        return better(graph, self._settled(graph, run, labels), labels)
 
     def _v_cycle(self, merge: Coarsener, run: Run, labels: Tensor, number: int) -> Tensor:
         whole, effort = cost_graph(run.batch), min(number + 1, self.longest_pass)
         if (rival := self._unpenalised(run, whole, effort)) is not None:
             labels = better(whole, rival, labels)
         graph, moved_to = renumbered(whole)
-        if moved_to is None:
-            return self._combined(graph, run, merge, labels, effort)
-        labels = torch.empty_like(labels).scatter_(0, moved_to, labels)
-        return self._combined(graph, run, merge, labels, effort).index_select(0, moved_to)
+        if moved_to is not None:
+            labels = torch.empty_like(labels).scatter_(0, moved_to, labels)
+        labels = self._combined(graph, run, merge, labels, effort)
+        sweeps, warmth = _PASS_SWEEPS * graph.is_local, _PASS_WARMTH ** hashed(graph.seed)
+        labels = annealed(reseeded(graph, -1), labels, sweeps, run.deadline, warmth)
+        return labels if moved_to is None else labels.index_select(0, moved_to)
 
     def _combined(
         self, graph: CostGraph, run: Run, merge: Coarsener, labels: Tensor, effort: float
@@ -327,6 +383,7 @@ class CoarseToFine(GrowingRule):
         uncoarsening: Uncoarsening,
         effort: float,
         deadline: float,
+        warmth: float = 1.0,
     ) -> Tensor:
         """Return the labels within their bounds, after `effort` times the final rounds."""
         count, never = graph.parts.segments.sizes, torch.zeros_like(graph.is_local)
@@ -341,13 +398,19 @@ class CoarseToFine(GrowingRule):
         root = count.double().sqrt().round().long().clamp(max=_MOST_CYCLES)
         cycles = self.final_cycles * root.where(graph.is_local, 1)
         cycles = cycles * ((count > 2) | ((count == 2) & ~graph.is_local))
+        # Training judges the network, so there annealing does not finish its work.
+        anneals = can_anneal(graph) & (count > 2) & (cycles > 0) & (not uncoarsening.run.training)
+        sweeps = (_SWEEPS_PER_CYCLE * (cycles - 1)).clamp(max=_MOST_SWEEPS)
+        sweeps = (sweeps.where(graph.is_local, _FRUSTRATED_SWEEPS) * effort * anneals).long()
+        cycles = cycles.where(~anneals, (cycles // 2).clamp(min=1).where(~graph.is_local, 1))
+        cycling = share_of(deadline, 0.5) if bool(sweeps.any()) else deadline
         for cycle in range(most := int(cycles.max())):
-            until, again = share_of(deadline, 1 / (most - cycle)), reseeded(graph, 2 + cycle)
+            until, again = share_of(cycling, 1 / (most - cycle)), reseeded(graph, 2 + cycle)
             # One round shows where two repelling parts are still unsure, and adds little noise.
             active, settles = cycles > cycle, (count == 2) & (cycle > 0)
             labels = uncoarsening.revise(again, labels, active & ~settles, never, until, rounds)
             labels = uncoarsening.revise(again, labels, active & settles, never, until, 1)
-        return labels
+        return annealed(reseeded(graph, 0), labels, sweeps, deadline, warmth)
 
 
 def _affordable(
@@ -402,6 +465,18 @@ class Counting(CoarseToFine):
         uncoarsening, rounds = self._uncoarsening(run, owner), math.ceil(effort * self.final_rounds)
         labels = counted(graph, uncoarsening, rounds, self.final_cycles, deadline)
         return labels, partial(Coarsening([graph], [], None).to_roots, uncoarsening.owner)
+
+    def _settled(
+        self, graph: CostGraph, run: Run, labels: Tensor, field: Tensor | None = None
+    ) -> Tensor:
+        """The field is a cost for each vertex in a first run of rounds, and gone in a second."""
+        uncoarsening, deadline = self._uncoarsening(run), share_of(run.deadline, _SETTLING_SHARE)
+        effort = math.ceil(self.final_rounds / 2), self.final_cycles
+        if field is not None:
+            node_cost = -field if graph.node_cost is None else graph.node_cost - field
+            pulled = replace(graph, node_cost=node_cost)
+            labels = counted(pulled, uncoarsening, *effort, share_of(deadline, 0.5), labels)
+        return counted(graph, uncoarsening, *effort, deadline, labels)
 
     def _combined(
         self, graph: CostGraph, run: Run, merge: Coarsener, labels: Tensor, effort: float

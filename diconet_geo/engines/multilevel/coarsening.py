@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...core.networks import Builder, NeighborMean
+from ...core.networks import Builder, HandSet, NeighborMean
 from ...core.parts import Answers, Level, Merge, Option, labelled
 from ...core.run import Run
 from ...data.cells import Cells
@@ -58,7 +58,12 @@ class Coarsener(Protocol):
     """A merge that grows levels from the bottom. `Contract` documents each member."""
 
     def coarsen(
-        self, graph: CostGraph, size: Tensor, run: Run, owner: Tensor, kept: Tensor | None = None
+        self,
+        graph: CostGraph,
+        size: Tensor,
+        run: Run | None,
+        owner: Tensor | None,
+        kept: Tensor | None = None,
     ) -> Coarsening: ...
 
     def embed(self, graph: CostGraph) -> Tensor: ...
@@ -96,6 +101,12 @@ def contract(
     if graph.loads is not None:
         loads = graph.loads.new_zeros(coarse.size, graph.loads.shape[1])
         coarse = replace(coarse, loads=loads.index_add_(0, parent, graph.loads))
+    if graph.embedding is not None:
+        pooled = graph.embedding.new_zeros(coarse.size, graph.embedding.shape[1])
+        coarse = replace(coarse, embedding=pooled.index_add_(0, parent, graph.embedding))
+    if graph.affinity is not None:
+        weighed = body(replace(graph, cost=graph.affinity), leader, flipped)[0]
+        coarse = replace(coarse, affinity=weighed.cost)
     if graph.nets is not None:
         coarse = replace(coarse, nets=graph.nets.contracted(parent, coarse.size))
     return coarse, parent, leaders
@@ -165,7 +176,7 @@ _INITIAL_SHARE = 0.3
 _HAND_SET = {"strength": 1.0, "distance": 0.0, "noise": 0.15, "weight": -0.5, "degree": 0.0}
 
 
-class LinkNetwork(nn.Module):
+class LinkNetwork(HandSet):
     """A GNN whose linear part starts as the hand-set rule for joining."""
 
     def __init__(self, width: int) -> None:
@@ -231,6 +242,9 @@ class LinkNetwork(nn.Module):
 
 
 _NONE_KEPT = np.zeros((0, 0), np.int64)
+#: The log-odds that the ends of an edge share a part, before the guide has its say.
+JOIN_PRIOR = 2.0
+_LEAST_CHANCE = 0.02
 
 
 def match(
@@ -254,6 +268,21 @@ def match(
     side_by_side(job, graph.work)
     flips = torch.from_numpy(flipped) if flipped.any() else None
     return torch.from_numpy(leader), flips, torch.from_numpy(scored)
+
+
+def steered(graph: CostGraph) -> CostGraph:
+    """Return `graph` with the strengths by which the guide would have its subtrees join.
+
+    An attracting edge is weakened by the chance that its ends, seen through their pooled
+    embeddings, belong to different parts.
+    """
+    cost = graph.cost if graph.affinity is None else graph.affinity
+    if graph.embedding is not None:
+        means = graph.embedding[:, :-1] / graph.embedding[:, -1:]
+        size, edges = means.square().sum(1), graph.edges
+        apart = edges.by_source.spread(size) + size[edges.target] - 2 * edges.products(means, means)
+        cost = cost * (JOIN_PRIOR - apart).sigmoid_().clamp_(min=_LEAST_CHANCE).where(cost > 0, 1)
+    return graph if cost is graph.cost else replace(graph, cost=cost)
 
 
 def relative_sizes(graph: CostGraph) -> Tensor:
@@ -399,20 +428,25 @@ class Contract(Merge):
 
     @torch.no_grad()
     def coarsen(
-        self, graph: CostGraph, size: Tensor, run: Run, owner: Tensor, kept: Tensor | None = None
+        self,
+        graph: CostGraph,
+        size: Tensor,
+        run: Run | None,
+        owner: Tensor | None,
+        kept: Tensor | None = None,
     ) -> Coarsening:
         """Contract each instance until it has at most `size` `[B]` vertices, or stalls.
 
-        `owner` `[B]` names the run's instances. Each column of `kept` `[N, J]` is a labelling
-        that every level must still be able to express.
+        `owner` `[B]` names the instances of the `run`, if any. Each column of `kept` `[N, J]` is
+        a labelling that every level must still be able to express.
         """
         graph = replace(graph, state=self.embed(graph)) if self.pooled else graph
         levels: list[Level] = []
         graphs = [graph]
         active, scored = graph.instances.sizes > size, torch.zeros_like(size)
-        most = min(self.levels, self.training_levels) if run.training else self.levels
+        most = min(self.levels, self.training_levels) if run and run.training else self.levels
         while len(levels) < most and bool(active.any()):
-            leader, flipped, links = match(graph, self.network, active, kept)
+            leader, flipped, links = match(steered(graph), self.network, active, kept)
             coarse, parent, leaders = contract(graph, leader, flipped)
             levels.append(Level(graph.instances, parent, active, graph.state, flipped))
             coarse = replace(coarse, seed=graph.seed + active * _LEVEL_STRIDE)
@@ -423,7 +457,8 @@ class Contract(Merge):
             graph, kept = coarse, None if kept is None else kept.index_select(0, leaders)
             graphs.append(graph)
             scored += links
-        run.note_work(owner, scored, int(scored.sum()))
+        if run is not None and owner is not None:
+            run.note_work(owner, scored, int(scored.sum()))
         return Coarsening(graphs, levels, kept)
 
     def _embedded(self, coarse: CostGraph, level: Level, leaders: Tensor) -> Tensor:

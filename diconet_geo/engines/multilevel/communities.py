@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...core.networks import NeighborMean
+from ...core.networks import HandSet, NeighborMean
 from ...core.parts import GrowingRule, Level, Option, hierarchy_of
 from ...core.run import Run
 from ...data.cells import Cells
@@ -20,9 +20,9 @@ from ...ops.edges import Edges
 from ...ops.segments import Segments, positions_of
 from ...ops.shared import hashed
 from ...solver.resplit import Resplit
-from .batch import cost_graph, renumbered
+from .batch import advised, cost_graph, renumbered, unbounded
 from .coarsening import contract, relative_sizes, reseeded
-from .cost_graph import CostGraph
+from .cost_graph import CostGraph, Labelling
 from .refinement import VCycles
 from .shared import CHOICE, CLASSES, LOUDEST, TINY, ChoiceWeights
 
@@ -71,7 +71,7 @@ _HAND_SET = {"regret": 1.0, "is best": 0.3, "is own": 0.1, "noise": 0.02}
 _INITIAL_SHARE = 0.1
 
 
-class ChoiceNetwork(nn.Module):
+class ChoiceNetwork(HandSet):
     """Scores a community for a vertex. Its linear part starts as the hand-set rule."""
 
     def __init__(self, width: int) -> None:
@@ -197,6 +197,7 @@ class LocalMoving(GrowingRule):
     down. After the first, it contracts only within the communities that it has, as Leiden does.
     """
 
+    takes_guide = shows_parts = True
     rounds = Option[int]()
     cycles = Option(4, 1, 1024)
 
@@ -205,8 +206,11 @@ class LocalMoving(GrowingRule):
 
     @torch.no_grad()
     def grow(self, run: Run, merge: Any) -> Hierarchy:
-        graph, number = renumbered(cost_graph(run.batch))
+        graph, number = renumbered(advised(cost_graph(run.batch), run.batch))
+        beliefs, graph = graph.beliefs, replace(graph, embedding=None, affinity=None)
         labels, levels = self._cycle(graph, run, None, None)
+        if beliefs is not None:
+            labels = _better(graph, labels, self._settled(graph, run, beliefs.argmax(1)))
         for cycle in range(1, min(self.cycles, _TRAINING_CYCLES) if run.training else self.cycles):
             if time.monotonic() < run.deadline:
                 found, levels = self._cycle(reseeded(graph, cycle), run, labels, labels)
@@ -220,7 +224,22 @@ class LocalMoving(GrowingRule):
         return relative_sizes(cost_graph(run.batch))
 
     def improver(self, merge: Any) -> Callable[..., Resplit]:
-        return partial(VCycles, self._v_cycle)
+        return partial(VCycles, self._v_cycle, self._from_start)
+
+    def labelling(self, run: Run, labels: int) -> Labelling:
+        graph = cost_graph(run.batch)
+        free = unbounded(
+            graph.instances, graph.edges, graph.cost, labels + 0 * graph.seed, graph.seed
+        )
+        return Labelling(replace(free, weight=graph.weight), squares_weights=True)
+
+    def _from_start(self, run: Run, labels: Tensor) -> Tensor:
+        return self._settled(cost_graph(run.batch), run, labels)
+
+    def _settled(self, graph: CostGraph, run: Run, labels: Tensor) -> Tensor:
+        """Return what a cycle makes of the connected pieces of `labels` from elsewhere."""
+        pieces = graph.edges.pieces(labels)
+        return self._cycle(graph, run, pieces, pieces)[0]
 
     def _v_cycle(self, run: Run, labels: Tensor, turn: int) -> Tensor:
         """Solve afresh, and then again from the groups on which both answers agree."""

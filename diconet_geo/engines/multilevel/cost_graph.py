@@ -1,7 +1,9 @@
 """A batch of graphs whose labelling costs a sum over edges, vertices, nets and groups."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,7 +18,7 @@ from .shared import COUNT_ROUNDING, HARD_MARKUP, LEAST_CHANCE, GroupArrays, NetA
 # The nets, or hyperedges, of a batch of hypergraphs, and what one pair of parts sees of them.
 
 
-#: In the guide, a pin is linked to this many others of its net on either side.
+#: In `Nets.as_edges`, a pin is linked to this many others of its net on either side.
 _REACH = 4
 _SIGNATURE_STAGES, _SIGNATURE_BITS = (0, 1 << 40, 1 << 41), 20
 
@@ -78,7 +80,7 @@ class Nets:
         terms = self.weight[net], self.counts_parts[net]
         return Nets.of(len(rows), piece[at], by_row.index[at], *terms)
 
-    def guide(self) -> tuple[Edges, Tensor]:
+    def as_edges(self) -> tuple[Edges, Tensor]:
         """Return edges between pins that share a net, and their strengths.
 
         They say which vertices may join, and which lie near a border; they are not the cost.
@@ -316,8 +318,11 @@ class CostGraph:
         is_local: `[B]`, whether only vertices at a border can gain by moving, as all edges attract.
         state: `[N, H]`, the vertices' pooled embeddings, if the merge makes any.
         groups: further terms, which count their members. A graph that has them is not contracted.
-        nets: a hypergraph's terms. The edges then cost nothing: they are the nets' guide.
+        nets: a hypergraph's terms. The edges then cost nothing: they only stand for the nets.
         loads: `[N, L - 1]`, where several are balanced. `weight` is their mean.
+        beliefs: `[N, K]`, the guide's, on the finest level.
+        embedding: `[N, d + 1]`, the sum of the guide's keys over each subtree, and its size.
+        affinity: `[E]`, the costs as the guide weighs them when subtrees join.
     """
 
     instances: Segments
@@ -333,6 +338,9 @@ class CostGraph:
     groups: Memberships | None = None
     nets: Nets | None = None
     loads: Tensor | None = None
+    beliefs: Tensor | None = None
+    embedding: Tensor | None = None
+    affinity: Tensor | None = None
 
     @property
     def size(self) -> int:
@@ -443,15 +451,19 @@ class CostGraph:
 
         Each is like its `owner` in the rest.
         """
+        if self.affinity is not None:
+            return self.with_affinity(lambda own: own.restricted(rows, cells, owner))
         if self.nets is not None:
             nets = self.nets.among(rows, cells)
-            return replace(self._with_rows(rows, cells, *nets.guide(), owner), nets=nets)
+            return replace(self._with_rows(rows, cells, *nets.as_edges(), owner), nets=nets)
         edges = replace(self.edges, attr=self.cost).among(rows, cells.index)
         assert edges.attr is not None
         return self._with_rows(rows, cells, replace(edges, attr=None), edges.attr, owner)
 
     def copies(self, instances: Tensor) -> "CostGraph":
         """Return the listed instances, which may repeat."""
+        if self.affinity is not None:
+            return self.with_affinity(lambda own: own.copies(instances))
         rows, cells = self.instances.take(instances)
         by_source = Segments(self.edges.degree.index_select(0, rows))
         if runs_kernels(self.cost):
@@ -467,14 +479,35 @@ class CostGraph:
         copied = self._with_rows(rows, cells, Edges(by_source, target), cost, instances)
         return replace(copied, nets=self.nets and self.nets.among(rows, cells))
 
+    def with_affinity(self, change: Callable[["CostGraph"], "CostGraph"]) -> "CostGraph":
+        """Return the `change` of the graph, with its affinities changed as its costs are."""
+        assert self.affinity is not None
+        plain = replace(self, affinity=None)
+        return replace(change(plain), affinity=change(replace(plain, cost=self.affinity)).cost)
+
     def _with_rows(
         self, rows: Tensor, cells: Segments, edges: Edges, cost: Tensor, owner: Tensor
     ) -> "CostGraph":
-        node_cost, pinned, loads = (
+        node_cost, pinned, loads, embedding = (
             None if column is None else column.index_select(0, rows)
-            for column in (self.node_cost, self.pinned, self.loads)
+            for column in (self.node_cost, self.pinned, self.loads, self.embedding)
         )
         weight, parts = self.weight.index_select(0, rows), self.parts.take(owner)
         seed, is_local = self.seed[owner], self.is_local[owner]
         terms = cost, weight, node_cost, pinned
-        return CostGraph(cells, edges, *terms, parts, seed, is_local, loads=loads)
+        return CostGraph(
+            cells, edges, *terms, parts, seed, is_local, loads=loads, embedding=embedding
+        )
+
+
+class Labelling(NamedTuple):
+    """A room's problem as the guide sees it: labels for the vertices of a `graph`.
+
+    Attributes:
+        first_exclusive: neighbours may not share this label, or any higher one.
+        squares_weights: whether half the square of each part's weight is paid, as in modularity.
+    """
+
+    graph: CostGraph
+    first_exclusive: int | None = None
+    squares_weights: bool = False

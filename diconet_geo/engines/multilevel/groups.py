@@ -148,17 +148,26 @@ _FEWEST_ROUNDS = 24
 
 
 def counted(
-    graph: CostGraph, uncoarsening: Uncoarsening, rounds: int, cycles: int, deadline: float
+    graph: CostGraph,
+    uncoarsening: Uncoarsening,
+    rounds: int,
+    cycles: int,
+    deadline: float,
+    start: Tensor | None = None,
 ) -> Tensor:
-    """Return labels `[N]`. Two parts get one run of `rounds`; more share them out over `cycles`."""
+    """Return labels `[N]`. Two parts get one run of `rounds`; more share them out over `cycles`.
+
+    They begin at `start` `[N]`, or else afresh.
+    """
     count, never = graph.parts.segments.sizes, torch.zeros_like(graph.is_local)
     parts = graph.instances.spread(count)
     labels = ((graph.noise(0) + 1) / 2 * parts).long().clamp(max=parts - 1)
+    labels, is_fresh = labels if start is None else start, start is None
     if graph.pinned is not None:
         labels = labels.where(graph.pinned == FREE, graph.pinned)
     deadline = share_of(deadline, 1 - _REPAIR_SHARE)
     until = share_of(deadline, 0.5) if bool((count > 2).any()) else deadline
-    labels = uncoarsening.revise(graph, labels, count == 2, never, until, rounds, fresh=True)
+    labels = uncoarsening.revise(graph, labels, count == 2, never, until, rounds, is_fresh)
     rounds = max(math.ceil(rounds / max(cycles, 1) ** 2), _FEWEST_ROUNDS)
     for cycle in range(cycles):
         until = share_of(deadline, 1 / (cycles - cycle))

@@ -231,11 +231,17 @@ class VCycles(Resplit):
 
     So every level can express both, and refinement may take the better of each region. `cycle`
     is the rule's: it returns such labels `[N]`, given a run, its labels and the pass's number.
+    A `start=` is first refined as it is, by `settle`: a fresh answer would often win, and bury it.
     """
 
-    def __init__(self, cycle: Callable[[Run, Tensor, int], Tensor], *call: Any) -> None:
+    def __init__(
+        self,
+        cycle: Callable[[Run, Tensor, int], Tensor],
+        settle: Callable[[Run, Tensor], Tensor],
+        *call: Any,
+    ) -> None:
         super().__init__(*call)
-        self.cycle = cycle
+        self.cycle, self.settle = cycle, settle
 
     def shortest_pass(self, first_answer: float, last_pass: float) -> float:
         """Rounds are left out to meet the deadline, but two coarsenings remain."""
@@ -244,6 +250,8 @@ class VCycles(Resplit):
     def propose(self, answers: Sequence[np.ndarray], number: int) -> list[np.ndarray]:
         owners = range(len(self.jobs))
         run = self.begin([job.seen for job in self.jobs], owners)
-        labels = self.cycle(run, run.batch.joined(answers), number).cpu().numpy()
+        start = run.batch.joined(answers)
+        start = self.settle(run, start) if self.has_starts and not number else start
+        labels = self.cycle(run, start, number).cpu().numpy()
         self.count(run, owners)
         return np.split(labels, run.batch.instances.ptr[1:-1].tolist())

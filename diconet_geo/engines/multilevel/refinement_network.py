@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ...core.networks import NeighborMean
+from ...core.networks import HandSet, NeighborMean
 from ...ops.segments import Segments, gathered_sum
 from ...ops.shared import NOISE_INCREMENT, NOISE_MULTIPLIER, NOISE_UNIT, hashed
 from .cost_graph import PairCounts
@@ -56,7 +56,7 @@ _RATE_GAIN = 4
 _INITIAL_SHARE = 0.1
 
 
-class RefinementNetwork(nn.Module):
+class RefinementNetwork(HandSet):
     """Each vertex has a position in [-1, 1], and moves by what it sees of its neighbours' mean.
 
     The first layer's last rows bypass the hidden units, and start as the hand-set rule.

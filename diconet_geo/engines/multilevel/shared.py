@@ -163,3 +163,17 @@ class Schedule(NamedTuple):
     band: int
     fresh: bool
     deadline: float
+
+
+class Cooling(NamedTuple):
+    """How k-way annealing runs on `B` instances.
+
+    Attributes:
+        sweeps: `[B]`, the visits to each vertex that could move.
+        heat: `[B]`, the first temperature, in mean edge costs.
+        deadline: by `time.monotonic`. The search cools faster so as to meet it.
+    """
+
+    sweeps: Any
+    heat: Any
+    deadline: float

@@ -137,7 +137,7 @@ class IsingProblem:
         first, second = segments.spread(pairs.first), segments.spread(pairs.second)
         side = (part.index_select(0, rows) == first).float() * 2 - 1
         edges = Edges(graph.edges.by_source, graph.edges.target, graph.cost)
-        if graph.nets is not None:  # its edges only guide
+        if graph.nets is not None:  # its edges only stand for the nets
             edges = Edges(Segments(0 * edges.degree, 0), edges.target[:0], graph.cost[:0])
         inner = edges.among(rows, segments.index)
         assert inner.attr is not None

@@ -1,7 +1,7 @@
 """Colouring by recursive largest first, with a network for its rule, and its passes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,14 +10,17 @@ import torch
 from torch import Tensor
 
 from ...core.parts import Option
-from ...core.run import Run
+from ...core.run import Run, share_of
 from ...data.cells import Cells
 from ...data.hierarchy import Hierarchy
 from ...ops.dispatch import arrays, side_by_side
 from ...ops.edges import Edges
-from ...ops.segments import Segments
+from ...ops.segments import Segments, positions_of
 from ...ops.shared import Weights
 from ...solver.resplit import Resplit
+from ..multilevel.annealing import COLD, SETTLING_SWEEPS, annealed
+from ..multilevel.batch import unbounded
+from ..multilevel.cost_graph import CostGraph, Labelling
 from .gnn_passes import ColorUnions, Way, gain_of
 from .networks import PickNetwork, for_kernel
 from .shared import BY_CLIQUE, BY_EDGES, BY_REGION, OUT
@@ -67,6 +70,10 @@ MEASURES = (BY_EDGES, BY_REGION, BY_CLIQUE)
 _WARM_UPS = 2
 #: Fewer colours than this are as few as can be, if the graph has an edge.
 FEWEST_TO_IMPROVE = 3
+#: To the guide, a vertex of the last colour costs this share of a clash.
+_LAST_COLOR_COST = 0.3
+#: The guide uses a colour if it gives it this share of what it gives its largest.
+_LEAST_USE = 0.25
 
 
 class LargestFirst(TabuRule):
@@ -114,8 +121,48 @@ class LargestFirst(TabuRule):
         return best
 
     def build_hierarchy(self, run: Run, merge: Any) -> Hierarchy:
-        colors = self._fewest_colors(run)
+        colors, graphs = self._fewest_colors(run), run.batch.instances
+        if (beliefs := run.batch.advised("beliefs")) is not None:
+            guided = self._followed(run, beliefs)
+            is_fewer = set_counts(guided, graphs) < set_counts(colors, graphs)
+            colors = guided.where(graphs.spread(is_fewer), colors)
         return taken_in_turns(run, colors, tag=colors)
+
+    def labelling(self, run: Run, labels: int) -> Labelling:
+        """Each clash costs 1, and later colours cost a little more than earlier ones."""
+        graph = _clashes(run, labels + 0 * run.batch.seed)
+        rising = _LAST_COLOR_COST * torch.arange(labels, device=run.batch.device).float() / labels
+        return Labelling(replace(graph, node_cost=rising.expand(graph.size, -1)), first_exclusive=0)
+
+    def _followed(self, run: Run, beliefs: Tensor) -> Tensor:
+        """Return colours `[N]` from the guide's beliefs, in the colours that it really uses.
+
+        Annealing removes most clashes, the tabu search fits in the vertices that still clash,
+        and any that are left over get new colours.
+        """
+        graphs, edges = run.batch.instances, run.batch.edges
+        assert edges is not None
+        shares, ranked = graphs.mean(beliefs).sort(dim=1, descending=True, stable=True)
+        count = (shares >= _LEAST_USE * shares[:, :1]).sum(1)
+        is_used = (
+            torch.arange(beliefs.shape[1], device=count.device) < graphs.spread(count)[:, None]
+        )
+        beliefs = beliefs.gather(1, graphs.spread(ranked)) * is_used
+        clashes, until = _clashes(run, count), share_of(run.deadline, 0.5)
+        labels = annealed(
+            clashes, beliefs.argmax(1), SETTLING_SWEEPS + 0 * count, until, COLD, beliefs
+        )
+        source, target = edges.index
+        labels[source[(labels[source] == labels[target]) & (source > target)]] = OUT
+        labels = self.walk(run, labels, count, _MOVES).best
+        if len(rest := positions_of(labels == OUT)):
+            owners, sizes = graphs.index[rest].unique_consecutive(return_counts=True)
+            left, weights = (edges.among(rest), Segments(sizes)), run.network.grow.weights()
+            tries = self._tries(run)[owners]
+            new, _ = largest_first(*left, weights, tries, BY_EDGES, run.batch.seed[owners])
+            labels[rest] = new + count[graphs.index[rest]]
+        dense = (graphs.index * (int(labels.max()) + 1) + labels).unique(return_inverse=True)[1]
+        return dense - graphs.spread(graphs.min(dense.double()).long())
 
     def embed_elements(self, roots: Cells, run: Run, merge: Any) -> Tensor:
         assert roots.edges is not None
@@ -138,6 +185,14 @@ class LargestFirst(TabuRule):
             labels == OUT
         )
         return labels, sets * (gains | ~gains.any())
+
+
+def _clashes(run: Run, count: Tensor) -> CostGraph:
+    """Return the run's graphs with `count` `[B]` labels, and edges that repel."""
+    batch = run.batch
+    assert batch.edges is not None
+    cost = torch.full_like(batch.edges.target, -1, dtype=torch.float32)
+    return unbounded(batch.instances, batch.edges, cost, count, batch.seed)
 
 
 def without_last(colors: Tensor, graphs: Segments) -> tuple[Tensor, Tensor]:

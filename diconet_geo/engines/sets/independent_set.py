@@ -1,6 +1,7 @@
 """Growing one heavy independent set by claims, and its passes."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -17,6 +18,8 @@ from ...ops.edges import Edges
 from ...ops.segments import Segments, positions_of
 from ...ops.shared import hashed
 from ...solver.resplit import Resplit
+from ..multilevel.batch import unbounded
+from ..multilevel.cost_graph import Labelling
 from . import shared
 from .networks import Claimants, ClaimNetwork, claimed, for_kernel
 from .shared import OUT
@@ -93,6 +96,8 @@ def _in_torch(
 
 #: A pass makes at least this many moves, and in a large graph one for this many vertices.
 _MOVES, _VERTICES_PER_MOVE = 10_000, 4
+#: With the guide's beliefs for weights, claims settle in fewer rounds. No weight is less than this.
+_GUIDED_ROUNDS, _LEAST_BELIEF = 32, 1e-12
 
 
 class Claims(TabuRule):
@@ -115,7 +120,34 @@ class Claims(TabuRule):
         graphs, rounds = (batch.edges, batch.instances), max(self.rounds, 1)
         taken, computed = claim(*graphs, run.network.grow, _weight(run), rounds, batch.seed)
         run.split_scores += computed
+        if (beliefs := batch.advised("beliefs")) is not None:
+            guided, weight = self._followed(run, beliefs[:, 1]), _weight(run).double()
+            is_heavier = batch.instances.sum(weight * guided) > batch.instances.sum(weight * taken)
+            taken = guided.where(batch.instances.spread(is_heavier), taken)
         return taken_in_turns(run, (~taken).long(), tag=taken.long())
+
+    def labelling(self, run: Run, labels: int) -> Labelling:
+        """Label 1 gains a vertex's weight, and two neighbours that share it lose the greater."""
+        graphs, edges, weight = run.batch.instances, run.batch.edges, _weight(run)
+        assert edges is not None
+        weight = weight / graphs.spread(graphs.mean(weight))
+        loss = edges.by_source.spread(weight).maximum(weight[edges.target])
+        # For zeros and ones, a product u v is (u + v) / 2, less a half where they differ.
+        graph = unbounded(graphs, edges, -loss / 2, 2 + 0 * run.batch.seed, run.batch.seed)
+        of_one = edges.by_source.sum(loss) / 2 - weight
+        node_cost = torch.stack([0 * of_one, of_one], 1)
+        return Labelling(replace(graph, node_cost=node_cost), first_exclusive=1)
+
+    def _followed(self, run: Run, belief: Tensor) -> Tensor:
+        """Return a set `[N]`, claimed with the guide's `belief` as a weight and then improved."""
+        batch = run.batch
+        assert batch.edges is not None
+        graphs, rounds = (batch.edges, batch.instances), min(max(self.rounds, 1), _GUIDED_ROUNDS)
+        weight = (belief * _weight(run)).clamp(min=_LEAST_BELIEF)
+        taken, computed = claim(*graphs, run.network.grow, weight, rounds, batch.seed)
+        run.split_scores += computed
+        one_set = torch.ones_like(batch.seed)
+        return self.walk(run, torch.where(taken, 0, OUT), one_set, _MOVES).best != OUT
 
     def embed_elements(self, roots: Cells, run: Run, merge: Any) -> Tensor:
         assert roots.edges is not None

@@ -1,13 +1,13 @@
 """The GNNs that pick a colour's vertices, revise claims, and choose the moves of a tabu search."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...core.networks import GAIN_RATE, NeighborMean
+from ...core.networks import GAIN_RATE, HandSet, NeighborMean
 from ...ops.dispatch import arrays
 from ...ops.edges import Edges
 from ...ops.segments import Segments
@@ -15,23 +15,41 @@ from ...ops.shared import Weights
 from . import shared
 from .shared import CLAIM_FEATURES, MOVE_FEATURES, OUT, PICK_COUNTED, PICK_FIXED, UNITS
 
+#: A hand-set rule: each hidden unit's weights by feature, its bias, and its weight in each output.
+#: The numbers were chosen on generated graphs.
+Units = tuple[tuple[dict[str, float], float, tuple[float, ...]], ...]
 
-class Perceptron(nn.Module):
+
+class Perceptron(HandSet):
     """One hidden layer over what a vertex hears from its `neighbors`.
 
     It has an output for each of `gains`, times that and a learnt factor.
     """
 
-    def __init__(self, features: int, width: int, gains: tuple[float, ...] = (1.0,)) -> None:
+    features: ClassVar[tuple[str, ...]]
+    gains: ClassVar[tuple[float, ...]] = (1.0,)
+    rule: ClassVar[Units]
+
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.neighbors = NeighborMean()
-        self.hidden = nn.Linear(features, width)
+        self.neighbors, gains = NeighborMean(), self.gains
+        self.hidden = nn.Linear(len(self.features), width)
         self.heads = nn.Linear(width, len(gains), bias=False)
         self.log_gain = nn.Parameter(torch.tensor(gains).log() / GAIN_RATE)
 
     def outputs(self, x: Tensor) -> Tensor:
         """Return `[..., O]` for features `x` `[..., F]`."""
         return self.heads(self.hidden(x).relu()) * (GAIN_RATE * self.log_gain).exp()
+
+    @torch.no_grad()
+    def hand_set(self) -> None:
+        for each in self.parameters():
+            each.zero_()
+        for unit, (inputs, bias, outputs) in zip(range(self.hidden.out_features), self.rule):
+            for name, weight in inputs.items():
+                self.hidden.weight[unit, self.features.index(name)] = weight
+            self.hidden.bias[unit] = bias
+            self.heads.weight[:, unit] = self.log_gain.new_tensor(outputs)
 
     @torch.no_grad()
     def weights(self, parameters: Mapping[str, Tensor] | None = None) -> Weights:
@@ -47,10 +65,13 @@ class PickNetwork(Perceptron):
     """Scores the candidates for the colour that is being grown."""
 
     #: The first gains of the two heads. Scores compete with noise of up to 1.
-    _GAINS = (32.0, 8.0)
-
-    def __init__(self, width: int) -> None:
-        super().__init__(len(PICK_FIXED) + len(PICK_COUNTED), width, self._GAINS)
+    gains, features = (32.0, 8.0), (*PICK_FIXED, *PICK_COUNTED)
+    #: First the vertex of highest degree, then one with many excluded neighbours and few rivals.
+    rule = (
+        ({"degree over the greatest": 1}, 0, (0, 8)),
+        ({"excluded": 1}, 0, (40, 0)),
+        ({"rivals": 1}, 0, (-5, 0)),
+    )
 
     def forward(self, edges: Edges, graphs: Segments, is_free: Tensor) -> Tensor:
         """Return scores `[M]`, given the uncoloured graphs and which vertices may still join.
@@ -105,10 +126,12 @@ class PickNetwork(Perceptron):
 class ClaimNetwork(Perceptron):
     """Raises or lowers each candidate's claim to a place in the set."""
 
-    _GAINS = (4.0, 2.0)
-
-    def __init__(self, width: int) -> None:
-        super().__init__(len(CLAIM_FEATURES), width, self._GAINS)
+    gains, features = (4.0, 2.0), CLAIM_FEATURES
+    #: A claim's growth is linear in the features, as in mean-field annealing.
+    rule = (
+        ({"rivals' bids": -0.9, "small claim": -0.4, "claim": -0.8, "time": -0.1}, 19.8, (1, 0)),
+        ({}, 20, (-1, 0)),
+    )
 
     def forward(
         self, edges: Edges, state: "Claimants", best: Tensor, progress: float
@@ -168,8 +191,12 @@ class TabuState(NamedTuple):
 class MoveNetwork(Perceptron):
     """Scores a move, which puts a vertex into a set and evicts its neighbours there."""
 
-    def __init__(self, width: int) -> None:
-        super().__init__(len(MOVE_FEATURES), width)
+    features = MOVE_FEATURES
+    #: The least loss, with random ties, but not back into a set for a while.
+    rule = (
+        ({"weight lost": 1, "noise": -1}, 8, (-1,)),
+        ({"lately left this set": 1, "few are out": -0.3, "noise": 0.5}, -1.3, (-50,)),
+    )
 
     def forward(self, edges: Edges, state: TabuState, noise: Tensor) -> Tensor:
         """Return the scores `[n, S]` of all moves, given `noise` `[n, S]` in [-1, 1)."""

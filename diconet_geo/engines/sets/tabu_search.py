@@ -91,7 +91,7 @@ _MOST_SEED = 2**60
 class TabuRule(Rule):
     """Its network has two perceptrons: `grow` for the first answer, and `exchange` for passes."""
 
-    owns_network = True
+    owns_network = takes_guide = True
 
     @abstractmethod
     def grower(self) -> Perceptron:

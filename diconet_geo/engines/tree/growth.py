@@ -219,8 +219,17 @@ class SplitRule(Rule):
         return grow(self, run)
 
     def embed_elements(self, roots: Cells, run: Run, merge: Any) -> Tensor:
-        """Return the split network's view of each element, or its input if it has no `embed`."""
+        """Return the split network's view of each element: its `embed`, or else its scores."""
         if run.network is None:
             return super().embed_elements(roots, run, merge)
         x, embed = self.inputs(roots, run), getattr(run.network, "embed", None)
-        return embed(x, *run.structure(roots)) if inspect.ismethod(embed) else x
+        return (
+            embed(x, *run.structure(roots))
+            if inspect.ismethod(embed)
+            else run.score(x, roots, self.outputs).view(len(x), -1)
+        )
+
+    def scores_at(self, roots: Cells, run: Run) -> Tensor | None:
+        return (
+            None if run.network is None else run.score(self.inputs(roots, run), roots, self.outputs)
+        )
