@@ -57,7 +57,7 @@ class Clashes(Task):
         return nx.gnm_random_graph(size, 3 * size, seed=int(rng.integers(2**31)))
 
     def edge_costs(self, instance):
-        return -torch.ones(instance.num_edges)
+        return -np.ones(instance.num_edges)
 
 
 class GIN(torch.nn.Module):
