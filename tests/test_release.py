@@ -17,6 +17,8 @@ from diconet_geo import DiCoNet
 FIXTURES = Path(__file__).parent / "fixtures"
 ANSWERS = json.loads((FIXTURES / "format1" / "answers.json").read_text())
 FORMAT_2 = json.loads((FIXTURES / "format2" / "answers.json").read_text())
+#: Its inputs are those of format 2.
+FORMAT_3 = json.loads((FIXTURES / "format3" / "answers.json").read_text())
 #: Today's names for the recipes that were called "default" in format 2.
 SUPERSEDED = {"shipped/coloring.default": "gnn", "shipped/independent_set.default": "gnn"}
 #: Its new recipe is for more kinds of input, and neither takes a user's `split=`.
@@ -57,6 +59,15 @@ def test_models_of_format_2_open_whole(name):
     assert holds(model, folder) and is_as_good(model, case)
 
 
+@pytest.mark.parametrize("name", FORMAT_3)
+def test_models_of_format_3_open_whole_also_when_saved_again(name, tmp_path):
+    folder, own = FIXTURES / "format3" / name, OWN.get(name.removeprefix("own/"), ())
+    model = DiCoNet.from_pretrained(folder, *own)
+    model.save_pretrained(tmp_path)
+    for each in (model, DiCoNet.from_pretrained(tmp_path, *own)):
+        assert holds(each, folder) and is_as_good(each, FORMAT_2[name] | FORMAT_3[name])
+
+
 @pytest.mark.parametrize("name", SUPERSEDED)
 def test_a_superseded_model_opens_under_a_users_recipe_and_saved_again(name, tmp_path):
     case, folder = FORMAT_2[name], FIXTURES / "format2" / name
@@ -71,7 +82,7 @@ def test_a_superseded_model_opens_under_a_users_recipe_and_saved_again(name, tmp
     assert holds(again, folder) and is_as_good(again, case)
 
 
-@pytest.mark.parametrize("saved_as", ["format1", "format2"])
+@pytest.mark.parametrize("saved_as", ["format1", "format2", "format3"])
 def test_a_users_released_checkpoint_resumes(saved_as, tmp_path):
     shutil.copytree(FIXTURES / saved_as / "own" / "interrupted", tmp_path, dirs_exist_ok=True)
     model = DiCoNet(Districts, batch_size=2, width=4)
