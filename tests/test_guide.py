@@ -111,10 +111,10 @@ def test_useless_hints_do_no_harm():
 
 def test_the_guide_makes_no_tensor_on_the_default_device():
     model, graph = from_examples(), planted(80, 9, degree=6)
-    expected = model.solve(graph)
+    expected, batch = model.solve(graph), Batch.from_data_list([graph])
     with torch.device("meta"):
-        found, output = model.solve(graph), model(Batch.from_data_list([graph]))
-    assert found.labels.tolist() == expected.labels.tolist() and output.loss.isfinite()
+        assert model.solve(graph).labels.tolist() == expected.labels.tolist()
+        assert model(batch).loss.isfinite()
 
 
 def test_a_start_seeds_the_search():
