@@ -20,6 +20,7 @@ from torch_geometric.data import Data
 
 from .data.constraints import weights_of
 from .data.hierarchy import PartitionTree
+from .data.tables import names_of
 from .solver.engine import has_routes
 from .solver.solution import Solution
 
@@ -270,6 +271,59 @@ def places_by_cost(matrix: np.ndarray) -> Places:
     return Places(xy, ("placed by their costs", ""))
 
 
+# Elements in parts, under a cost of each part.
+
+
+#: Up to this many elements are named in a chart, and this many parts get their costs beside them.
+_NAMED_IN_PARTS, _COSTED_PARTS = 150, 40
+
+
+def draw_parts(solution: Solution, ax: Axes) -> None:
+    """Draw the parts on their points where there are any, and otherwise as a chart."""
+    seen = solution.task.arrangement.elements(solution.instance)
+    points, n = seen.views[0].points, len(seen)
+    if points.shape[1] < 2:
+        draw_chart(solution, ax)
+        return
+    points = seen.survey.attributes.points if len(seen.views) > 1 else points
+    places, parts = _projected(points), [rows for rows in solution.parts if len(rows)]
+    colors, of_parts = np.tile(GREY, (len(points), 1)), palette(np.arange(len(parts)))
+    for rows, color in zip(parts, of_parts):
+        colors[rows] = color
+    if solution.task.arrangement.is_ordered and len(points) > n:
+        draw_routes(ax, places, parts, depot=n)
+    elif solution.task.arrangement.is_ordered:
+        draw_paths(ax, places, parts, of_parts)
+    scatter(ax, places, colors, largest=12)
+    if sum(map(len, parts)) < n:
+        legend(ax, {"left out": GREY})
+
+
+def draw_chart(solution: Solution, ax: Axes) -> None:
+    """Draw a row of blocks for each part that has elements, and one for those left out."""
+    arrangement, instance, n = solution.task.arrangement, solution.instance, solution.tree.size
+    used = [number for number, rows in enumerate(solution.parts) if len(rows)]
+    lists, titles = [solution.parts[number] for number in used], list(map(str, used))
+    colors = palette(np.arange(len(used)))
+    if len(used) <= _COSTED_PARTS:
+        costs = arrangement.task.sense * arrangement.part_cost(instance).of(lists, used)
+        titles = [f"{number} (cost {cost:.6g})" for number, cost in zip(used, costs)]
+    if len(left := np.flatnonzero(solution.by_row() < 0)):
+        lists, titles, colors = [*lists, left], [*titles, "left out"], np.vstack([colors, GREY])
+    sizes, names = list(map(len, lists)), next(iter(names_of(instance)), range(n))
+    ax.barh(range(len(lists)), sizes, 0.8, 0, color=colors, alpha=0.6)
+    for line, rows in enumerate(lists if n <= _NAMED_IN_PARTS else ()):
+        ax.vlines(range(1, len(rows)), line - 0.4, line + 0.4, "white")
+        for place, row in enumerate(rows):
+            style = {"fontsize": 6, "rotation": 90 * (max(sizes) > 15 or len(str(names[row])) > 3)}
+            write(ax, place + 0.5, line, names[row], ha="center", va="center", **style)
+    shown = slice(None, None, 1 + len(lists) // (_COSTED_PARTS + 2))
+    ax.set_yticks(range(len(lists))[shown], titles[shown], fontsize=7)
+    ax.set(xlabel="place in the order" if arrangement.is_ordered else "elements", ylabel="part")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.invert_yaxis()
+
+
 # One answer: on points, on a sparse graph, or on the matrix of a dense one.
 
 
@@ -290,6 +344,9 @@ def draw(solution: Solution, ax: Axes) -> None:
     """Draw labels as colours, a selection as marked elements, and an ordered answer as a path."""
     instance, labels, n = solution.instance, solution.labels, solution.tree.size
     if not n:
+        return
+    if solution.task.arrangement:
+        draw_parts(solution, ax)
         return
     if labels is not None and instance.get("grouped") and not given_places(instance):
         draw_slots(solution, ax)
@@ -354,6 +411,8 @@ def draw_levels(solution: Solution, figure: Figure, levels: list[int] | None) ->
     """Draw the cells of some levels, from the deepest up, and last the answer."""
     tree, instance = solution.tree, solution.instance
     levels = _spread_levels(tree) if levels is None else levels
+    if solution.task.arrangement:  # the only cells are the parts
+        levels = []
     all_cells = [tree.labels(level) for level in levels]
     *panels, last = _panels(figure, len(levels))
     places = None if is_dense(instance) or not levels else places_of(instance)

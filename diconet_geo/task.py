@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
@@ -29,11 +30,13 @@ from .engines.multilevel.sums import (
     total,
     with_broken_groups,
 )
+from .engines.orders.parts import Declaration, declared_by
+from .engines.orders.parts.attributes import as_attributes, from_columns, table_columns
 from .io import ReadOptions, Record, read_graph, read_rows
 from .limits import Limits, whole_number
 from .recipe import Recipe
 from .solver.engine import Baseline, as_answer
-from .solver.solution import Solution
+from .solver.solution import Solution, parts_in
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,6 +59,10 @@ class Task:
 
     #: The number of parts of a partition, or the name of the per-instance argument that gives it.
     parts: int | str | None = None
+    #: Whether the order within a part matters to `part_cost`; with `cost`, the answer is an order.
+    ordered = False
+    #: How the values of `part_cost` make the cost: "sum", or "max" for the greatest.
+    combine = "sum"
     #: Whether the parts' sizes must be within one of each other.
     balanced = False
     #: The default of `imbalance=`: no part may weigh more than 1 + this times an even share.
@@ -97,6 +104,8 @@ class Task:
 
     def cost(self, instance: Data, answer: Tensor) -> Any:
         """Return one number for an answer. By default from the other hooks, or its length."""
+        if self.arrangement:
+            return self.arrangement.cost(instance, np.asarray(answer))
         if declares(self):
             labels = np.asarray(answer)
             paid = declared_groups(self, instance).paid(labels) if self.has_groups else 0
@@ -104,6 +113,18 @@ class Task:
         if self.has("batch_cost"):
             return self.batch_cost(collated([instance], torch.device("cpu")), answer)[0]
         return len(answer)
+
+    @staticmethod
+    def part_cost(instance: Any, rows: np.ndarray, part: int) -> float:
+        """Return the cost of the part that holds `rows`, perhaps none; `inf` forbids it.
+
+        `instance` has the attributes as NumPy arrays and numbers. Numba compiles the function.
+        """
+        raise TypeError("the task defines no part_cost(instance, rows, part)")
+
+    def skip_costs(self, instance: Any) -> Any:
+        """Return `[n]`: the cost of leaving each element out of every part; `inf` requires it."""
+        raise TypeError(f"{self.name} defines no skip_costs(instance)")
 
     def edge_costs(self, instance: Data) -> Any:
         """Return `[E]`: what `cost` gains, once, when the ends of an edge get different labels."""
@@ -145,7 +166,7 @@ class Task:
 
     def baselines(self, tries: int) -> dict[str, Baseline]:
         """Return classical methods by name; a randomised one keeps its best of `tries`."""
-        if self.parts is None:
+        if self.parts is None or self.arrangement:
             return {"target": self.target} if self.has("target") else {}
 
         def random_parts(instance: Data) -> np.ndarray:
@@ -157,6 +178,8 @@ class Task:
 
     def recipes(self) -> dict[str, Recipe]:
         """Return the ways to solve this task by name, the default first."""
+        if self.arrangement:
+            return {"default": self.arrangement.recipe()}
         return defaults.recipes(self)
 
     def instance_from(self, value: Any, limits: Limits) -> Any:
@@ -180,6 +203,8 @@ class Task:
 
     def elements(self, instance: Data) -> Elements:
         """Return what the networks see of an instance."""
+        if self.arrangement:
+            return self.arrangement.elements(instance)
         return defaults.elements(self, instance)
 
     def features(self, cells: Cells) -> Tensor:
@@ -198,7 +223,12 @@ class Task:
         """Return the instances in a file."""
         if self.graph:
             return [read_graph(path, options, self.attributes)]
-        return [read_rows(self, path, options)]
+        if not self._columns:
+            return [read_rows(self, path, options)]
+        record = read_rows(self, path, replace(options, columns=options.columns or self._columns))
+        return [
+            replace(record, instance=from_columns(record.instance.x.numpy(), self._first_sample))
+        ]
 
     def plot(self, solution: Solution, ax: "Axes") -> None:
         """Draw a solution."""
@@ -233,7 +263,7 @@ class Task:
 
         One that is `None` is absent from the instance.
         """
-        if self.parts is None or self.has("elements"):
+        if self.parts is None or self.has("elements") or self.arrangement:
             return {}
         return {
             "imbalance": self.imbalance if isinstance(self.imbalance, Real) else None,
@@ -253,9 +283,44 @@ class Task:
         """A partition's cost as terms for edges and vertices, or why it has none."""
         return CostSum(self, self.parts if isinstance(self.parts, str) else None)
 
+    @cached_property
+    def arrangement(self) -> Declaration | None:
+        """What a task with a `part_cost`, or with the cost of an order, is solved by."""
+        return declared_by(self)
+
+    def own_instance(self, value: Any, limits: Limits) -> Data | None:
+        """Return an input that is known by its attributes alone, and `None` for any other."""
+        sample = self._first_sample
+        if self.graph or not self.arrangement:
+            return None
+        is_named = isinstance(sample, Data) and (
+            isinstance(value, Data) or not {"x", "pos"} & set(sample.keys())
+        )
+        if not (is_named or self._columns):
+            return None
+        instance = as_attributes(value, sample)
+        limits.enforce("elements", instance.num_nodes)
+        return instance
+
+    @cached_property
+    def _columns(self) -> list[str]:
+        """The columns of a table that give the attributes which `part_cost` reads."""
+        found = table_columns(self._first_sample) if self.arrangement else {}
+        return [name for each in found.values() for name in each]
+
+    def parts_of(self, instance: Data, answer: Tensor) -> list[np.ndarray]:
+        """Return the rows of each part, in order, from the `answer` that a hook gets."""
+        if self.arrangement:
+            return self.arrangement.parts_of(instance, np.asarray(answer))
+        return parts_in(np.asarray(answer), self.part_count(instance))
+
     def __getstate__(self) -> dict[str, Any]:
         """Fitted terms cannot be pickled, and fitting them again repeats exactly."""
-        return {name: value for name, value in vars(self).items() if name != "cost_sum"}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("cost_sum", "arrangement")
+        }
 
     def part_count(self, instance: Data) -> int:
         """Return the number of parts that an instance is to have; 0 unless this is a partition."""
@@ -288,6 +353,8 @@ class Task:
     @cached_property
     def width(self) -> int | None:
         """The number of columns of a set instance; `None` for any."""
+        if self._columns:
+            return len(self._columns)
         sample = self._first_sample
         if isinstance(sample, Data):
             sample = sample.x if sample.pos is None else sample.pos
@@ -323,7 +390,7 @@ class Task:
     @property
     def sense(self) -> int:
         """The factor that turns `cost` into something to minimise; 0 if the task defines none."""
-        if not (self.has("cost") or self.has("batch_cost") or declares(self)):
+        if not (self.has("cost") or self.has("batch_cost") or declares(self) or self.arrangement):
             return 0
         return -1 if self.maximize else 1
 
@@ -344,6 +411,8 @@ class Task:
 
     def check_form(self, instance: Data, answer: np.ndarray, kind: str) -> str | None:
         """Return what is wrong with the form of an answer of `kind` labels or indices."""
+        if self.arrangement:
+            return self.arrangement.check(instance, answer)
         return defaults.check(self, instance, answer, kind)
 
     def has(self, hook: str) -> bool:

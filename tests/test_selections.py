@@ -128,7 +128,7 @@ COSTS_OF_ORDERS = {
 
 @pytest.mark.parametrize("form", COSTS_OF_ORDERS)
 def test_a_cost_for_orders_is_not_taken_for_a_selection(form):
-    with pytest.raises(TypeError, match=r"Jobs\.cost depends on the order"):
+    with pytest.raises(TypeError, match=r"Jobs\.cost depends on the order.*ordered = True"):
         DiCoNet(priced(COSTS_OF_ORDERS[form]))
 
 

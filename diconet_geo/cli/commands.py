@@ -82,6 +82,8 @@ class Common:
         )
 
     def trained(self, **settings: Any) -> DiCoNet:
+        if self.model is None and self.task.arrangement:  # it is useful before any training
+            return DiCoNet(self.task, self.recipe, **settings).to(self.device)
         if self.model is None and (self.task.name not in task_names() or not self.task.weights):
             raise ValueError(f"{self.task.name} ships no weights: train it, then pass --model DIR")
         source = self.model or self.task.name
@@ -309,7 +311,7 @@ def _summary(name: str, result: Solved) -> str:
         if passes > 0
         else ""
     )
-    counted = f"{len(answer)} {'indices' if solution.labels is None else 'labels'}"
+    counted = f"{len(answer)} {'indices' if solution.lists_rows else 'labels'}"
     if has_routes(solution.task):
         counted = f"{len(solution.routes)} routes, each after the depot"
     return (

@@ -359,7 +359,9 @@ def as_instance(task: Schema, value: Any, arguments: Mapping[str, Any], limits: 
     if is_hypergraph(value) and task.graph and not task.has_groups:
         raise TypeError(f"{task.name} takes graphs, found a hypergraph; partition takes those")
     value = unpadded(value) if isinstance(value, Data) else value
-    if task.graph:
+    if (own := task.own_instance(value, limits)) is not None:
+        data = own
+    elif task.graph:
         how = names, task.loops is True
         data = as_graph_instance(value, task.attributes, limits, not task.has_groups, *how)
         if data.get("node_weight", torch.empty(0)).dim() > 1 and not task.part_options:

@@ -95,8 +95,8 @@ def _refuse_ordering(task: Declared) -> None:
             if costs.max() - costs.min() > _ROUNDING * max(own, sorted(sizes)[len(sizes) // 2]):
                 raise TypeError(
                     f"{task.name}.cost depends on the order of its indices, but a task with only "
-                    "a cost selects a subset, which has none. To learn an order, define "
-                    "target(instance)"
+                    "a cost selects a subset, which has none. To ask for an order of all the "
+                    "rows, set ordered = True"
                 )
 
 

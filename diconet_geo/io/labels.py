@@ -8,7 +8,7 @@ from typing import Any
 
 from ..data.tables import WHOLE, plain
 from . import output
-from .output import OWN_PREFIX, ROUTE, SOURCE_COLUMNS, STOP, as_text
+from .output import OWN_PREFIX, PART, PLACE, ROUTE, SOURCE_COLUMNS, STOP, as_text
 from .parsing import find_layout
 from .source import ReadOptions, Record, Source, parse_number
 from .tables import cell_at, filled, load_json, read_table
@@ -86,7 +86,7 @@ class Saved:
         if skipped := [row for route in routes for row in route if row not in element]:
             raise ValueError(f"it lists row {skipped[0]}, which was skipped")
         routes = [[element[row] for row in route] for route in routes]
-        return routes if column == STOP else routes[0]
+        return routes if column in (STOP, PLACE) else routes[0]
 
     def _rows(self, record: Record, advice: str = "") -> dict[Any, int]:
         """Return the instance's data row for each row, or number, of the saved answer."""
@@ -168,11 +168,11 @@ def _read(path: Path, column: str, is_partial: bool = False) -> dict[Key, Saved]
 
 
 def _from_json(empty: Saved, objects: Any, column: str) -> dict[Key, Saved]:
-    found, name = {}, {"label": "labels", STOP: "routes"}.get(column, "indices")
+    found, name = {}, {"label": "labels", STOP: "routes", PLACE: "parts"}.get(column, "indices")
     for each in objects if isinstance(objects, list) else [objects]:
         if not (isinstance(each, dict) and isinstance(each.get(name), list)):
             raise ValueError(f"expected objects with a list of {name}, as --output writes them")
-        lists = each[name] if name == "routes" else [each[name]]
+        lists = each[name] if name in ("routes", "parts") else [each[name]]
         values = [list(map(_whole, own if isinstance(own, list) else [own])) for own in lists]
         saved = (
             replace(empty, by_row=values[0]) if name == "labels" else replace(empty, routes=values)
@@ -202,12 +202,15 @@ def _from_table(source: Source, column: str, is_partial: bool) -> dict[Key, Save
     header = layout.header or []
     width = filled(header) or min(max((filled(row) for _, row in rows), default=2), 2)
     own, node = named(header, spellings), named(header, _NODES if is_partial else ["node"])
-    route = named(header, [ROUTE]) * (column == STOP)
+    beside = {STOP: [ROUTE], PLACE: [PART]}.get(column, [])
+    route = named(header, beside)
     if is_partial and width <= 2:  # what one column is not, the other is
         own = own or [0 if node == [1] else width - 1]
         node = [1 - own[0]] * (width == 2)
-    if not own or (column == STOP and not route):
-        raise ValueError(f"it has no column {ROUTE if own else column!r}, as --output writes it")
+    if not own or (beside and not route):
+        raise ValueError(
+            f"it has no column {beside[0] if own else column!r}, as --output writes it"
+        )
 
     groups: dict[Key, list[tuple[int, list[str]]]] = {} if rows else {("", 0): []}
     has_sources, labels = header[:2] == SOURCE_COLUMNS, dict[tuple[Key, str], str]()
@@ -226,7 +229,9 @@ def _from_table(source: Source, column: str, is_partial: bool) -> dict[Key, Save
         key: Saved(
             source.path,
             [_whole(row[own[0]]) for _, row in group],
-            _routes([row for _, row in group], route[0], own[0]) if route else None,
+            _routes([row for _, row in group], route[0], own[0], column == PLACE)
+            if route
+            else None,
             [row[node[0]] for _, row in group] if node else None,
             [line for line, _ in group],
             {names[c]: [row[c] for _, row in group] for c in others},
@@ -236,12 +241,19 @@ def _from_table(source: Source, column: str, is_partial: bool) -> dict[Key, Save
     }
 
 
-def _routes(rows: list[list[str]], route: int, stop: int) -> list[list[int]]:
-    """Return the rows of each route in order, given the columns of the route and of the stop."""
+def _routes(rows: list[list[str]], route: int, stop: int, is_numbered: bool) -> list[list[int]]:
+    """Return the rows of each route in order, given the columns of the route and of the stop.
+
+    If it `is_numbered`, a route keeps its place in the list, though some before it are empty.
+    """
     found: dict[str, list[tuple[int, int]]] = {}
     for number, row in enumerate(rows):
         if (place := _whole(row[stop])) is not None:
             found.setdefault(_plain(row[route]), []).append((place, number))
+    if is_numbered:
+        if wrong := [name for name in found if not name.isdigit() or len(name) > 6]:
+            raise ValueError(f"a part must be a number from 0, found {wrong[0]!r}")
+        found = {str(n): found.get(str(n), []) for n in range(max(map(int, found), default=0) + 1)}
     return [[number for _, number in sorted(stops)] for stops in found.values()]
 
 

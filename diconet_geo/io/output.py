@@ -20,6 +20,8 @@ SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".part", ".tour", ".sol", ".iperm
 SOURCE_COLUMNS = ["file", "instance"]
 #: The columns of an answer that is routes.
 ROUTE, STOP = "route", "stop"
+#: Those of parts under a `part_cost`. Both count from 0, and are empty for a row left out.
+PART, PLACE = "part", "place"
 #: Put before the name of the answer's column while the user's table has one of that name.
 OWN_PREFIX = "diconet_"
 #: What each format for a single answer holds, and the answers' columns that are of that kind.
@@ -46,31 +48,38 @@ class Solved:
         answer, kept = self.solution.answer.tolist(), self.record.kept
         if kept is None:
             return answer
-        if self.solution.labels is None:
+        if self.solution.lists_rows:
             return [kept[index] for index in answer]
         labels = dict(zip(kept, answer))
         return [labels.get(row) for row in range(self.record.row_count)]
 
     def by_row(self) -> list[int | None]:
         """Return each data row's label, its position, or whether it is selected."""
-        if self.solution.labels is not None:
+        if not self.solution.lists_rows:
             return self.answer()
         place = {row: i for i, row in enumerate(self.answer())}
         rows = range(self.record.row_count)
         return [place.get(row) if self.ordered else int(row in place) for row in rows]
 
     def routes(self) -> list[list[int]]:
-        """Return the routes in terms of the file's data rows."""
-        rows = self.record.kept or range(self.record.row_count)
-        return [[rows[index] for index in route.tolist()] for route in self.solution.routes]
+        """Return the routes, or else the parts, in terms of the file's data rows."""
+        rows, solution = self.record.kept or range(self.record.row_count), self.solution
+        lists = solution.routes if has_routes(solution.task) else solution.parts
+        return [[rows[index] for index in route.tolist()] for route in lists]
+
+    @property
+    def column(self) -> str:
+        kind = "indices" if self.solution.lists_rows else "labels"
+        return answer_column(kind, self.ordered, self.solution.task)
 
     def cells(self) -> list[list[int | None]]:
         """Return what a table gains in each data row. Routes and stops count from 1."""
-        if not has_routes(self.solution.task):
+        if self.column not in (STOP, PLACE):
             return [[each] for each in self.by_row()]
         found: list[list[int | None]] = [[None, None]] * self.record.row_count
-        for number, route in enumerate(self.routes(), 1):
-            for stop, row in enumerate(route, 1):
+        first = int(self.column == STOP)
+        for number, route in enumerate(self.routes(), first):
+            for stop, row in enumerate(route, first):
                 found[row] = [number, stop]
         return found
 
@@ -85,10 +94,10 @@ class Solved:
             "valid": solution.valid,
             "refined": solution.refined,
             "seconds": round(self.seconds, 6),
-            "indices" if solution.labels is None else "labels": self.answer(),
+            "indices" if solution.lists_rows else "labels": self.answer(),
         }
-        if has_routes(solution.task):
-            found["routes"] = self.routes()
+        if self.column in (STOP, PLACE):
+            found["routes" if self.column == STOP else "parts"] = self.routes()
         if "nodes" in solution.instance:
             found["nodes"] = list(solution.instance.nodes)
         return found | ({"interrupted": True} if solution.interrupted else {})
@@ -109,6 +118,8 @@ def answer_column(kind: str, ordered: bool, task: Any = None) -> str:
     """Return the name of the last column for answers of `kind` labels or indices."""
     if has_routes(task):
         return STOP
+    if kind == "labels" and getattr(task, "arrangement", None):
+        return PLACE
     return "label" if kind == "labels" else "position" if ordered else "selected"
 
 
@@ -159,9 +170,8 @@ def _to_csv(results: Sequence[Solved], suffix: str, several: bool) -> bytes:
     tables = [table_of(replace(each.record, instance=each.solution.instance)) for each in results]
     columns = list(dict.fromkeys(key for keys, _ in tables for key in keys))
     names = [name for name, _ in columns]
-    kind = "indices" if results[0].solution.labels is None else "labels"
-    last = answer_column(kind, results[0].ordered, results[0].solution.task)
-    own = [ROUTE, STOP] if last == STOP else [last]
+    last = results[0].column
+    own = {STOP: [ROUTE, STOP], PLACE: [PART, PLACE]}.get(last, [last])
     while {*own} & {*names}:
         own = [OWN_PREFIX + name for name in own]
 

@@ -41,6 +41,8 @@ class Problem(Schema, Hooks, Protocol):
     def costs_batches(self) -> bool: ...
     @property
     def probe(self) -> Data: ...
+    @property
+    def arrangement(self) -> Any: ...
 
     @property
     def own_columns(self) -> int: ...
@@ -83,10 +85,11 @@ def as_answer(answer: Any) -> Tensor:
 
 def judge(task: Problem, instance: Data, answer: np.ndarray, kind: str) -> tuple[str | None, float]:
     """Return what is wrong with an answer of `kind` labels or indices, and its cost."""
-    if task.has("check"):
-        problem = task.check(instance, as_answer(answer))
-    else:
+    is_own, problem = task.has("check"), None
+    if task.arrangement or not is_own:  # what a cost forbids is never valid
         problem = task.check_form(instance, answer, kind)
+    if is_own and problem is None:
+        problem = task.check(instance, as_answer(answer))
     if not (problem is None or isinstance(problem, str)):
         raise TypeError(
             f"{task.name}.check must return None or the reason as text, found {problem!r}"

@@ -87,6 +87,7 @@ class Resplit(ABC):
     Attributes:
         deadline: by `time.monotonic`, when the passes are to end. Runs from `begin` carry it.
         has_starts: whether any first answer came from the caller.
+        planned: the number of passes that was asked for, if any.
         rngs: one per job. Only `sampled` choices depend on the rest of the batch.
         split_scores, pointer_scores: the scores computed so far for each job.
     """
@@ -95,6 +96,7 @@ class Resplit(ABC):
         self.engine, self.settings, self.task = engine, engine.settings, engine.task
         self.jobs, self.limits, self.deadline = jobs, limits, math.inf
         self.has_starts = False
+        self.planned: int | None = None
         self.rngs = [Stream.PASSES.rng(seed) for _ in jobs]
         self.split_scores = np.zeros(len(jobs), np.int64)
         self.pointer_scores = np.zeros(len(jobs), np.int64)

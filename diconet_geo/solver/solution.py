@@ -23,6 +23,14 @@ _MOST_LISTED_PARTS = 2**20
 _BOUNDS = {"imbalance", "sizes", "min_weight", "max_weight"}
 
 
+def parts_in(answer: np.ndarray, parts: int) -> list[np.ndarray]:
+    """Return the rows of each part, given each row's part plus `parts` times its place, or -1."""
+    placed = np.flatnonzero(answer >= 0)
+    part = answer[placed] % parts
+    rows = placed[np.lexsort((answer[placed], part))]
+    return np.split(rows, np.bincount(part, minlength=parts).cumsum()[:-1])
+
+
 class Stats(dict[str, int]):
     """`depth`, `split_scores` and `pointer_scores`, as keys and as attributes."""
 
@@ -35,6 +43,8 @@ class Stats(dict[str, int]):
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution:
     """An answer: `indices` into the input, or `labels` for its rows; the other one is `None`.
+
+    Under a `part_cost`, `labels` is -1 for a row that is left out, and one order has both.
 
     Attributes:
         cost: in the input's units.
@@ -59,6 +69,26 @@ class Solution:
     history: list[float] = field(default_factory=list)
     interrupted: bool = False
     ordered: bool = False
+    _arranged: list[np.ndarray] | None = None
+
+    def __post_init__(self) -> None:
+        """Under a `part_cost` the engine's labels also hold the places, and an order has labels."""
+        if self._arranged is None and (arrangement := self.task.arrangement):
+            parts = arrangement.parts_of(self.instance, self.answer)
+            labels = np.full(self.tree.size, -1, np.int64)
+            labels[np.concatenate(parts)] = np.arange(len(parts)).repeat(list(map(len, parts)))
+            vars(self).update(_arranged=parts, labels=labels)
+            if arrangement.is_ordered and len(parts) == 1:
+                vars(self).update(indices=parts[0])
+
+    @property
+    def parts(self) -> list[np.ndarray]:
+        """The rows of each part; in their order, where that matters."""
+        if self._arranged is not None:
+            return self._arranged
+        if self.lists_rows:
+            return [self.answer]
+        return parts_in(self.answer, len(self.part_weights))
 
     @cached_property
     def tree(self) -> PartitionTree:
@@ -82,9 +112,14 @@ class Solution:
         return self.problem is None
 
     @property
+    def lists_rows(self) -> bool:
+        """Whether the `answer` is `indices`, and not `labels`."""
+        return self.labels is None or self.ordered
+
+    @property
     def answer(self) -> np.ndarray:
         """`labels` or `indices`, whichever the task gives."""
-        answer = self.indices if self.labels is None else self.labels
+        answer = self.indices if self.lists_rows else self.labels
         assert answer is not None
         return answer
 
@@ -104,7 +139,7 @@ class Solution:
         asked = self.instance[parts] if isinstance(parts, str) else parts or 0
         count = max(min(asked, _MOST_LISTED_PARTS), int(self.labels.max(initial=-1)) + 1)
         held = np.zeros((count, *weight.shape[1:]))
-        np.add.at(held, self.labels, weight)
+        np.add.at(held, self.labels[self.labels >= 0], weight[self.labels >= 0])
         return held
 
     @property
@@ -119,8 +154,8 @@ class Solution:
 
     def by_row(self) -> np.ndarray:
         """Return `[n]`: each row's label; for `indices`, its place in the list, or -1."""
-        if self.labels is not None:
-            return self.labels
+        if not self.lists_rows:
+            return self.answer
         places = np.full(self.tree.size, -1, np.int64)
         places[self.answer] = np.arange(len(self.answer))
         return places
@@ -128,8 +163,8 @@ class Solution:
     def to_dict(self) -> dict[Hashable, int]:
         """Return node or row -> label; for `indices`, each listed row -> its place in the list."""
         names: Any = getattr(self.instance, "nodes", range(self.tree.size))
-        if self.labels is not None:
-            return dict(zip(names, self.labels.tolist()))
+        if not self.lists_rows:
+            return dict(zip(names, self.answer.tolist()))
         return {names[row]: place for place, row in enumerate(self.answer.tolist())}
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
@@ -166,7 +201,7 @@ class Solution:
         return (
             f"Solution of {self.task.name} for {self.tree.size:,} elements\n"
             f"  {', '.join(facts + ['refined'] * self.refined)}\n"
-            f"  {len(answer):,} {'indices' if self.labels is None else 'labels'}: {' '.join(shown)}"
+            f"  {len(answer):,} {'indices' if self.lists_rows else 'labels'}: {' '.join(shown)}"
         )
 
 

@@ -237,6 +237,7 @@ def solve_all(
         own_jobs = [each.job for each in incumbents]
         resplit = passes.resplit.over(engine, own_jobs, effort.seed, effort.limits)
         resplit.deadline, resplit.has_starts = deadline, has_starts
+        resplit.planned = passes.count
         interrupted = improve(resplit, incumbents, passes, began)
         for each, split, pointer in zip(filled, resplit.split_scores, resplit.pointer_scores):
             each.stats["split_scores"] += int(split)

@@ -23,6 +23,8 @@ def checked_start(
         start = _from_series(instance, start, kind, engine.merge.ordered)
     if has_routes(routing := task):
         start = routing.start_from(instance, start)
+    elif task.arrangement:
+        start = task.arrangement.start_from(instance, start)
     answer = _whole_numbers(_listed(instance, start, kind), kind)
     if kind == "indices" and not engine.merge.ordered:
         answer = np.sort(answer)
@@ -60,7 +62,7 @@ def _from_series(instance: Data, start: pd.Series, kind: str, is_ordered: bool) 
 def _listed(instance: Data, start: Any, kind: str) -> Any:
     names = getattr(instance, "nodes", range(instance.num_nodes))
     if isinstance(start, Solution):
-        if (start.labels is None) != (kind == "indices"):
+        if start.lists_rows != (kind == "indices"):
             raise ValueError(f"start must hold {kind}, found a solution of {start.task.name}")
         is_named = "nodes" in instance and "nodes" in start.instance
         start = start.to_dict() if is_named else start.answer
