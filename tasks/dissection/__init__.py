@@ -1,0 +1,86 @@
+"""Nested dissection: an order of a graph's vertices whose Cholesky factor has few entries."""
+
+import math
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+from torch import Tensor
+from torch_geometric.data import Data
+
+from diconet_geo import Elements, Recipe, Settings, Task
+from diconet_geo.engines.multilevel.dissection import Dissect, EliminationTree, InOrder
+from diconet_geo.solver.resplit import Cutter, RoomPasses
+from diconet_geo.training import Evolution
+
+from ..cuts import SMALLEST, as_data, circuit, lattice, mesh, mesh_dual, nearest, uniform
+
+_SETTINGS = Settings(
+    width=6,
+    merge_width=4,
+    rounds=8,
+    pooled=False,
+    leaf_size=250,
+    min_size=500,
+    max_size=2000,
+    batch_size=6,
+    rollouts=12,
+    steps=300,
+    lr=2e-3,
+    split_lr_factor=4,
+    options={"mutation": 0.05},
+)
+
+
+def streets(n: int, rng: np.random.Generator) -> np.ndarray:
+    """A square grid of streets, of which three in ten are missing."""
+    side, u = math.isqrt(n), np.arange(n)
+    edges = np.hstack([np.stack([u, u + 1])[:, (u + 1) % side > 0], [u, u + side]])
+    return edges[:, (rng.random(edges.shape[1]) < 0.7) & (edges[1] < n)]
+
+
+_FAMILIES = (mesh, mesh, mesh_dual, streets, nearest, circuit)
+_FAMILIES += (partial(mesh, dimensions=3), partial(lattice, wraps=False))
+
+
+class Dissection(Task):
+    """An order of a graph's vertices, or a sparse matrix's rows, that makes little fill."""
+
+    name = "dissection"
+    graph = True
+    attributes = False
+    loops = True  # a matrix's diagonal is expected, and changes nothing
+    weights = Path(__file__).parent / "weights"
+
+    def recipes(self) -> dict[str, Recipe]:
+        recipe = Recipe(Dissect, InOrder, _SETTINGS, objective=Evolution, resplit=RoomPasses)
+        return {"default": recipe}
+
+    def sample(self, size: int, rng: np.random.Generator) -> Data:
+        if size < SMALLEST:
+            return as_data(uniform(size, 3, rng), size)
+        return as_data(_FAMILIES[rng.integers(len(_FAMILIES))](size, rng), size)
+
+    def elements(self, instance: Data) -> Elements:
+        return Elements(np.zeros((instance.num_nodes, 1)), edge_index=instance.edge_index.numpy())
+
+    def cost(self, instance: Data, answer: Tensor) -> float:
+        """The entries of the Cholesky factor, with its diagonal; infinite for what is no order."""
+        if self.check(instance, answer):
+            return np.inf
+        return int(EliminationTree.of(instance.edge_index.numpy(), np.asarray(answer)).counts.sum())
+
+    def check(self, instance: Data, answer: Tensor) -> str | None:
+        n, order = instance.num_nodes, np.asarray(answer)
+        if len(order) == n and np.array_equal(np.sort(order), np.arange(n)):
+            return None
+        return f"the order must list each of the {n} vertices once"
+
+    def baselines(self, tries: int) -> dict[str, Any]:
+        def banded(instance: Data) -> np.ndarray:
+            pattern = Cutter(self.elements(instance)).adjacency
+            return reverse_cuthill_mckee(pattern, symmetric_mode=True)
+
+        return {"reverse Cuthill-McKee": banded}
