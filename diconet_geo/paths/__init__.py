@@ -17,14 +17,12 @@ from torch_geometric.data import Data
 from tqdm import tqdm
 
 from ..base.storage import read_tensors, write_tensors
-from ..data.graphs import as_graph, from_data, from_matrix, node_count
+from ..data.graphs import as_graph, from_data, node_count
 from ..data.schema import WeightNames
-from ..engines.multilevel.dissection import EliminationTree
+from ..engines.multilevel.dissection import elimination_tree
 from ..limits import LimitError, Limits
 from ..model import DiCoNet
 from . import kernels
-
-__all__ = ["ShortestPaths"]
 
 #: Larger cells are always dissected: greedy elimination makes deep trees, and so slow queries.
 _GREEDY_SIZE = 1000
@@ -46,27 +44,27 @@ class _Roads(NamedTuple):
     is_two_way: bool = False
 
     @classmethod
-    def of(cls, graph: Any, name: str | bool | None) -> "_Roads":
+    def of(cls, graph: Any, asked: str | bool | None) -> "_Roads":
+        name = None if asked is True else asked or False
+        others: set[Any] = set()
         if isinstance(graph, nx.Graph):
             number, listed = {node: row for row, node in enumerate(graph)}, graph.edges(data=True)
             ends = np.array([(number[u], number[v]) for u, v, _ in listed], np.int64).reshape(-1, 2)
-            others = {key for *_, own in listed for key in own}
-            lengths = [own.get(name or "weight", np.nan) for *_, own in listed]
-            given = lengths if (name or "weight") in others else None
+            others, key = {each for *_, own in listed for each in own}, name or "weight"
+            given = [own.get(key, np.nan) for *_, own in listed] if key in others else None
             roads = cls(list(graph), ends.T, given, not graph.is_directed())
         elif isinstance(graph, Data):
             n, others = node_count(graph), {*graph.edge_attrs()} - {"edge_index", "nodes"}
             parts = from_data(WeightNames(None, name).applied_to(graph), n, True)
-            ends = (
-                parts.ends[::-1] if "adj_t" in graph and "edge_index" not in graph else parts.ends
-            )
+            ends = parts.ends[:: -1 if "adj_t" in graph and "edge_index" not in graph else 1]
             given = parts.edge_attr if parts.edge_weight is None else parts.edge_weight
             roads = cls(range(n) if parts.nodes is None else list(parts.nodes), ends, given)
         elif scipy.sparse.issparse(graph) and graph.shape[:1] * 2 == graph.shape:
-            is_padded = graph.format in ("bsr", "dia")  # other formats' repeats must not add up
-            ends, others = from_matrix(graph).ends if is_padded else graph.tocoo().coords, set()
-            given = from_matrix(graph).edge_weight if is_padded else graph.tocoo().data
-            roads = cls(range(graph.shape[0]), np.array(ends, np.int64), None if name else given)
+            entries = graph.tocoo(copy=True)  # repeated entries are not added up
+            if graph.format in ("bsr", "dia"):  # these store zeros that are no edges
+                entries.eliminate_zeros()
+            ends = np.array(entries.coords, np.int64)
+            roads = cls(range(graph.shape[0]), ends, None if name else entries.data)
         else:
             raise TypeError(
                 "the graph must be a networkx graph, a PyG Data or a square SciPy sparse matrix, "
@@ -104,6 +102,7 @@ class ShortestPaths:
     Args:
         graph: a SciPy sparse matrix, a networkx graph or a `Data`, with lengths of 0 or more.
         edge_weight: the name of the attribute that holds the lengths, or `False` to count edges.
+        two_way: whether every edge can be used in both directions, as in an undirected graph.
         model: the `dissection` model that orders the vertices; by default the shipped one.
         order: the rows in an order of your own, in place of the model's.
         limits: the index may have `edges` edges, and 100 times `work` triangles.
@@ -114,8 +113,9 @@ class ShortestPaths:
     def __init__(
         self,
         graph: Any,
-        edge_weight: str | bool | None = None,
+        edge_weight: str | bool | None = True,
         *,
+        two_way: bool = False,
         model: DiCoNet | None = None,
         order: Any = None,
         limits: Limits | dict[str, int] | None = None,
@@ -123,38 +123,28 @@ class ShortestPaths:
         **options: Any,
     ) -> None:
         roads = graph if isinstance(graph, _Roads) else _Roads.of(graph, edge_weight)
-        n, limits, self.progress = len(roads.nodes), Limits.of(limits), progress
+        roads = roads._replace(is_two_way=True) if two_way else roads
+        self.nodes, self.progress = roads.nodes, progress
+        n, limits = len(self.nodes), Limits.of(limits)
         pattern = Data(edge_index=torch.from_numpy(roads.ends.copy()), num_nodes=n)
         pattern = as_graph(pattern, False, limits, loops=True)
-        if order is None and n:
+        if order is None:
             model = model or DiCoNet.from_pretrained("dissection", greedy_size=_GREEDY_SIZE)
             order = model.solve(pattern, limits=limits, progress=progress, **options).indices
-        if n and not np.array_equal(np.sort(order), np.arange(n)):
+        if not np.array_equal(np.sort(order), np.arange(n)):
             raise ValueError(f"order must list each row from 0 to {n - 1} once")
-        tree = EliminationTree.of(pattern.edge_index.numpy(), np.asarray(order if n else []))
-        degree = tree.counts - 1
+        self.order, parent, size, counts = elimination_tree(pattern.edge_index.numpy(), order)
+        self._rank, degree = np.argsort(self.order), counts - 1
         try:
             limits.enforce("edges", int(degree.sum()))
             limits.enforce("work", int(degree @ (degree - 1.0) / 2 / _TRIANGLES_PER_WORK))
         except LimitError as error:
             raise LimitError(f"the graph has no small separators for an index: {error}") from None
 
-        self.order, self._rank = tree.order, np.argsort(tree.order)
-        first_edge, depth = np.append(0, degree.cumsum()), np.empty(n, np.uint32)
-        head = np.empty(first_edge[-1], np.uint32)
-        terms = np.empty((2, 0)), np.empty((2, 0), np.int32)
-        self._index = kernels.Index(tree.parent, tree.size, depth, first_edge, head, *terms)
         ends = tuple(self._rank[pattern.edge_index.numpy()])
         ranked = scipy.sparse.csr_array((np.ones(pattern.num_edges, bool), ends), (n, n))
-        kernels.add_fill(
-            self._index, *(x.astype(np.int64) for x in (ranked.indptr, ranked.indices))
-        )
+        self._index = kernels.filled(parent, size, degree, ranked.indptr, ranked.indices)
         self._customize(roads)
-
-    @property
-    def nodes(self) -> Any:
-        """The graph's nodes, by row."""
-        return self._roads.nodes
 
     def distance(self, sources: Any, targets: Any) -> Any:
         """Return the distance between two nodes, or an array of them for lists, pair by pair."""
@@ -187,7 +177,7 @@ class ShortestPaths:
             place = last[rows[place]] + 1
         return found
 
-    def with_weights(self, lengths: Any, edge_weight: str | bool | None = None) -> Self:
+    def with_weights(self, lengths: Any, edge_weight: str | bool | None = True) -> Self:
         """Return the index with other lengths, on the same order. This one stays as it is.
 
         `lengths` has one for each edge, as the graph lists them. Or it is a graph with the same
@@ -195,9 +185,9 @@ class ShortestPaths:
         """
         if isinstance(lengths, nx.Graph | Data) or scipy.sparse.issparse(lengths):
             roads = _Roads.of(lengths, edge_weight)
-            if roads.nodes != self.nodes:
-                rows = self.order[self._ranks(list(roads.nodes))]
-                roads = roads._replace(nodes=self.nodes, ends=rows[roads.ends])
+            ends = self.order[self._ranks(list(roads.nodes))][roads.ends]
+            is_two_way = roads.is_two_way or self._roads.is_two_way
+            roads = _Roads(self.nodes, ends, roads.lengths, is_two_way)
         else:
             roads = self._roads.with_lengths(lengths)
         changed = copy.copy(self)
@@ -226,10 +216,8 @@ class ShortestPaths:
         return cls(roads.with_lengths(held["lengths"]), order=held["order"], **options)
 
     def _customize(self, roads: _Roads) -> None:
-        shape, ends = (2, len(self._index.head)), self._rank[roads.ends]
-        index = self._index._replace(
-            length=np.full(shape, np.inf), via=np.full(shape, -1, np.int32)
-        )
+        ends, via = self._rank[roads.ends], np.full((2, len(self._index.head)), -1, np.int32)
+        index = self._index._replace(length=np.full(via.shape, np.inf), via=via)
         for own in (ends, ends[::-1])[: 1 + roads.is_two_way]:
             if (edge := kernels.set_lengths(index, own.copy(), roads.lengths)) >= 0:
                 raise ValueError(f"{roads.name_of(edge)} is new, so it needs a new ShortestPaths")
@@ -246,11 +234,9 @@ class ShortestPaths:
         nodes = nodes.tolist() if hasattr(nodes, "tolist") else nodes
         if isinstance(nodes, Hashable) and (rank := self._rank_of.get(nodes)) is not None:
             return np.array(rank)
-        is_one = isinstance(nodes, str) or not hasattr(nodes, "__iter__")
+        several = [nodes] if isinstance(nodes, str) or not hasattr(nodes, "__iter__") else nodes
         try:
-            return np.array(
-                [self._rank_of[_hashable(x)] for x in ([nodes] if is_one else nodes)], np.int64
-            )
+            return np.array([self._rank_of[_hashable(node)] for node in several], np.int64)
         except KeyError as error:
             raise ValueError(f"the graph has no node {error.args[0]!r}") from None
 

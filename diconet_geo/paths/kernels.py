@@ -32,17 +32,19 @@ class Index(NamedTuple):
 
 
 @kernel
-def add_fill(index: Index, first_edge: Array, target: Array) -> None:
-    """Fill in `head` and `depth`, given each vertex's neighbours in the graph."""
-    free, mark = index.first_edge.copy(), np.arange(len(index.parent))
-    for vertex in range(len(mark)):
-        for lower in target[first_edge[vertex] : first_edge[vertex + 1]]:
+def filled(parent: Array, size: Array, degree: Array, first: Array, neighbors: Array) -> Index:
+    """Return the index with no lengths, given how many edges it has from each vertex."""
+    n, first_edge = len(parent), np.append(0, degree.cumsum())
+    head, depth = np.empty(first_edge[-1], np.uint32), np.zeros(n, np.uint32)
+    free, mark = first_edge.copy(), np.arange(n)
+    for vertex in range(n):
+        for lower in neighbors[first[vertex] : first[vertex + 1]]:
             while lower < vertex and mark[lower] != vertex:
-                index.head[free[lower]], mark[lower] = vertex, vertex
-                free[lower], lower = free[lower] + 1, index.parent[lower]
-    for vertex in range(len(mark) - 1, -1, -1):
-        above = index.parent[vertex]
-        index.depth[vertex] = 0 if above == _NONE else index.depth[above] + 1
+                head[free[lower]], mark[lower] = vertex, vertex
+                free[lower], lower = free[lower] + 1, parent[lower]
+    for vertex in range(n - 1, -1, -1):
+        depth[vertex] = 0 if parent[vertex] == _NONE else depth[parent[vertex]] + 1
+    return Index(parent, size, depth, first_edge, head, None, None)
 
 
 @exact
@@ -75,12 +77,14 @@ def relax(index: Index, begin: int, end: int) -> None:
         last = np.uint64(first_edge[vertex + 1])
         for near in range(np.uint64(first_edge[vertex]), last):
             edge, one = np.uint64(first_edge[head[near]]), np.uint64(1)
+            down_in, up_out = length[DOWN, near], length[UP, near]
             for far in range(near + one, last):
                 while head[edge] != head[far]:
                     edge += one
-                if (up := length[DOWN, near] + length[UP, far]) < length[UP, edge]:
+                up, down = down_in + length[UP, far], length[DOWN, far] + up_out
+                if up < length[UP, edge]:
                     length[UP, edge], via[UP, edge] = up, vertex
-                if (down := length[DOWN, far] + length[UP, near]) < length[DOWN, edge]:
+                if down < length[DOWN, edge]:
                     length[DOWN, edge], via[DOWN, edge] = down, vertex
 
 
@@ -130,7 +134,8 @@ def _way_down(index: Index, chain: Array, label: Array, level: int, direction: i
     for lower in range(level + 1, len(chain)):
         edge = _edge(index, chain[lower], chain[level])[1]
         if edge != _NONE and label[lower] + index.length[direction, edge] == label[level]:
-            way.append(chain[level := lower])
+            way.append(chain[lower])
+            level = lower
     return way
 
 

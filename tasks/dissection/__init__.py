@@ -6,32 +6,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from torch import Tensor
 from torch_geometric.data import Data
 
-from diconet_geo import Elements, Recipe, Settings, Task
-from diconet_geo.engines.multilevel.dissection import Dissect, EliminationTree, InOrder
+from diconet_geo import Elements, Limits, Recipe, Task
+from diconet_geo.engines.multilevel.dissection import Dissect, InOrder, elimination_tree
+from diconet_geo.engines.multilevel.recipes import ATTRACTING
 from diconet_geo.solver.resplit import Cutter, RoomPasses
 from diconet_geo.training import Evolution
 
 from ..cuts import SMALLEST, as_data, circuit, lattice, mesh, mesh_dual, nearest, uniform
 
-_SETTINGS = Settings(
-    width=6,
-    merge_width=4,
-    rounds=8,
-    pooled=False,
-    leaf_size=250,
-    min_size=500,
-    max_size=2000,
-    batch_size=6,
-    rollouts=12,
-    steps=300,
-    lr=2e-3,
-    split_lr_factor=4,
-    options={"mutation": 0.05},
-)
+_TRAINING = {"min_size": 500, "steps": 300, "lr": 2e-3, "options": {"mutation": 0.05}}
+_SETTINGS = ATTRACTING.settings.updated(rounds=8, leaf_size=250, split_lr_factor=4, **_TRAINING)
 
 
 def streets(n: int, rng: np.random.Generator) -> np.ndarray:
@@ -63,14 +52,17 @@ class Dissection(Task):
             return as_data(uniform(size, 3, rng), size)
         return as_data(_FAMILIES[rng.integers(len(_FAMILIES))](size, rng), size)
 
+    def instance_from(self, value: Any, limits: Limits) -> Any:
+        return value.astype(bool) if issparse(value) else value  # its entries may be complex
+
     def elements(self, instance: Data) -> Elements:
         return Elements(np.zeros((instance.num_nodes, 1)), edge_index=instance.edge_index.numpy())
 
     def cost(self, instance: Data, answer: Tensor) -> float:
         """The entries of the Cholesky factor, with its diagonal; infinite for what is no order."""
         if self.check(instance, answer):
-            return np.inf
-        return int(EliminationTree.of(instance.edge_index.numpy(), np.asarray(answer)).counts.sum())
+            return math.inf
+        return int(elimination_tree(instance.edge_index.numpy(), answer)[-1].sum())
 
     def check(self, instance: Data, answer: Tensor) -> str | None:
         n, order = instance.num_nodes, np.asarray(answer)

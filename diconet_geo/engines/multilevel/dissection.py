@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,28 +28,17 @@ from .refinement import Uncoarsening
 from .refinement_network import RefinementNetwork
 
 
-class EliminationTree(NamedTuple):
-    """An `order` in which every subtree is a range, and three arrays in that order.
+def elimination_tree(edge_index: np.ndarray, order: Any) -> tuple[np.ndarray, ...]:
+    """Return the tree's postorder, which fills in as `order` does, and three arrays in that order.
 
-    Attributes:
-        parent: the place of each vertex's parent, or -1.
-        size: the number of vertices in its subtree.
-        counts: the entries in its column of the Cholesky factor, with the diagonal.
+    They hold the place of each vertex's parent or -1, the size of its subtree, and the entries in
+    its column of the Cholesky factor. The edges are symmetric, and sorted by source.
     """
+    from . import dissection_kernels as kernel
 
-    order: np.ndarray
-    parent: np.ndarray
-    size: np.ndarray
-    counts: np.ndarray
-
-    @classmethod
-    def of(cls, edge_index: np.ndarray, order: np.ndarray) -> "EliminationTree":
-        """Return the tree of an order. The edges are symmetric, and sorted by source."""
-        from . import dissection_kernels as kernel
-
-        source, target = np.ascontiguousarray(edge_index, np.int64)
-        first_edge = np.append(0, np.bincount(source, minlength=len(order)).cumsum())
-        return cls(*kernel.analyse(first_edge, target, np.array(order, np.int64)))
+    source, target = np.ascontiguousarray(edge_index, np.int64)
+    first_edge = np.append(0, np.bincount(source, minlength=len(order)).cumsum())
+    return kernel.analyse(first_edge, target, np.asarray(order).astype(np.int64))
 
 
 # The networks.
@@ -122,8 +111,6 @@ class InOrder(Contract):
 #: A cell is coarsened to so many vertices. A side of its edge cut may exceed half of it by this
 #: share, and by so many coarse vertices.
 _COARSEST, _UNEVENNESS, _SLACK = 16, 0.15, 0.5
-#: The noise on the pivots' scores in a pass.
-_PASS_NOISE = 0.1
 
 
 @dataclass
@@ -185,7 +172,7 @@ class Dissect(GrowingRule):
         (first,) = arrays(run.batch.instances.ptr)
         roots = CellRanges.of(first[:-1], np.diff(first), np.arange(len(first) - 1))
         order = np.arange(first[-1])
-        levels, _ = self.ordered(merge, run, order, roots, 0.0)
+        levels, _ = self.ordered(merge, run, order, roots, False)
         return _separator_tree(levels, order, run.batch.device)
 
     def embed_elements(self, roots: Cells, run: Run, merge: Coarsener) -> Tensor:
@@ -195,17 +182,17 @@ class Dissect(GrowingRule):
         return partial(Redissect, partial(self.ordered, merge))
 
     def ordered(
-        self, merge: Coarsener, run: Run, order: np.ndarray, top: CellRanges, noise: float
+        self, merge: Coarsener, run: Run, order: np.ndarray, top: CellRanges, is_noisy: bool
     ) -> tuple[list[CellRanges], np.ndarray]:
         """Reorder the cells `top` in place. Returns the levels, and each vertex's column count."""
         from . import dissection_kernels as kernel
 
-        first_edge, target = arrays(_edges(run).by_source.ptr, _edges(run).target)
+        edges = tuple(arrays(_edges(run).by_source.ptr, _edges(run).target))
         levels = [top]
         while len(levels[-1].count):
             run.limits.enforce("depth", len(levels) - 1)
             levels.append(self._divided(run, merge, order, levels[-1]))
-        postorder, _, _, columns = kernel.analyse(first_edge, target, order)
+        postorder, _, _, columns = kernel.analyse(*edges, order)
         counts, network = np.empty_like(columns), run.network.pivots.weights()
         counts[postorder] = columns
         for level, below in reversed(list(pairwise(levels))):
@@ -215,12 +202,12 @@ class Dissect(GrowingRule):
             is_tried |= level is top
             is_tried[below.parent] &= level.count[below.parent] <= self.greedy_size
             at = np.flatnonzero(is_tried & ~level.is_separator & (level.count > 1))
-            cells = np.stack([level.start[at], level.count[at], level.seeds(run, at)], 1)
-            results = np.zeros((len(at), 2), np.int64)
-            inputs = first_edge, target, network, noise, cells, order, counts, results
-            side_by_side(partial(kernel.eliminate, *inputs), np.append(0, cells[:, 1].cumsum()))
-            level.is_greedy[at] = results[:, 0]
-            scored = run.batch.joined([level.owner[at]]), run.batch.joined([results[:, 1]])
+            seed = level.seeds(run, at) * is_noisy
+            cells = np.stack([level.start[at], level.count[at], seed, 0 * at, 0 * at], 1)
+            job = partial(kernel.eliminate, edges, network, cells, order, counts)
+            side_by_side(job, np.append(0, cells[:, 1].cumsum()))
+            level.is_greedy[at] = cells[:, 3]
+            scored = run.batch.joined([level.owner[at]]), run.batch.joined([cells[:, 4]])
             run.pointer_scores.index_add_(0, *scored)
         return levels, counts
 
@@ -238,13 +225,13 @@ class Dissect(GrowingRule):
         rows, count, owner, seed = (run.batch.joined([each]) for each in own)
         graph = _to_bisect(Segments(count, len(rows)), _edges(run).among(rows), seed)
         (sides,) = arrays(self._bisected(graph, run, merge, owner))
-        moved, counts = np.empty_like(places), np.empty((len(at), 3), np.int64)
-        job = partial(kernel.separate, graph.arrays, sides, self.reach, moved, counts)
+        moved, bounds = np.empty_like(places), np.zeros((len(at), 4), np.int64)
+        job = partial(kernel.separate, graph.arrays, sides, self.reach, moved, bounds)
         side_by_side(job, graph.work)
-        order[places] = own[0][moved]
+        order[places], counts = own[0][moved], np.diff(bounds)
         cell, part = np.nonzero((counts > 0) & (counts < own[1][:, None]))
-        start = level.start[at, None] + counts.cumsum(1) - counts
-        below = CellRanges.of(start[cell, part], counts[cell, part], own[2][cell])
+        start = level.start[at[cell]] + bounds[cell, part]
+        below = CellRanges.of(start, counts[cell, part], own[2][cell])
         return replace(below, parent=at[cell], is_separator=part == kernel.SEPARATOR)
 
     def _bisected(self, graph: CostGraph, run: Run, merge: Coarsener, owner: Tensor) -> Tensor:
@@ -305,14 +292,14 @@ class Redissect(Resplit):
         run = self.begin([job.seen for job in self.jobs], owners)
         instances = run.batch.instances
         first, owner, ends = arrays(instances.ptr, instances.index, _edges(run).index)
-        old, parent, size, counts = EliminationTree.of(ends, np.concatenate(answers) + first[owner])
+        old, parent, size, counts = elimination_tree(ends, np.concatenate(answers) + first[owner])
         sizes = np.diff(first)
         halvings = np.log2(sizes / self.settings.leaf_size).clip(0).astype(np.int64) + 1
         is_small = size <= (sizes >> (number % halvings))[owner]
         roots = np.flatnonzero(is_small & ((parent < 0) | ~is_small[parent]))
         cells = CellRanges.of(roots + 1 - size[roots], size[roots], owner[roots])
         new = old.copy()
-        _, new_counts = self.ordered(run, new, cells, _PASS_NOISE)
+        _, new_counts = self.ordered(run, new, cells, True)
         gained = np.append(0, (counts - new_counts[new]).cumsum())
         better = cells.places(np.flatnonzero(gained[roots + 1] >= gained[cells.start]))
         old[better] = new[better]

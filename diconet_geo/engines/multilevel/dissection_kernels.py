@@ -51,9 +51,9 @@ class Flow(NamedTuple):
 
 @kernel
 def separate(
-    graph: Graph, sides: Array, reach: int, moved: Array, counts: Array, begin: int, end: int
+    graph: Graph, sides: Array, reach: int, moved: Array, bounds: Array, begin: int, end: int
 ) -> None:
-    """List each cell's sides and then its separator in `moved`, and their `counts` `[C, 3]`."""
+    """List each cell's sides and then its separator in `moved`, and their `bounds` `[C, 4]`."""
     for cell in range(begin, end):
         first, last = graph.first_vertex[cell], graph.first_vertex[cell + 1]
         own_edge, size = graph.first_edge[first : last + 1], last - first
@@ -66,11 +66,10 @@ def separate(
         part = (SEPARATOR * (degree > _hub_degree(size, len(target)))).astype(np.int32)
         if not part.any():
             _find_separator(flow, middle, reach * border // 2, border // 2, part)
-        places, first_place = grouped(part, 3)
+        places, starts = grouped(part, 3)
+        bounds[cell, 1], bounds[cell, 2], bounds[cell, 3] = starts[1:]
         for at in range(size):
             moved[first + at] = first + line[places[at]]
-        for own in range(3):
-            counts[cell, own] = first_place[own + 1] - first_place[own]
 
 
 @step
@@ -170,6 +169,8 @@ def _find_separator(flow: Flow, middle: int, reach: int, layer: int, part: Array
 
 #: Scores are sorted into so many buckets, of which so many make one unit.
 _BUCKETS, _BUCKETS_PER_UNIT = 1024, 24
+#: The most noise on a score.
+_NOISE = 0.1
 
 
 class Variables(NamedTuple):
@@ -229,11 +230,11 @@ def _variables(first_edge: Array, target: Array, rows: Array, local: Array) -> V
 
 @inlined
 def pivot_score(
-    graph: Variables, vertex: int, newest: int, halo: int, network: Weights, seen: Array
+    graph: Variables, vertex: int, weight: int, halo: int, network: Weights, seen: Array
 ) -> float:
-    """As `PivotNetwork`. The `newest` clique has so many other vertices, with so many in `halo`."""
+    """As `PivotNetwork`. The newest clique has this `weight`, and so many in the `halo`."""
     first, size = graph.first[vertex], graph.size[vertex]
-    plain = outside = covered = mass = 0.0
+    newest, plain, outside, covered, mass = max(weight - size, 0), 0.0, 0.0, 0.0, 0.0
     for at in range(first, first + graph.edge_count[vertex]):
         plain += graph.size[graph.edges[at]]
     for at in range(first, first + graph.clique_count[vertex]):
@@ -330,30 +331,23 @@ def _compact(graph: Variables, pivots: Array, members: Array, span: Array) -> in
 
 
 @step
-def _eliminated(
-    graph: Variables, own: int, network: Weights, noise: float, seed: int
-) -> tuple[Array, Array, int]:
+def _eliminated(graph: Variables, own: int, network: Weights, seed: int) -> tuple[Array, ...]:
     """Return an order of the `own` vertices, its columns' counts, and the scores computed."""
     size, left = graph.size, len(graph.size)
     order, counts, done, scored = np.empty(own, np.int32), np.empty(own, np.int64), 0, 0
-    members, span = np.empty(2 * len(graph.cliques) + left, np.uint32), np.zeros((own, 2), np.int64)
+    members = np.arange(2 * len(graph.cliques) + left, dtype=np.uint32)
     # `ring` links the vertices that one variable stands for.
-    links, ring = np.empty((own + _BUCKETS, 2), np.uint32), np.arange(own)
-    for entry in range(len(links)):
-        links[entry, 0] = links[entry, 1] = entry
-    keys, by_key = np.zeros(own, np.int64), np.zeros(1 << int(math.log2(own) + 2), np.int32)
-    seen, lowest = np.zeros(2 * LANES, np.float32), own
-    for vertex in range(own):  # at first, every vertex needs a score
-        members[vertex] = vertex
-    start, end, weight, halo = 0, own, 0, 0
+    links, ring = np.arange(own + _BUCKETS).repeat(2).reshape(-1, 2), np.arange(own)
+    mask = (4 << int(math.log2(own))) - 1
+    keys, by_key = np.zeros(own, np.int64), np.zeros(mask + 1, np.int32)
+    seen, span, lowest = np.zeros(2 * LANES, np.float32), np.zeros((own, 2), np.int64), own
+    start, end, weight, halo = 0, own, 0, 0  # `members` begins with every vertex, to be scored
     while True:
         for place in range(start, end):
             vertex = members[place]
             if vertex < own and size[vertex] and not graph.is_hub[vertex]:
-                score = pivot_score(
-                    graph, vertex, max(weight - size[vertex], 0), halo, network, seen
-                )
-                score += noise * hashed(seed + vertex)
+                score = pivot_score(graph, vertex, weight, halo, network, seen)
+                score += _NOISE * hashed(seed + vertex) if seed else 0.0
                 bucket = min(max(score * _BUCKETS_PER_UNIT + _BUCKETS // 4, 0), _BUCKETS - 1)
                 head, scored = own + int(bucket), scored + 1
                 links[vertex, 0], links[vertex, 1], lowest = head, links[head, 1], min(lowest, head)
@@ -374,14 +368,13 @@ def _eliminated(
             if vertex >= own or graph.is_hub[vertex]:
                 continue
             _unlink(links, vertex)
-            slot = key & (len(by_key) - 1)
-            twin = np.int64(by_key[slot])
+            twin = np.int64(by_key[key & mask])
             if graph.edge_count[vertex] + graph.clique_count[vertex] == 1:  # it adds no fill
                 twin, graph.weight[pivot] = pivot, graph.weight[pivot] - size[vertex]
             elif keys[twin] == key:
                 size[twin] += size[vertex]
             else:
-                by_key[slot], keys[vertex] = vertex, key
+                by_key[key & mask], keys[vertex] = vertex, key
                 continue
             size[vertex], ring[twin], ring[vertex] = 0, ring[vertex], ring[twin]
         weight, vertex, began = graph.weight[pivot], pivot, done
@@ -398,31 +391,21 @@ def _eliminated(
 
 @kernel
 def eliminate(
-    first_edge: Array,
-    target: Array,
-    network: Weights,
-    noise: float,
-    cells: Array,
-    order: Array,
-    counts: Array,
-    results: Array,
-    begin: int,
-    end: int,
+    edges: Array, network: Weights, cells: Array, order: Array, counts: Array, begin: int, end: int
 ) -> None:
-    """Order the `cells` `[C, 3]` (start, size, seed) greedily, where that lowers their `counts`.
+    """Order the `cells` greedily, where that lowers their `counts`.
 
-    `results` `[C, 2]` gets whether it did, and the number of scores.
+    `edges` holds `first_edge` and `target`. A row of `cells` holds a start, a size and a seed (0
+    for no noise), and then gets whether the order changed, and the number of scores.
     """
     local = np.full(len(order), _NONE, np.int32)
     for cell in range(begin, end):
-        start, size, seed = cells[cell]
-        rows, before = order[start : start + size].copy(), 0
-        graph = _variables(first_edge, target, rows, local)
-        found, columns, results[cell, 1] = _eliminated(graph, size, network, noise, seed)
-        for row in rows:
-            before += counts[row]
-        results[cell, 0] = columns.sum() < before
-        for place in range(size * results[cell, 0]):
+        start, size, seed = cells[cell, :3]
+        rows = order[start : start + size].copy()
+        graph = _variables(edges[0], edges[1], rows, local)
+        found, columns, cells[cell, 4] = _eliminated(graph, size, network, seed)
+        cells[cell, 3] = columns.sum() < counts[rows].sum()
+        for place in range(size * cells[cell, 3]):
             order[start + place], counts[rows[found[place]]] = rows[found[place]], columns[place]
 
 
@@ -431,10 +414,7 @@ def eliminate(
 
 @kernel
 def analyse(first_edge: Array, target: Array, order: Array) -> tuple[Array, Array, Array, Array]:
-    """Return the tree's postorder, which fills in as `order` does, and three arrays in that order.
-
-    They hold each vertex's parent or -1, the size of its subtree, and the entries in its column.
-    """
+    """As `elimination_tree`."""
     n = len(order)
     rank, above = np.empty(n, np.int32), np.full(n, _NONE, np.int32)
     ancestor, below = np.full(n, _NONE, np.int32), np.ones(n, np.int32)

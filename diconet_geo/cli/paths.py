@@ -1,0 +1,65 @@
+"""The command `diconet paths`. Importing this does not load torch."""
+
+import csv
+import io
+import warnings
+from pathlib import Path
+from typing import Any
+
+import click
+
+from . import FILE, doing, option
+
+#: The names of the column that says at which node a stop is, the likeliest first.
+_NODE = ("node", "vertex", "junction", "stop", "id", "name")
+
+
+@click.command()
+@click.argument("roads", type=FILE)
+@option("--stops", type=FILE, required=True, help="A table with the column node, or a list.")
+@option("--output", type=FILE, required=True, help="The table of distances to write, as CSV.")
+@option("--two-way", is_flag=True, help="Every road can be used in both directions.")
+@option("--columns", metavar="A,B,C", help="The roads' columns: from, to and length.")
+@option("--edge-weight", metavar="NAME", help="The column of lengths; false to count roads.")
+@option("--limit", "limits", metavar="NAME=N", multiple=True, help="edges or work, for the index.")
+def paths(roads: Path, stops: Path, output: Path, two_way: bool, **given: Any) -> None:
+    """Write the shortest distances between stops. Each row of ROADS is a one-way road."""
+    doing("loading")
+    from ..base import storage
+    from ..data import schema, tables
+    from ..io import edge_lists, source
+    from ..io.output import as_text
+    from ..io.tables import cell_at, read_table
+    from ..paths import ShortestPaths
+    from .commands import Limits, assignments
+
+    storage.check_writable(output)
+    limits = Limits(**assignments(given["limits"], list(vars(Limits())), "limit"))
+    weights = schema.WeightNames(None, given["edge_weight"] != "false" and given["edge_weight"])
+    options = source.ReadOptions(given["columns"], limits=limits, weights=weights)
+    with source.Source.of(roads, options) as file:
+        graph = edge_lists.parse_edge_list(read_table(file, "edges"), file, True).instance
+    if "edge_weight" not in graph and weights.edge_weight is not False:
+        raise ValueError(f"{roads}: name the column of lengths with --edge-weight, or pass false")
+    with source.Source.of(stops, source.ReadOptions()) as file:
+        table = read_table(file)
+        rows = [row for _, row in table.rows()]
+    header = table.header if isinstance(table.header, list) else rows.pop(0) if rows else []
+    node, demand = (tables.by_name(names, header) for names in (_NODE, tables.LOADS))
+    if node is None and len(header) != 1:
+        raise ValueError(f"{stops} needs a column named node, found {header}")
+    rows = [header, *rows] if node is None and not table.header else rows
+    names = [cell_at(row, node or 0).strip() for row in rows]
+    if unknown := set(names).difference(graph.nodes):
+        raise ValueError(f"{stops}: no road starts or ends at the stop {min(unknown)!r}")
+    limits.enforce("edges", len(names) ** 2)
+
+    how = {"two_way": two_way, "limits": limits, "progress": True}
+    found = ShortestPaths(graph, weights.edge_weight is not False, **how).table(names)
+    for start, end in list(zip(*(found == float("inf")).nonzero()))[:1]:
+        warnings.warn(f"there is no way from {names[start]!r} to {names[end]!r}", stacklevel=1)
+    lines = [["node", *map(as_text, names)], *([as_text(x), *own] for x, own in zip(names, found))]
+    for line, row in zip(lines, [header, *rows]) if demand is not None else ():
+        line.append(as_text(cell_at(row, demand)))
+    csv.writer(text := io.StringIO()).writerows(lines)
+    storage.write_atomically(output, text.getvalue())
