@@ -48,7 +48,7 @@ def _longer(method: Method) -> Method:
 
 @benchmark(needs=["pymetis"])
 def dissection(lab: Lab) -> Iterator[harness.Comparison]:
-    """Entries of the Cholesky factor, and the median time, over those of METIS's nested dissection"""
+    """Entries of the Cholesky factor, and the median time, over those of METIS"""
     if lab.data is None:
         return
     files = [x for at in ("partition", "roads/austin.csv") for x in read(Dissection, lab.data / at)]
@@ -59,7 +59,7 @@ def dissection(lab: Lab) -> Iterator[harness.Comparison]:
     tries = harness.restarted(replace(metis, run=lambda t: cost(t.instance, _metis(t))), "METIS")
     ours = [solver("DiCoNet", model), solver("hand-set", by_hand)]
     methods = [metis, *ours, solver("untrained", lab.untrained("dissection"))]
-    methods += [solver("pivot network alone", variant(model, leaf_size=10**9))]
+    methods += [solver("pivots alone", variant(model, leaf_size=10**9))]
     methods += map(_longer, [*ours, tries])
     columns = [Column("entries, geometric mean", lambda runs: harness.geometric(runs.ratio))]
     columns += [Column("worst", lambda runs: runs.ratio.max()), Column("time", _slowdown, ".1f")]
@@ -76,12 +76,12 @@ def shortest_paths(lab: Lab) -> Iterator[dict[str, str]]:
         return
     graph = _new_york(lab.data)
     stops = np.random.default_rng(1).choice(graph.shape[0], lab.size(1000)).tolist()
-    matrix, pairs = graph.tocsr(), (stops, stops[::-1])
+    matrix, pairs = graph.tocsr(), list(zip(stops, stops[::-1]))
     by_scipy, exact = timed(lambda: [dijkstra(matrix, indices=stop)[stops] for stop in stops])
     roads, lengths = ShortestPaths(graph), graph.data.astype(int).tolist()
     index = peer.CCH(roads.order.tolist(), graph.row.tolist(), graph.col.tolist(), False)
-    query = peer.CCHQuery(metric := peer.CCHMetric(index, lengths))
-    from_stop = peer.CCHOneToMany(metric, stops).distances_from
+    metric = (customized := lambda: peer.CCHMetric(index, lengths))()
+    query, from_stop = peer.CCHQuery(metric), peer.CCHOneToMany(metric, stops).distances_from
 
     def row(name: str, ours: Any, theirs: Any, expected: Any = None) -> dict[str, str]:
         (took, found), (by_peer, _) = lab.time(ours), lab.time(theirs)
@@ -90,23 +90,22 @@ def shortest_paths(lab: Lab) -> Iterator[dict[str, str]]:
         times = {"": name, "DiCoNet, s": f"{took:.3f}", "routingkit-cch, s": f"{by_peer:.3f}"}
         return times | {"times faster than SciPy": f"{by_scipy / took:,.0f}" * bool(expected)}
 
-    singly = (lambda: [*map(roads.distance, *pairs)]), (lambda: [*map(query.run, *pairs)])
-    yield row("a query from each stop", *singly, np.fliplr(exact).diagonal().tolist())
-    yield row("their table", lambda: roads.table(stops), lambda: [*map(from_stop, stops)], exact)
-    anew = (lambda: roads.with_weights(graph.data)), (lambda: peer.CCHMetric(index, lengths))
-    yield row("new weights", *anew)
+    ours, expected = (lambda: [roads.distance(*x) for x in pairs]), [*np.fliplr(exact).diagonal()]
+    yield row("1,000 queries", ours, lambda: [query.run(*x).distance for x in pairs], expected)
+    yield row("the table", lambda: roads.table(stops), lambda: [*map(from_stop, stops)], exact)
+    yield row("new weights", lambda: roads.with_weights(graph.data), customized)
 
 
-def _built(n: int) -> tuple[float, float]:
+def _built(lab: Lab, n: int, repeats: int) -> tuple[float, float]:
     ShortestPaths(_roads(streets(1000, np.random.default_rng(0))))
     graph = _roads(streets(n, np.random.default_rng(0)))
-    return timed(lambda: ShortestPaths(graph))[0], harness.peak_megabytes()
+    return lab.time(lambda: len(ShortestPaths(graph).order), repeats)[0], harness.peak_megabytes()
 
 
 @benchmark()
 def paths_scaling(lab: Lab) -> Iterator[dict[str, str]]:
     """Ordering and indexing generated streets, each size in a process of its own"""
-    found = {n: harness.isolated(_built, n) for n in map(lab.size, (200_000, 2_000_000))}
-    for n, (took, peak) in found.items():
-        row = {"vertices": f"{n:,}", "seconds": f"{took:.1f}", "peak MB": f"{peak:,.0f}"}
-        yield row | {"time ratio": f"{took / min(found.values())[0]:.1f}"}
+    fast, _ = harness.isolated(_built, lab, lab.size(200_000), lab.repeats)
+    slow, peak = harness.isolated(_built, lab, n := lab.size(2_000_000), 1)
+    row = {"vertices": f"{n:,}", "seconds": f"{slow:.1f}", "peak MB": f"{peak:,.0f}"}
+    yield row | {"time over that of a tenth as many": f"{slow / fast:.1f}"}

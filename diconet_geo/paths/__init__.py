@@ -103,11 +103,10 @@ class ShortestPaths:
         graph: a SciPy sparse matrix, a networkx graph or a `Data`, with lengths of 0 or more.
         edge_weight: the name of the attribute that holds the lengths, or `False` to count edges.
         two_way: whether every edge can be used in both directions, as in an undirected graph.
-        model: the `dissection` model that orders the vertices; by default the shipped one.
-        order: the rows in an order of your own, in place of the model's.
+        order: the rows in an order of your own, in place of the shipped `dissection` model's.
         limits: the index may have `edges` edges, and 100 times `work` triangles.
         progress: whether to show progress bars.
-        options: for the model's `solve`, such as `seconds` and `seed`.
+        options: for that model's `solve`, such as `seconds` and `seed`.
     """
 
     def __init__(
@@ -116,7 +115,6 @@ class ShortestPaths:
         edge_weight: str | bool | None = True,
         *,
         two_way: bool = False,
-        model: DiCoNet | None = None,
         order: Any = None,
         limits: Limits | dict[str, int] | None = None,
         progress: bool = False,
@@ -129,7 +127,7 @@ class ShortestPaths:
         pattern = Data(edge_index=torch.from_numpy(roads.ends.copy()), num_nodes=n)
         pattern = as_graph(pattern, False, limits, loops=True)
         if order is None:
-            model = model or DiCoNet.from_pretrained("dissection", greedy_size=_GREEDY_SIZE)
+            model = DiCoNet.from_pretrained("dissection", greedy_size=_GREEDY_SIZE)
             order = model.solve(pattern, limits=limits, progress=progress, **options).indices
         if not np.array_equal(np.sort(order), np.arange(n)):
             raise ValueError(f"order must list each row from 0 to {n - 1} once")

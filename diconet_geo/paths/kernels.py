@@ -91,15 +91,14 @@ def relax(index: Index, begin: int, end: int) -> None:
 @step
 def _climb(index: Index, vertex: int, direction: int) -> tuple[Array, Array]:
     """Return the distances to or from a vertex's ancestors, and the ancestors, both by depth."""
-    head, depth, length = index.head, index.depth, index.length[direction]
+    _, _, depth, first_edge, head, length, _ = index
     label, chain = np.full(depth[vertex] + 1, math.inf), np.empty(depth[vertex] + 1, np.int64)
     label[-1] = 0
     while vertex != _NONE:
         so_far, chain[depth[vertex]] = label[depth[vertex]], vertex
-        edges = np.uint64(index.first_edge[vertex]), np.uint64(index.first_edge[vertex + 1])
-        for edge in range(edges[0], edges[1] if so_far < math.inf else edges[0]):
+        for edge in range(np.uint64(first_edge[vertex]), np.uint64(first_edge[vertex + 1])):
             at = depth[head[edge]]
-            label[at] = min(label[at], so_far + length[edge])
+            label[at] = min(label[at], so_far + length[direction, edge])
         vertex = index.parent[vertex]
     return label, chain
 

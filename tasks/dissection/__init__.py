@@ -1,21 +1,19 @@
 """Nested dissection: an order of a graph's vertices whose Cholesky factor has few entries."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
-from scipy.sparse.csgraph import reverse_cuthill_mckee
 from torch import Tensor
 from torch_geometric.data import Data
 
 from diconet_geo import Elements, Limits, Recipe, Task
 from diconet_geo.engines.multilevel.dissection import Dissect, InOrder, elimination_tree
 from diconet_geo.engines.multilevel.recipes import ATTRACTING
-from diconet_geo.solver.resplit import Cutter, RoomPasses
-from diconet_geo.training import Evolution
 
 from ..cuts import SMALLEST, as_data, circuit, lattice, mesh, mesh_dual, nearest, uniform
 
@@ -44,8 +42,7 @@ class Dissection(Task):
     weights = Path(__file__).parent / "weights"
 
     def recipes(self) -> dict[str, Recipe]:
-        recipe = Recipe(Dissect, InOrder, _SETTINGS, objective=Evolution, resplit=RoomPasses)
-        return {"default": recipe}
+        return {"default": replace(ATTRACTING, rule=Dissect, merge=InOrder, settings=_SETTINGS)}
 
     def sample(self, size: int, rng: np.random.Generator) -> Data:
         if size < SMALLEST:
@@ -69,10 +66,3 @@ class Dissection(Task):
         if len(order) == n and np.array_equal(np.sort(order), np.arange(n)):
             return None
         return f"the order must list each of the {n} vertices once"
-
-    def baselines(self, tries: int) -> dict[str, Any]:
-        def banded(instance: Data) -> np.ndarray:
-            pattern = Cutter(self.elements(instance)).adjacency
-            return reverse_cuthill_mckee(pattern, symmetric_mode=True)
-
-        return {"reverse Cuthill-McKee": banded}

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from ...core.networks import NeighborMean
 from ...core.parts import Answers, GrowingRule, Option
 from ...core.run import Run
-from ...data.cells import Cells
+from ...data.cells import Cells, Packed
 from ...data.hierarchy import UNCUT, Hierarchy
 from ...ops.dispatch import arrays, side_by_side
 from ...ops.edges import Edges
@@ -24,7 +24,7 @@ from ...ops.shared import Weights
 from ...solver.resplit import Resplit
 from .coarsening import Coarsener, Contract, reseeded
 from .cost_graph import CostGraph, PartBounds
-from .refinement import Uncoarsening
+from .refinement import Uncoarsening, VCycles
 from .refinement_network import RefinementNetwork
 
 
@@ -39,9 +39,6 @@ def elimination_tree(edge_index: np.ndarray, order: Any) -> tuple[np.ndarray, ..
     source, target = np.ascontiguousarray(edge_index, np.int64)
     first_edge = np.append(0, np.bincount(source, minlength=len(order)).cumsum())
     return kernel.analyse(first_edge, target, np.asarray(order).astype(np.int64))
-
-
-# The networks.
 
 
 #: What is seen of a candidate for elimination, each as log(1 + x): the fill that it would make;
@@ -105,12 +102,11 @@ class InOrder(Contract):
         return Answers(hierarchy.order, run.batch.instances)
 
 
-# The recursion.
-
-
 #: A cell is coarsened to so many vertices. A side of its edge cut may exceed half of it by this
 #: share, and by so many coarse vertices.
 _COARSEST, _UNEVENNESS, _SLACK = 16, 0.15, 0.5
+#: A level is taken in blocks of about so many vertices for each thread, which stay in the cache.
+_BLOCK = 1 << 17
 
 
 @dataclass
@@ -150,15 +146,14 @@ class Dissect(GrowingRule):
     """Orders a graph's vertices so that eliminating them in turn makes little fill.
 
     The networks bisect all cells of a level, and a maximum flow turns each cut into a separator,
-    which goes after its two sides. On the way back up, the pivot network orders cells
-    afresh, and the order with less fill is kept.
+    which goes after its two sides. On the way back up, the pivot network orders cells afresh, and
+    the order with less fill is kept.
     """
 
     rounds = Option[int]()
     leaf_size = Option[int]()
-    band = Option(2, 1)
-    #: A separator is sought within about so many edges of the cut.
-    reach = Option(16)
+    #: An edge cut is refined within `band` edges, and a separator is sought within about `reach`.
+    band, reach = Option(2, 1), Option(16)
     #: The largest cell that is also ordered greedily. A lower bound gives a shallower tree.
     greedy_size = Option(10**9, 1)
 
@@ -171,9 +166,8 @@ class Dissect(GrowingRule):
     def grow(self, run: Run, merge: Coarsener) -> Hierarchy:
         (first,) = arrays(run.batch.instances.ptr)
         roots = CellRanges.of(first[:-1], np.diff(first), np.arange(len(first) - 1))
-        order = np.arange(first[-1])
-        levels, _ = self.ordered(merge, run, order, roots, False)
-        return _separator_tree(levels, order, run.batch.device)
+        levels, _ = self.ordered(merge, run, order := np.arange(first[-1]), roots, False)
+        return _separator_tree(levels, order, run.batch)
 
     def embed_elements(self, roots: Cells, run: Run, merge: Coarsener) -> Tensor:
         return merge.embed(_to_bisect(run.batch.instances, _edges(run), run.batch.seed))
@@ -187,8 +181,7 @@ class Dissect(GrowingRule):
         """Reorder the cells `top` in place. Returns the levels, and each vertex's column count."""
         from . import dissection_kernels as kernel
 
-        edges = tuple(arrays(_edges(run).by_source.ptr, _edges(run).target))
-        levels = [top]
+        levels, edges = [top], tuple(arrays(_edges(run).by_source.ptr, _edges(run).target))
         while len(levels[-1].count):
             run.limits.enforce("depth", len(levels) - 1)
             levels.append(self._divided(run, merge, order, levels[-1]))
@@ -217,22 +210,24 @@ class Dissect(GrowingRule):
         """Split the large cells of a level as one batch. Returns their children."""
         from . import dissection_kernels as kernel
 
-        at = np.flatnonzero((level.count > self.leaf_size) & ~level.is_separator)
-        if not len(at) or time.monotonic() > run.deadline:
-            return CellRanges.of(*np.zeros((3, 0), np.int64))
-        places = level.places(at)
-        own = order[places], level.count[at], level.owner[at], level.seeds(run, at)
-        rows, count, owner, seed = (run.batch.joined([each]) for each in own)
-        graph = _to_bisect(Segments(count, len(rows)), _edges(run).among(rows), seed)
-        (sides,) = arrays(self._bisected(graph, run, merge, owner))
-        moved, bounds = np.empty_like(places), np.zeros((len(at), 4), np.int64)
-        job = partial(kernel.separate, graph.arrays, sides, self.reach, moved, bounds)
-        side_by_side(job, graph.work)
-        order[places], counts = own[0][moved], np.diff(bounds)
-        cell, part = np.nonzero((counts > 0) & (counts < own[1][:, None]))
-        start = level.start[at[cell]] + bounds[cell, part]
-        below = CellRanges.of(start, counts[cell, part], own[2][cell])
-        return replace(below, parent=at[cell], is_separator=part == kernel.SEPARATOR)
+        is_open = (level.count > self.leaf_size) & (time.monotonic() < run.deadline)
+        large = np.flatnonzero(is_open & ~level.is_separator)
+        bounds = np.zeros((len(is_open), 4), np.int64)
+        block = level.count[large].cumsum() // (_BLOCK * torch.get_num_threads())
+        for at in (large[block == number] for number in np.unique(block)):
+            places = level.places(at)
+            own = order[places], level.count[at], level.owner[at], level.seeds(run, at)
+            rows, count, owner, seed = (run.batch.joined([each]) for each in own)
+            graph = _to_bisect(Segments(count, len(rows)), _edges(run).among(rows), seed)
+            (sides,) = arrays(self._bisected(graph, run, merge, owner))
+            moved, found = np.empty_like(places), bounds[at]
+            job = partial(kernel.separate, graph.arrays, sides, self.reach, moved, found)
+            side_by_side(job, graph.work)
+            order[places], bounds[at] = own[0][moved], found
+        cell, part = np.nonzero(np.diff(bounds) % level.count[:, None])  # neither empty nor whole
+        start, count = level.start[cell] + bounds[cell, part], np.diff(bounds)[cell, part]
+        is_separator = part == kernel.SEPARATOR
+        return CellRanges(start, count, level.owner[cell], cell, is_separator, count < 0)
 
     def _bisected(self, graph: CostGraph, run: Run, merge: Coarsener, owner: Tensor) -> Tensor:
         """Return the sides `[N]` of an edge cut, which is refined on each level of a coarsening."""
@@ -258,7 +253,7 @@ def _to_bisect(cells: Segments, edges: Edges, seed: Tensor) -> CostGraph:
     return reseeded(CostGraph(cells, edges, cost, weight, None, None, parts, seed, is_local), 0)
 
 
-def _separator_tree(levels: list[CellRanges], order: np.ndarray, device: Any) -> Hierarchy:
+def _separator_tree(levels: list[CellRanges], order: np.ndarray, batch: Packed) -> Hierarchy:
     """Return the cells, but none below one that was ordered greedily. Separators have the tag 1."""
     rows, tag, total = [], np.zeros_like(order), 0
     number, is_open = np.arange(len(levels[0].count)), np.ones(1, bool)
@@ -272,20 +267,15 @@ def _separator_tree(levels: list[CellRanges], order: np.ndarray, device: Any) ->
         is_open = is_kept & ~level.is_greedy
     columns = dict(zip(("level", "parent", "start", "count", "batch"), np.hstack(rows)))
     columns |= {"order": order, "tag": tag, "reach": np.full(len(order), UNCUT, np.int32)}
-    tensors = {name: torch.from_numpy(each).to(device) for name, each in columns.items()}
-    return Hierarchy(num_nodes=total, **tensors)
+    return Hierarchy(num_nodes=total, **{name: batch.joined([x]) for name, x in columns.items()})
 
 
-class Redissect(Resplit):
+class Redissect(VCycles):
     """Passes that order subtrees of the elimination tree afresh, and keep each that fills in less.
 
     A subtree's columns depend on its own order alone. The subtrees shrink from pass to pass, from
-    the whole graph to the size of a leaf. `ordered` is the rule's.
+    the whole graph to the size of a leaf. The `cycle` is the rule's `ordered`.
     """
-
-    def __init__(self, ordered: Callable[..., Any], *call: Any) -> None:
-        super().__init__(*call)
-        self.ordered = ordered
 
     def propose(self, answers: Sequence[np.ndarray], number: int) -> list[np.ndarray]:
         owners = range(len(self.jobs))
@@ -293,13 +283,11 @@ class Redissect(Resplit):
         instances = run.batch.instances
         first, owner, ends = arrays(instances.ptr, instances.index, _edges(run).index)
         old, parent, size, counts = elimination_tree(ends, np.concatenate(answers) + first[owner])
-        sizes = np.diff(first)
-        halvings = np.log2(sizes / self.settings.leaf_size).clip(0).astype(np.int64) + 1
-        is_small = size <= (sizes >> (number % halvings))[owner]
+        halvings = np.log2(np.diff(first) / self.settings.leaf_size).clip(0).astype(np.int64) + 1
+        is_small = size <= (np.diff(first) >> (number % halvings))[owner]
         roots = np.flatnonzero(is_small & ((parent < 0) | ~is_small[parent]))
         cells = CellRanges.of(roots + 1 - size[roots], size[roots], owner[roots])
-        new = old.copy()
-        _, new_counts = self.ordered(run, new, cells, True)
+        _, new_counts = self.cycle(run, new := old.copy(), cells, True)  # type: ignore[call-arg]
         gained = np.append(0, (counts - new_counts[new]).cumsum())
         better = cells.places(np.flatnonzero(gained[roots + 1] >= gained[cells.start]))
         old[better] = new[better]

@@ -260,7 +260,6 @@ def _unlink(links: Array, vertex: int) -> None:
     """Take a vertex out of its bucket. `links` has each entry's predecessor and successor."""
     previous, following = links[vertex, 0], links[vertex, 1]
     links[previous, 1], links[following, 0] = following, previous
-    links[vertex, 0] = links[vertex, 1] = vertex
 
 
 @inlined
