@@ -27,21 +27,22 @@ def paths(roads: Path, stops: Path, output: Path, two_way: bool, **given: Any) -
     doing("loading")
     from ..base import storage
     from ..data import schema, tables
-    from ..io import edge_lists, source
+    from ..io.edge_lists import parse_edge_list
     from ..io.output import as_text
+    from ..io.source import ReadOptions, Source
     from ..io.tables import cell_at, read_table
     from ..paths import ShortestPaths
     from .commands import Limits, assignments
 
     storage.check_writable(output)
     limits = Limits(**assignments(given["limits"], list(vars(Limits())), "limit"))
-    weights = schema.WeightNames(None, given["edge_weight"] != "false" and given["edge_weight"])
-    options = source.ReadOptions(given["columns"], limits=limits, weights=weights)
-    with source.Source.of(roads, options) as file:
-        graph = edge_lists.parse_edge_list(read_table(file, "edges"), file, True).instance
-    if "edge_weight" not in graph and weights.edge_weight is not False:
+    has_lengths = given["edge_weight"] != "false"
+    weights = schema.WeightNames(None, has_lengths and given["edge_weight"])
+    with Source.of(roads, ReadOptions(given["columns"], limits=limits, weights=weights)) as file:
+        graph = parse_edge_list(read_table(file, "edges"), file, True).instance
+    if has_lengths and "edge_weight" not in graph:
         raise ValueError(f"{roads}: name the column of lengths with --edge-weight, or pass false")
-    with source.Source.of(stops, source.ReadOptions()) as file:
+    with Source.of(stops, ReadOptions(limits=limits)) as file:
         table = read_table(file)
         rows = [row for _, row in table.rows()]
     header = table.header if isinstance(table.header, list) else rows.pop(0) if rows else []
@@ -54,12 +55,12 @@ def paths(roads: Path, stops: Path, output: Path, two_way: bool, **given: Any) -
         raise ValueError(f"{stops}: no road starts or ends at the stop {min(unknown)!r}")
     limits.enforce("edges", len(names) ** 2)
 
-    how = {"two_way": two_way, "limits": limits, "progress": True}
-    found = ShortestPaths(graph, weights.edge_weight is not False, **how).table(names)
+    index = ShortestPaths(graph, has_lengths, two_way=two_way, limits=limits, progress=True)
+    found = index.table(names)
     for start, end in list(zip(*(found == float("inf")).nonzero()))[:1]:
         warnings.warn(f"there is no way from {names[start]!r} to {names[end]!r}", stacklevel=1)
     lines = [["node", *map(as_text, names)], *([as_text(x), *own] for x, own in zip(names, found))]
     for line, row in zip(lines, [header, *rows]) if demand is not None else ():
-        line.append(as_text(cell_at(row, demand)))
+        line.append(as_text(cell_at(row, demand or 0)))
     csv.writer(text := io.StringIO()).writerows(lines)
     storage.write_atomically(output, text.getvalue())

@@ -41,10 +41,10 @@ class _Roads(NamedTuple):
     nodes: Any
     ends: np.ndarray
     lengths: Any
-    is_two_way: bool = False
+    is_two_way: bool
 
     @classmethod
-    def of(cls, graph: Any, asked: str | bool | None) -> "_Roads":
+    def of(cls, graph: Any, asked: str | bool | None, is_two_way: bool) -> "_Roads":
         name = None if asked is True else asked or False
         others: set[Any] = set()
         if isinstance(graph, nx.Graph):
@@ -52,19 +52,19 @@ class _Roads(NamedTuple):
             ends = np.array([(number[u], number[v]) for u, v, _ in listed], np.int64).reshape(-1, 2)
             others, key = {each for *_, own in listed for each in own}, name or "weight"
             given = [own.get(key, np.nan) for *_, own in listed] if key in others else None
-            roads = cls(list(graph), ends.T, given, not graph.is_directed())
+            roads = cls(list(graph), ends.T, given, is_two_way or not graph.is_directed())
         elif isinstance(graph, Data):
             n, others = node_count(graph), {*graph.edge_attrs()} - {"edge_index", "nodes"}
             parts = from_data(WeightNames(None, name).applied_to(graph), n, True)
             ends = parts.ends[:: -1 if "adj_t" in graph and "edge_index" not in graph else 1]
             given = parts.edge_attr if parts.edge_weight is None else parts.edge_weight
-            roads = cls(range(n) if parts.nodes is None else list(parts.nodes), ends, given)
+            roads = cls(graph.get("nodes", range(n)), ends, given, is_two_way)
         elif scipy.sparse.issparse(graph) and graph.shape[:1] * 2 == graph.shape:
             entries = graph.tocoo(copy=True)  # repeated entries are not added up
             if graph.format in ("bsr", "dia"):  # these store zeros that are no edges
                 entries.eliminate_zeros()
             ends = np.array(entries.coords, np.int64)
-            roads = cls(range(graph.shape[0]), ends, None if name else entries.data)
+            roads = cls(range(graph.shape[0]), ends, None if name else entries.data, is_two_way)
         else:
             raise TypeError(
                 "the graph must be a networkx graph, a PyG Data or a square SciPy sparse matrix, "
@@ -120,8 +120,7 @@ class ShortestPaths:
         progress: bool = False,
         **options: Any,
     ) -> None:
-        roads = graph if isinstance(graph, _Roads) else _Roads.of(graph, edge_weight)
-        roads = roads._replace(is_two_way=True) if two_way else roads
+        roads = graph if isinstance(graph, _Roads) else _Roads.of(graph, edge_weight, two_way)
         self.nodes, self.progress = roads.nodes, progress
         n, limits = len(self.nodes), Limits.of(limits)
         pattern = Data(edge_index=torch.from_numpy(roads.ends.copy()), num_nodes=n)
@@ -182,10 +181,9 @@ class ShortestPaths:
         nodes and no new edges, whose lengths `edge_weight` may name.
         """
         if isinstance(lengths, nx.Graph | Data) or scipy.sparse.issparse(lengths):
-            roads = _Roads.of(lengths, edge_weight)
+            roads = _Roads.of(lengths, edge_weight, self._roads.is_two_way)
             ends = self.order[self._ranks(list(roads.nodes))][roads.ends]
-            is_two_way = roads.is_two_way or self._roads.is_two_way
-            roads = _Roads(self.nodes, ends, roads.lengths, is_two_way)
+            roads = roads._replace(nodes=self.nodes, ends=ends)
         else:
             roads = self._roads.with_lengths(lengths)
         changed = copy.copy(self)
@@ -195,7 +193,7 @@ class ShortestPaths:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the graph and its order to one safetensors file."""
         nodes, ends, lengths, is_two_way = self._roads
-        names = json.dumps(None if isinstance(nodes, range) else nodes, default=_plain)
+        names = json.dumps(None if isinstance(nodes, range) else list(nodes), default=_plain)
         held = {"order": self.order, "ends": ends, "lengths": lengths, "two_way": [is_two_way]}
         held["nodes"] = np.frombuffer(names.encode(), np.uint8)
         tensors = {name: torch.from_numpy(np.array(each)) for name, each in held.items()}

@@ -127,7 +127,7 @@ def distances(index: Index, sources: Array, targets: Array, found: Array) -> Non
 
 
 @step
-def _way_down(index: Index, chain: Array, label: Array, level: int, direction: int) -> list[int]:
+def _way_down(index: Index, chain: Array, label: Array, level: int, direction: int) -> Array:
     """Return the ancestors through which a climb came to `level`, from there to its start."""
     way = [chain[level]]
     for lower in range(level + 1, len(chain)):

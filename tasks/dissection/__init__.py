@@ -28,8 +28,8 @@ def streets(n: int, rng: np.random.Generator) -> np.ndarray:
     return edges[:, (rng.random(edges.shape[1]) < 0.7) & (edges[1] < n)]
 
 
-_FAMILIES = (mesh, mesh, mesh_dual, streets, nearest, circuit)
-_FAMILIES += (partial(mesh, dimensions=3), partial(lattice, wraps=False))
+_FAMILIES: list[Any] = [mesh, mesh, mesh_dual, streets, nearest, circuit]
+_FAMILIES += [partial(mesh, dimensions=3), partial(lattice, wraps=False)]
 
 
 class Dissection(Task):

@@ -24,7 +24,7 @@ from ...ops.shared import Weights
 from ...solver.resplit import Resplit
 from .coarsening import Coarsener, Contract, reseeded
 from .cost_graph import CostGraph, PartBounds
-from .refinement import Uncoarsening, VCycles
+from .refinement import Uncoarsening
 from .refinement_network import RefinementNetwork
 
 
@@ -137,8 +137,7 @@ class CellRanges:
 
     def seeds(self, run: Run, cells: np.ndarray) -> np.ndarray:
         """Return a seed for each listed cell, which does not depend on the rest of the batch."""
-        seed, first = arrays(run.batch.seed, run.batch.instances.ptr)
-        owner = self.owner[cells]
+        (seed, first), owner = arrays(run.batch.seed, run.batch.instances.ptr), self.owner[cells]
         return seed[owner] + self.count[cells] + ((self.start[cells] - first[owner]) << 32)
 
 
@@ -217,8 +216,8 @@ class Dissect(GrowingRule):
         for at in (large[block == number] for number in np.unique(block)):
             places = level.places(at)
             own = order[places], level.count[at], level.owner[at], level.seeds(run, at)
-            rows, count, owner, seed = (run.batch.joined([each]) for each in own)
-            graph = _to_bisect(Segments(count, len(rows)), _edges(run).among(rows), seed)
+            rows, sizes, owner, seed = (run.batch.joined([each]) for each in own)
+            graph = _to_bisect(Segments(sizes, len(rows)), _edges(run).among(rows), seed)
             (sides,) = arrays(self._bisected(graph, run, merge, owner))
             moved, found = np.empty_like(places), bounds[at]
             job = partial(kernel.separate, graph.arrays, sides, self.reach, moved, found)
@@ -270,12 +269,16 @@ def _separator_tree(levels: list[CellRanges], order: np.ndarray, batch: Packed) 
     return Hierarchy(num_nodes=total, **{name: batch.joined([x]) for name, x in columns.items()})
 
 
-class Redissect(VCycles):
+class Redissect(Resplit):
     """Passes that order subtrees of the elimination tree afresh, and keep each that fills in less.
 
     A subtree's columns depend on its own order alone. The subtrees shrink from pass to pass, from
-    the whole graph to the size of a leaf. The `cycle` is the rule's `ordered`.
+    the whole graph to the size of a leaf. `ordered` is the rule's.
     """
+
+    def __init__(self, ordered: Callable[..., Any], *call: Any) -> None:
+        super().__init__(*call)
+        self.ordered = ordered
 
     def propose(self, answers: Sequence[np.ndarray], number: int) -> list[np.ndarray]:
         owners = range(len(self.jobs))
@@ -287,7 +290,7 @@ class Redissect(VCycles):
         is_small = size <= (np.diff(first) >> (number % halvings))[owner]
         roots = np.flatnonzero(is_small & ((parent < 0) | ~is_small[parent]))
         cells = CellRanges.of(roots + 1 - size[roots], size[roots], owner[roots])
-        _, new_counts = self.cycle(run, new := old.copy(), cells, True)  # type: ignore[call-arg]
+        _, new_counts = self.ordered(run, new := old.copy(), cells, True)
         gained = np.append(0, (counts - new_counts[new]).cumsum())
         better = cells.places(np.flatnonzero(gained[roots + 1] >= gained[cells.start]))
         old[better] = new[better]

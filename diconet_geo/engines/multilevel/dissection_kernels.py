@@ -56,13 +56,13 @@ def separate(
     """List each cell's sides and then its separator in `moved`, and their `bounds` `[C, 4]`."""
     for cell in range(begin, end):
         first, last = graph.first_vertex[cell], graph.first_vertex[cell + 1]
-        own_edge, size = graph.first_edge[first : last + 1], last - first
-        first_edge = own_edge - own_edge[0]
-        target = (graph.target[own_edge[0] : own_edge[-1]] - first).astype(np.uint32)
+        size, start = last - first, graph.first_edge[first]
+        first_edge = graph.first_edge[first : last + 1] - start
+        target = (graph.target[start : start + first_edge[-1]] - first).astype(np.uint32)
         line, place, feeder, root, before, queue = np.full((6, size), _NONE, np.int32)
         flow = Flow(first_edge, target, line, place, feeder, root, before, queue, line < 0)
         middle, border = _line_up(flow, sides[first:last])
-        degree = (own_edge[1:] - own_edge[:-1])[line]
+        degree = first_edge[line + 1] - first_edge[line]
         part = (SEPARATOR * (degree > _hub_degree(size, len(target)))).astype(np.int32)
         if not part.any():
             _find_separator(flow, middle, reach * border // 2, border // 2, part)
@@ -289,7 +289,7 @@ def _gather(graph: Variables, pivot: int, members: Array, span: Array, end: int)
 
 
 @inlined
-def _scrambled(number: int) -> int:
+def _scrambled(number: int) -> Array:
     key = np.int64(number) + 1
     for multiplier in HASH_MULTIPLIERS:
         key *= multiplier
@@ -300,8 +300,7 @@ def _scrambled(number: int) -> int:
 @inlined
 def _prune(graph: Variables, vertex: int, pivot: int) -> int:
     """Replace what the pivot's clique covers by that clique. Returns a hash of the neighbours."""
-    first, key = graph.first[vertex], _scrambled(pivot + 2**32)
-    kept = first
+    first, kept, key = graph.first[vertex], graph.first[vertex], _scrambled(pivot + 2**32)
     for at in range(first, first + graph.edge_count[vertex]):
         other = graph.edges[at]
         if graph.size[other] and graph.mark[other] != pivot:
@@ -355,7 +354,7 @@ def _eliminated(graph: Variables, own: int, network: Weights, seed: int) -> tupl
             lowest += 1
         if lowest == len(links):
             break
-        pivot = np.int64(links[lowest, 1])
+        pivot = links[lowest, 1]
         _unlink(links, pivot)
         start = _compact(graph, order[:done], members, span) if end + left > len(members) else end
         size[pivot], halo = 0, 0
@@ -367,7 +366,7 @@ def _eliminated(graph: Variables, own: int, network: Weights, seed: int) -> tupl
             if vertex >= own or graph.is_hub[vertex]:
                 continue
             _unlink(links, vertex)
-            twin = np.int64(by_key[key & mask])
+            twin = by_key[key & mask]
             if graph.edge_count[vertex] + graph.clique_count[vertex] == 1:  # it adds no fill
                 twin, graph.weight[pivot] = pivot, graph.weight[pivot] - size[vertex]
             elif keys[twin] == key:
