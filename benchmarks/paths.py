@@ -56,7 +56,7 @@ def dissection(lab: Lab) -> Iterator[harness.Comparison]:
     by_hand: Any = variant(model := lab.default("dissection"), joins=False, revises=False)
     by_hand.engine.split.pivots.hand_set()
     metis = Method("METIS", _metis, lambda trial: as_matrix(trial.instance))
-    tries = harness.restarted(replace(metis, run=lambda t: cost(t.instance, _metis(t))), "METIS")
+    tries = harness.restarted(replace(metis, run=lambda t: cost(t.instance, _metis(t))))
     ours = [solver("DiCoNet", model), solver("hand-set", by_hand)]
     methods = [metis, *ours, solver("untrained", lab.untrained("dissection"))]
     methods += [solver("pivots alone", variant(model, leaf_size=10**9))]
