@@ -185,7 +185,7 @@ def test_the_command_writes_a_table_that_solve_reads(cli, file, tmp_path):
     solve = "solve", "cvrp", output, "--metric", "precomputed", "--capacity", 5, "--json"
     assert json.loads(cli(*solve)[1])["cost"] == 10.5
 
-    file("A\nE\nC\n", "stops.csv")
+    file("A\nE\nC\nE\n", "stops.csv")
     assert "no way from 'A' to 'E'" in cli(*command)[2]
     assert "no way" not in cli(*command, "--two-way")[2]
     tour = json.loads(cli("solve", "tsp", output, "--metric", "precomputed", "--json")[1])
@@ -195,9 +195,13 @@ def test_the_command_writes_a_table_that_solve_reads(cli, file, tmp_path):
 @pytest.mark.parametrize(
     ("roads", "stops", "message"),
     [
-        (ROADS, "node\nA\n", "name the column of lengths"),
+        (ROADS, "node\nA\n", "roads.csv: name the column of lengths"),
         ("from,to,weight\nA,B,-1\n", "node\nA\n", "from 'A' to 'B' needs a length"),
-        ("from,to,weight\nA,B,1\n", "node\nA\nZ\n", "the stop 'Z'"),
+        (
+            "from,to,weight\nA,B,1\n",
+            "node\nA\nZ\n",
+            "stops.csv: no road starts or ends at the stop 'Z'",
+        ),
         ("from,to,weight\nA,B,1\n", "x,y\n1,2\n", "needs a column named node"),
     ],
 )

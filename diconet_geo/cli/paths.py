@@ -27,9 +27,8 @@ def paths(roads: Path, stops: Path, output: Path, two_way: bool, **given: Any) -
     doing("loading")
     from ..base import storage
     from ..data import schema, tables
-    from ..io.edge_lists import parse_edge_list
-    from ..io.output import as_text
-    from ..io.source import ReadOptions, Source
+    from ..io import edge_lists, source
+    from ..io.output import as_text, distinct
     from ..io.tables import cell_at, read_table
     from ..paths import ShortestPaths
     from .commands import Limits, assignments
@@ -38,28 +37,34 @@ def paths(roads: Path, stops: Path, output: Path, two_way: bool, **given: Any) -
     limits = Limits(**assignments(given["limits"], list(vars(Limits())), "limit"))
     has_lengths = given["edge_weight"] != "false"
     weights = schema.WeightNames(None, has_lengths and given["edge_weight"])
-    with Source.of(roads, ReadOptions(given["columns"], limits=limits, weights=weights)) as file:
-        graph = parse_edge_list(read_table(file, "edges"), file, True).instance
-    if has_lengths and "edge_weight" not in graph:
-        raise ValueError(f"{roads}: name the column of lengths with --edge-weight, or pass false")
-    with Source.of(stops, ReadOptions(limits=limits)) as file:
-        table = read_table(file)
-        rows = [row for _, row in table.rows()]
-    header = table.header if isinstance(table.header, list) else rows.pop(0) if rows else []
-    node, demand = (tables.by_name(names, header) for names in (_NODE, tables.LOADS))
-    if node is None and len(header) != 1:
-        raise ValueError(f"{stops} needs a column named node, found {header}")
-    rows = [header, *rows] if node is None and not table.header else rows
-    names = [cell_at(row, node or 0).strip() for row in rows]
-    if unknown := set(names).difference(graph.nodes):
-        raise ValueError(f"{stops}: no road starts or ends at the stop {min(unknown)!r}")
-    limits.enforce("edges", len(names) ** 2)
+    options = source.ReadOptions(given["columns"], limits=limits, weights=weights)
+    try:
+        with source.Source.of(path := roads, options) as file:
+            graph = edge_lists.parse_edge_list(read_table(file, "edges"), file, True).instance
+        if has_lengths and "edge_weight" not in graph:
+            raise ValueError("name the column of lengths with --edge-weight, or pass false")
+        with source.Source.of(path := stops, source.ReadOptions(limits=limits)) as file:
+            table = read_table(file)
+            rows = [row for _, row in table.rows()]
+        header = table.header if isinstance(table.header, list) else rows.pop(0) if rows else []
+        node, demand = (tables.by_name(names, header) for names in (_NODE, tables.LOADS))
+        if node is None and len(header) != 1:
+            raise ValueError(f"it needs a column named node, found {header}")
+        rows = [header, *rows] if node is None and not table.header else rows
+        names = [cell_at(row, node or 0).strip() for row in rows]
+        if unknown := set(names).difference(graph.nodes):
+            raise ValueError(f"no road starts or ends at the stop {min(unknown)!r}")
+        limits.enforce("edges", len(names) ** 2)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
 
     index = ShortestPaths(graph, has_lengths, two_way=two_way, limits=limits, progress=True)
     found = index.table(names)
-    for start, end in list(zip(*(found == float("inf")).nonzero()))[:1]:
+    if found.max(initial=0) == float("inf"):
+        start, end = divmod(found.argmax(), len(names))
         warnings.warn(f"there is no way from {names[start]!r} to {names[end]!r}", stacklevel=1)
-    lines = [["node", *map(as_text, names)], *([as_text(x), *own] for x, own in zip(names, found))]
+    labels = [as_text(name + f" ({count})" * (count > 1)) for name, count in distinct(names)]
+    lines = [["node", *labels], *([label, *own] for label, own in zip(labels, found))]
     for line, row in zip(lines, [header, *rows]) if demand is not None else ():
         line.append(as_text(cell_at(row, demand or 0)))
     csv.writer(text := io.StringIO()).writerows(lines)

@@ -32,7 +32,7 @@ _TRIANGLES_PER_WORK = 100
 _BLOCK = 1024
 #: The most distances to ancestors that a table holds at a time.
 _MOST_LABELS = 2**24
-_FORMAT = "diconet_geo shortest paths 1"
+_FORMAT = {"format": "diconet_geo shortest paths 1"}
 
 
 class _Roads(NamedTuple):
@@ -87,9 +87,8 @@ class _Roads(NamedTuple):
             found = f"{cells.dtype} of shape {list(cells.shape)}"
             raise ValueError(f"each of the {count} edges needs one real length, found {found}")
         lengths = np.array(pd.to_numeric(cells.ravel(), "coerce"), np.float64)
-        for edge in np.flatnonzero(~(lengths >= 0))[:1]:
-            found = cells.ravel()[edge]
-            raise ValueError(f"{self.name_of(edge)} needs a length of 0 or more, found {found}")
+        for at in np.flatnonzero(~(lengths >= 0))[:1]:
+            raise ValueError(f"{self.name_of(at)} needs a length of 0 or more, found {cells[at]}")
         return self._replace(lengths=lengths)
 
     def name_of(self, edge: int) -> str:
@@ -145,8 +144,7 @@ class ShortestPaths:
 
     def distance(self, sources: Any, targets: Any) -> Any:
         """Return the distance between two nodes, or an array of them for lists, pair by pair."""
-        ranks = self._ranks(sources), self._ranks(targets)
-        tails, heads = map(np.array, np.broadcast_arrays(*ranks))
+        tails, heads = map(np.array, np.broadcast_arrays(*map(self._ranks, (sources, targets))))
         found = np.empty(tails.shape)
         tables = tails.reshape(-1, 1), heads.reshape(-1, 1), found.reshape(-1, 1, 1)
         for start in range(0, found.size, _BLOCK):
@@ -196,14 +194,13 @@ class ShortestPaths:
         names = json.dumps(None if isinstance(nodes, range) else list(nodes), default=_plain)
         held = {"order": self.order, "ends": ends, "lengths": lengths, "two_way": [is_two_way]}
         held["nodes"] = np.frombuffer(names.encode(), np.uint8)
-        tensors = {name: torch.from_numpy(np.array(each)) for name, each in held.items()}
-        write_tensors(Path(path), tensors, {"format": _FORMAT})
+        write_tensors(Path(path), {x: torch.from_numpy(np.array(held[x])) for x in held}, _FORMAT)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], **options: Any) -> Self:
         """Return the index that `save` wrote. `options` are `limits` and `progress`."""
         tensors, metadata = read_tensors(Path(path))
-        if metadata.get("format") != _FORMAT:
+        if not _FORMAT.items() <= metadata.items():
             raise ValueError(f"{path} holds no ShortestPaths that this release reads")
         held = {name: each.numpy() for name, each in tensors.items()}
         names = json.loads(held["nodes"].tobytes())

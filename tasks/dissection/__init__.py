@@ -62,7 +62,5 @@ class Dissection(Task):
         return int(elimination_tree(instance.edge_index.numpy(), answer)[-1].sum())
 
     def check(self, instance: Data, answer: Tensor) -> str | None:
-        n, order = instance.num_nodes, np.asarray(answer)
-        if len(order) == n and np.array_equal(np.sort(order), np.arange(n)):
-            return None
-        return f"the order must list each of the {n} vertices once"
+        is_order = np.array_equal(np.sort(answer), np.arange(n := instance.num_nodes))
+        return None if is_order else f"the order must list each of the {n} vertices once"

@@ -89,8 +89,7 @@ class PivotNetwork(nn.Module):
     def hand_set(self, share: float = 0.0) -> None:
         """Become the hand-set rule, plus `share` of what the hidden units add."""
         self.readout.weight.mul_(share)
-        rule = [_HAND_SET.get(name, 0.0) for name in PIVOT_FEATURES]
-        self.direct.weight[0] = self.direct.weight.new_tensor(rule)
+        self.direct.weight[0] = torch.tensor([_HAND_SET.get(name, 0.0) for name in PIVOT_FEATURES])
 
 
 class InOrder(Contract):
