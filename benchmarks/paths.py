@@ -53,11 +53,10 @@ def dissection(lab: Lab) -> Iterator[harness.Comparison]:
         return
     files = [x for at in ("partition", "roads/austin.csv") for x in read(Dissection, lab.data / at)]
     graphs, cost = [*files, as_graph(_new_york(lab.data), False)][: lab.most], Dissection().cost
-    by_hand: Any = variant(model := lab.default("dissection"), joins=False, revises=False)
-    by_hand.engine.split.pivots.hand_set()
+    model = lab.default("dissection")
     metis = Method("METIS", _metis, lambda trial: as_matrix(trial.instance))
     tries = harness.restarted(replace(metis, run=lambda t: cost(t.instance, _metis(t))))
-    ours = [solver("DiCoNet", model), solver("hand-set", by_hand)]
+    ours = [solver("DiCoNet", model), solver("hand-set", model.hand_set())]
     methods = [metis, *ours, solver("untrained", lab.untrained("dissection"))]
     methods += [solver("pivots alone", variant(model, leaf_size=10**9))]
     methods += map(_longer, [*ours, tries])

@@ -191,6 +191,10 @@ def test_the_weights_earn_the_result():
     assert ours < control
 
 
+def test_the_hand_set_control_replaces_the_pivot_network_too():
+    assert not shipped("dissection").hand_set().engine.split.pivots.readout.weight.any()
+
+
 def test_it_trains_saves_and_loads(tmp_path, monkeypatch):
     monkeypatch.setattr(Outcome, "is_worse", False)
     small = {"batch_size": 2, "rollouts": 4, "min_size": 60, "max_size": 80, "leaf_size": 20}

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...core.networks import NeighborMean
+from ...core.networks import HandSet, NeighborMean
 from ...core.parts import Answers, GrowingRule, Option
 from ...core.run import Run
 from ...data.cells import Cells, Packed
@@ -53,7 +53,7 @@ _PIVOT_WIDTH = 16
 _INITIAL_SHARE = 0.1
 
 
-class PivotNetwork(nn.Module):
+class PivotNetwork(HandSet):
     """Scores a vertex for elimination, by what it hears from the cliques that hold it."""
 
     def __init__(self) -> None:

@@ -362,7 +362,7 @@ def _eliminated(graph: Variables, own: int, network: Weights, seed: int) -> tupl
         for place in range(start, end):
             vertex = np.int64(members[place])
             key = 0 if graph.is_hub[vertex] else _prune(graph, vertex, pivot)
-            halo += vertex >= own
+            halo += int(vertex >= own)
             if vertex >= own or graph.is_hub[vertex]:
                 continue
             _unlink(links, vertex)
