@@ -504,7 +504,7 @@ def orders_learning(lab: Lab) -> Iterator[Comparison]:
         models = {"trained": trained, "untrained": untrained, "hand-set": by_hand}
         methods = [solver("reference", trained, seconds=3, seeds=1)]
         for kind, model in (models | {"unpooled": unpooled}).items():
-            methods.append(Method(f"{kind} calls", partial(in_calls, model), seeds=2))
+            methods.append(Method(f"{kind} calls", partial(in_calls, model), seeds=4))
         for kind, model in models.items():
             slow = in_python(model, unranked=model is not by_hand)
             methods += [solver(f"{kind} Python", slow), solver(f"{kind} compiled", model)]

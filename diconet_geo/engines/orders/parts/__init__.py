@@ -130,7 +130,7 @@ class Declaration:
         return Layout([(arrays_of(e), self.part_count(e)) for e in samples], self.task.parts)
 
     def recipe(self) -> Recipe:
-        settings = Settings(min_size=48, max_size=95, batch_size=2, steps=2000, lr=0.03)
+        settings = Settings(min_size=48, max_size=95, batch_size=2, steps=2000, lr=0.02)
         merge = PointIntoOrder if self.is_one_order else PointIntoSlots
         sample = partial(recurring, self.task.sample)
         parts = CutStrings, merge, settings, sample, BestSlots, RoomPasses

@@ -322,23 +322,26 @@ class Search:
     def begin(self, work: float, deadline: float) -> None:
         """Build answers in a few orders, for about `work`, and go on from the best.
 
-        The elements are inserted one by one. For one part, or where no part may be empty, they are
-        also dealt out as they come, which takes only one call for each part.
+        The elements are inserted one by one. Where order counts, or no part may be empty, they are
+        first dealt out as they come: that takes one call for each part, and shows the best orders.
         """
-        survey, state, found = self.survey, self.state, []
-        until = state.work + work
-        for number, order in enumerate(self._orders()):
-            if survey.parts == 1 or np.isinf(survey.empty).any():
+        survey, state, orders = self.survey, self.state, list(self._orders())
+        until, found = state.work + work, []
+        if (
+            (survey.is_ordered and len(orders) > 1)
+            or survey.parts == 1
+            or np.isinf(survey.empty).any()
+        ):
+            for order in orders:
                 dealt = np.empty_like(order)
                 dealt[order] = np.arange(len(order)) % (_ALL if survey.is_ordered else survey.parts)
                 self.place(dealt)
-                state.work += self.call * survey.parts + 50 * survey.size
                 found.append((state.best_faults, state.best, dealt))
-            is_late = state.work > until or time.monotonic() > deadline
-            if not survey.is_whole and not (number and is_late):
-                self._insert(order, work)
-                found.append((state.faults, state.total + self._greatest(), self.present()))
-            if is_late and (survey.parts > 1 or survey.size > FEW or not survey.cost.is_compiled):
+            orders = [orders[i] for i in sorted(range(len(orders)), key=lambda i: found[i][:2])]
+        for order in [] if survey.is_whole else orders:
+            self._insert(order, work)
+            found.append((state.faults, state.total + self._greatest(), self.present()))
+            if state.work > until or time.monotonic() > deadline:
                 break
         self.place(min(found, key=lambda each: each[:2])[2])
 
@@ -468,7 +471,9 @@ class Search:
         move = Move(RELOCATE, ranking, _is_local(self.survey), parts=8, checks=8 if ranking else 24)
         probes = [_records([move._replace(kind=kind)], 4) for kind in (RELOCATE, EXCHANGE)]
         state.heat, state.ties, state.proposals, found = -np.inf, 0, 0, []
-        for centre in self.rng.integers(self.survey.size, size=_MEASURED):
+        for centre in self.rng.integers(
+            self.survey.size, size=_MEASURED // (1 if self.survey.cost.is_compiled else 2)
+        ):
             state.least = np.inf
             for probe in probes:
                 state.cursor = centre
