@@ -321,7 +321,7 @@ def pyvrp(name: str, model: DiCoNet, **fields: Any) -> Method:
 
     def run(trial: Trial) -> float:
         seen: Any = model.task.elements(trial.ready)
-        order = by_pyvrp(seen.sites, trial.seconds)
+        order = by_pyvrp(seen.sites, trial.seconds, trial.seed)
         return np.nan if order is None else checked(model.task, trial.ready, seen.answer_of(order))
 
     def prepare(trial: Trial) -> Data:

@@ -326,7 +326,7 @@ def by_fast_tsp(sites: Sites, seconds: float | None = None) -> np.ndarray:
     return np.roll(order[::-1], 1) if sites.is_path and order[-1] != size - 1 else order
 
 
-def by_pyvrp(sites: Sites, seconds: float | None = None) -> np.ndarray | None:
+def by_pyvrp(sites: Sites, seconds: float | None = None, seed: int = 0) -> np.ndarray | None:
     """Return the routes that PyVRP finds in `seconds`, each after site 0; `None` if infeasible."""
     size = len(sites.demand)
     longest = next(_blocks(sites))[1].max()
@@ -350,7 +350,7 @@ def by_pyvrp(sites: Sites, seconds: float | None = None) -> np.ndarray | None:
     )
     usual = size * (SECONDS_PER_CUSTOMER if sites.has_depot else SECONDS_PER_STOP)
     stop = pyvrp.stop.MaxRuntime(usual if seconds is None else seconds)
-    found = pyvrp.solve(problem, stop, collect_stats=False)
+    found = pyvrp.solve(problem, stop, seed, collect_stats=False)
     if not found.is_feasible():
         return None
     routes = [[0, *(x.idx + 1 for x in route if x.is_client())] for route in found.best.routes()]
