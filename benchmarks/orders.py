@@ -417,13 +417,13 @@ def orders_classics(lab: Lab) -> Iterator[Comparison]:
     HiGHS gets up to 60 s for each instance.
     """
     for name, task, size, count, peer in (
-        ("assignment of 50, against the optimum", Matching(), 50, 5, least_assignment),
-        ("bins for 300 items, against first-fit decreasing", Bins(), 300, 5, first_fit_decreasing),
+        ("assignment of 50, against the optimum", Matching(), 50, 4, least_assignment),
+        ("bins for 300 items, against first-fit decreasing", Bins(), 300, 3, first_fit_decreasing),
         (
             "makespan of 200 jobs on 10 machines, against HiGHS",
             Makespan(),
             200,
-            2,
+            1,
             makespan_by_highs,
         ),
     ):
@@ -538,13 +538,13 @@ def _large(size: int) -> tuple[float, float, float, bool]:
     small, large = (RushHour().sample(each, np.random.default_rng(size)) for each in (100, size))
     first, _ = timed(lambda: DiCoNet(RushHour()).solve(small, passes=0))
     model, before = DiCoNet(RushHour()), peak_megabytes()
-    seconds, found = timed(lambda: model.solve(large))
+    seconds, found = timed(lambda: model.solve(large, passes=8))
     return first, seconds, peak_megabytes() - before, found.valid
 
 
 @benchmark()
 def orders_scaling(lab: Lab) -> Iterator[dict[str, str]]:
-    """Default solves of rush-hour routes of about 20 stops, each in a new process
+    """Solves with 8 passes of rush-hour routes of about 20 stops, each in a new process
 
     The memory is what the solve adds to the process's peak. The last column is a first answer for
     100 stops, which includes compiling the cost and loading the kernels.

@@ -14,7 +14,7 @@ class Machines(Task):
 
     def sample(self, size: int, rng: np.random.Generator) -> pd.DataFrame:
         jobs = pd.DataFrame({"minutes": rng.integers(10, 60, size)})
-        jobs["due"] = rng.integers(60, 15 * size + 61, size)
+        jobs["due"] = rng.integers(60, 10 * size + 61, size)
         jobs["colour"] = rng.integers(6, size=size)
         jobs["cleaning"] = 10 + 5 * jobs.colour
         return jobs

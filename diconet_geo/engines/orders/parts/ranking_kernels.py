@@ -63,7 +63,8 @@ LOW = -1e4
 _BLINK = 16
 #: How fast a move's cutoff follows the scores, and how many parts are tried for an empty one.
 _FOLLOWING, _SPARE_TRIES = 0.05, 8
-#: Work, in about nanoseconds: a slot by hand, a swap by hand, a slot and a row of the pointer.
+#: Work, in about nanoseconds: a slot by hand; a swap, or a slot between points; and for the
+#: pointer, a slot and a row that is pooled.
 _SLOT_WORK, _SWAP_WORK, _POINTER_WORK, _POOL_WORK = 3.0, 14.0, 20.0, 20.0
 
 
@@ -363,7 +364,7 @@ def rank_slots(
             slope = _slope(plan, span.part)
             base = slope * summed(hints.alone, log, string.start, string.count, span.part)
             base += _by_load(plan, span.part, added)
-            state.work += _SLOT_WORK * slots
+            state.work += (_SWAP_WORK if len(hints.points) else _SLOT_WORK) * slots
         if span.part == string.part and span.at <= at <= span.last:
             present, scores[at - span.at] = base + slope * scores[at - span.at], np.inf
         for slot in range(slots):
