@@ -30,6 +30,8 @@ class Solve(BaseTransform):
             solutions = self.model.solve_batch(data, **self.arguments)
         else:
             solutions = [self.model.solve(data, **self.arguments)]
+        if any(each.interrupted for each in solutions):  # or a dataset would go on to its next item
+            raise KeyboardInterrupt
         tensors = (value for _, value in data.items() if isinstance(value, torch.Tensor))
         device = next((tensor.device for tensor in tensors), "cpu")
         answer = torch.cat([torch.from_numpy(s.by_row()) for s in solutions]).to(device)

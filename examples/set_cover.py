@@ -11,9 +11,10 @@ from diconet_geo import DiCoNet, Groups, Task
 
 
 def from_table(table: pd.DataFrame) -> Data:
-    (site, names), (town, _) = pd.factorize(table["site"]), pd.factorize(table["town"])
+    (site, names), (town, towns) = pd.factorize(table["site"]), pd.factorize(table["town"])
     price = torch.tensor(table["price"].groupby(site).first().to_numpy(float))
-    return Data(num_nodes=len(names), nodes=list(names), price=price, site=site, town=town)
+    served = {"site": site, "town": town, "towns": len(towns)}
+    return Data(num_nodes=len(names), nodes=list(names), price=price, **served)
 
 
 class SetCover(Task):
@@ -28,7 +29,7 @@ class SetCover(Task):
         return instance.price[:, None] * torch.tensor([0, 1])
 
     def group_costs(self, instance: Data) -> Groups:
-        return Groups(instance.site, instance.town, least=1)
+        return Groups(instance.site, instance.town, least=1, num_groups=instance.towns)
 
 
 if __name__ == "__main__":

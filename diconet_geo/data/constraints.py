@@ -31,7 +31,8 @@ _MOST_MOVE_COSTS = 200_000_000
 def implied_parts(options: Mapping[str, Any]) -> int | None:
     """Return the number of parts that the options list, if any do."""
     for name in ("sizes", "min_weight", "max_weight"):
-        if np.ndim(options.get(name, 0)):
+        shape = np.shape(options.get(name, 0))
+        if shape and not (len(shape) == 2 and shape[0] == 1):  # one row of loads suits any number
             return len(options[name])
     if (used := _previous_parts(options)) is None:
         return None
@@ -99,8 +100,10 @@ def most_weight(loads: np.ndarray, parts: int, imbalance: Any, sizes: Any) -> np
 def bound(name: str, given: Any, parts: int, loads: int) -> np.ndarray:
     """Return an absolute bound as a matrix that broadcasts to `[parts, loads]`."""
     values = _numbers(name, given)
-    if values.shape not in ((), (parts,), (parts, loads)) or not (values >= 0).all():
-        by_load = f", or {parts} rows of {loads}" * (loads > 1)
+    if values.shape == (loads,) and 1 < loads != parts:
+        values = values[None]
+    if values.shape not in ((), (parts,), (1, loads), (parts, loads)) or not (values >= 0).all():
+        by_load = f" or of the {loads} loads, or {parts} rows of {loads}" * (loads > 1)
         raise ValueError(
             f"{name} must be a number, 0 or more, or one for each of the {parts} parts{by_load}; "
             f"found {given!r}"
@@ -316,9 +319,10 @@ class Constraints:
             of, roomiest = self._name_of(load), high[:, load].max()
             least, most = (own[:, load].mean() * self.parts for own in (low, high))
             if (clashes := low[:, load] > high[:, load]).any():
+                part = clashes.argmax()
                 raise Infeasible(
-                    f"min_weight is above max_weight for part {clashes.argmax()}{of}, or above "
-                    "what imbalance lets it hold"
+                    f"min_weight is above max_weight for part {part}{of}, or above what imbalance "
+                    f"lets it hold: {low[part, load]:g} against {high[part, load]:g}"
                 )
             if weight.max(initial=0) > roomiest * (1 + ROUNDING):
                 raise Infeasible(
@@ -342,9 +346,11 @@ class Constraints:
             )
         if np.any(self.low):
             missing = (low - self.held(pinned, self.parts)).clip(0).sum(0)
-            if (missing * (1 - ROUNDING) > self.loads[is_free].sum(0)).any():
+            free = self.loads[is_free].sum(0)
+            for load in np.flatnonzero(missing * (1 - ROUNDING) > free)[:1]:
                 raise Infeasible(
-                    f"the pins leave too few elements to give each part {low.max():g}; "
+                    f"the pins leave too few elements to give each part {low[:, load].max():g}"
+                    f"{self._name_of(load)}: {missing[load]:g} lacking, and {free[load]:g} free; "
                     "pass an imbalance or a lower min_weight, or pin fewer"
                 )
         if self.is_filled and len(np.unique(pinned[~is_free])) + is_free.sum() < self.parts:

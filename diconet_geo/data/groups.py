@@ -158,9 +158,20 @@ class GroupTerms:
 
     def missed(self, labels: np.ndarray) -> np.ndarray:
         """Return `[G]`: by how much each count leaves its bounds."""
-        count = self.counts(labels)
+        return self._beyond(self.counts(labels))
+
+    def costs(self, count: np.ndarray) -> np.ndarray:
+        """Return what each `count` `[..., G]` pays, which is infinite if it breaks a hard bound."""
+        missed = self._beyond(count)
+        return np.multiply(missed, self.penalty, out=missed, where=missed > 0)
+
+    def _beyond(self, count: np.ndarray) -> np.ndarray:
         missed = np.abs(count - count.clip(self.least, self.most))
-        return missed * (missed > _ROUNDING * self.totals(np.abs(self.weight)))
+        return missed * (missed > self._noise)
+
+    @cached_property
+    def _noise(self) -> np.ndarray:
+        return _ROUNDING * self.totals(np.abs(self.weight))
 
     def paid(self, labels: np.ndarray) -> float:
         """Return the sum of the penalties."""
@@ -179,9 +190,8 @@ class GroupTerms:
 
     def require_possible(self) -> None:
         """Raise `Infeasible` if some hard group is out of bounds whatever its members do."""
-        noise = _ROUNDING * self.totals(np.abs(self.weight))
         lowest, highest = self.totals(self.weight.clip(max=0)), self.totals(self.weight.clip(0))
-        is_short, is_over = highest + noise < self.least, lowest - noise > self.most
+        is_short, is_over = highest + self._noise < self.least, lowest - self._noise > self.most
         for group in np.flatnonzero(self.is_hard & (is_short | is_over))[:1]:
             nearest = highest[group] if is_short[group] else lowest[group]
             raise Infeasible(
@@ -248,7 +258,10 @@ def _spread(name: str, numbers: np.ndarray, size: int, unit: str) -> np.ndarray:
 
 
 def _whole(name: str, value: Any, size: int, end: int) -> np.ndarray:
-    numbers = _spread(name, _numbers(name, value), size, "membership")
+    numbers = np.asarray(value.numpy(force=True) if isinstance(value, Tensor) else value)
+    if numbers.dtype == np.int64 and numbers.min(initial=0) >= 0 and numbers.max(initial=0) < end:
+        return _spread(name, numbers, size, "membership")
+    numbers = _spread(name, _numbers(name, numbers), size, "membership")
     if len(wrong := numbers[(numbers < 0) | (numbers >= end) | (numbers != numbers.round())]):
         raise ValueError(
             f"the {name} of Groups must be whole numbers from 0 to {end - 1}, found {wrong[0]:g}"

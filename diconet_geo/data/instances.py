@@ -71,6 +71,8 @@ def _by_part(bounds: Any, loads: Any) -> Any:
     names = list(loads) if isinstance(loads, pd.DataFrame) or are_names(loads) else []
     if isinstance(bounds, pd.DataFrame) and names and {*names} == {*bounds.columns}:
         bounds = bounds[names]
+    elif isinstance(bounds, pd.Series | Mapping) and names and {*names} == {*bounds.keys()}:
+        bounds = np.array([[bounds[name] for name in names]])
     return by_number(bounds)
 
 

@@ -6,7 +6,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from types import FrameType
@@ -38,24 +38,62 @@ from .solution import Solution, Stats
 
 #: Ctrl-C, and what a scheduler sends.
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
+#: After Ctrl-C, a pass has so many seconds in which to end by itself.
+_GRACE = 0.3
+
+
+class _Overdue(KeyboardInterrupt):
+    """A step that was asked to stop has had its time."""
 
 
 @contextmanager
-def deferred_interrupt(signals: Sequence[int] = _SIGNALS) -> Iterator[threading.Event]:
-    """Turn the first request to stop into an event, so that a step can end; a second interrupts."""
-    event = threading.Event()
+def plain_interrupts() -> Iterator[None]:
+    """Raise an interrupt that came during a kernel as itself. Numba wraps it in `SystemError`."""
+    try:
+        yield
+    except SystemError as error:
+        cause: BaseException | None = error
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        if isinstance(cause, KeyboardInterrupt):
+            raise cause from None
+        raise
+
+
+@contextmanager
+def deferred_interrupt(
+    signals: Sequence[int] = _SIGNALS, grace: float | None = None
+) -> Iterator[threading.Event]:
+    """Turn the first request to stop into an event, so that a step can end; a second interrupts.
+
+    With `grace`, a block that has not ended so many seconds later is left, without an error.
+    """
+    event, is_overdue = threading.Event(), threading.Event()
     if threading.current_thread() is not threading.main_thread():
         yield event
         return
 
+    def expire() -> None:
+        is_overdue.set()
+        signal.raise_signal(signals[0])
+
     def handle(*_: object) -> None:
         if event.is_set():
-            raise KeyboardInterrupt
+            raise _Overdue if is_overdue.is_set() else KeyboardInterrupt
         event.set()
+        if grace is not None:
+            timer.start()
 
+    timer = threading.Timer(grace or 0, expire)
     before = [signal.signal(number, handle) for number in signals]
     try:
-        yield event
+        with suppress(_Overdue), plain_interrupts():
+            try:
+                yield event
+            finally:
+                timer.cancel()
+                if timer.is_alive():
+                    timer.join()
     finally:
         for number, handler in zip(signals, before):
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
@@ -163,7 +201,7 @@ def improve(
 ) -> bool:
     """Run passes over the jobs of `resplit`, timed from `began`. Returns whether Ctrl-C came."""
     never = nullcontext(threading.Event())
-    guard = deferred_interrupt([signal.SIGINT]) if passes.interruptible else never
+    guard = deferred_interrupt([signal.SIGINT], _GRACE) if passes.interruptible else never
     bar = tqdm(total=1.0, bar_format=_BAR, disable=not passes.progress)
     first_answer, last_pass = time.monotonic() - began, 0.0
     latest = math.inf if passes.seconds is None else began + passes.seconds * _OVERTIME
@@ -185,7 +223,7 @@ def improve(
                 incumbent.offer(proposal)
                 incumbent.history.append(incumbent.cost)
             last_pass = time.monotonic() - now
-        return interrupt.is_set()
+    return interrupt.is_set()
 
 
 @torch.inference_mode()
@@ -208,6 +246,7 @@ class Effort:
     passes: Passes = field(default_factory=Passes)
 
 
+@plain_interrupts()
 def solve_all(
     engine: Engine,
     instances: Sequence[Data],

@@ -123,7 +123,7 @@ def most_load(instance: Data, share: float = 1) -> float:
 
 def customers(instance: Data) -> Costed:
     """Return the depot and then the customers."""
-    rows, values, legs = by_costs(instance, instance.depot)
+    rows, values, legs = by_costs(instance, instance.depot, fixed=1)
     demand, capacity = instance.demand.numpy()[rows], most_load(instance, 1 / 2)
     unit = float(demand.sum() / max(len(rows) - 1, 1)) or capacity / len(rows)
     vehicles = min(int(instance.get("vehicles", len(rows))), len(rows))

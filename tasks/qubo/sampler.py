@@ -33,14 +33,17 @@ class DiCoNetSampler(dimod.Sampler):
     ) -> dimod.SampleSet:
         """Return one answer for each of `num_reads` seeds. `passes` and `seconds` are for each.
 
-        By default there is one read, and the first seed is 0.
+        By default there is one read, and the first seed is 0. Ctrl-C in the passes of one
+        makes it the last.
         """
         self.remove_unknown_kwargs(**unknown)
         num_reads, seed = 1 if num_reads is None else num_reads, seed or 0
         if num_reads < 1:
             raise ValueError(f"num_reads must be at least 1, found {num_reads}")
         effort: dict[str, Any] = {"passes": passes, "seconds": seconds}
-        reads = [self.model.solve(bqm, seed=seed + read, **effort) for read in range(num_reads)]
+        reads = [self.model.solve(bqm, seed=seed, **effort)]
+        while len(reads) < num_reads and not reads[-1].interrupted:
+            reads.append(self.model.solve(bqm, seed=seed + len(reads), **effort))
         ones = np.array([each.answer for each in reads], np.int8)
         values = 2 * ones - 1 if bqm.vartype is dimod.SPIN else ones
         return dimod.SampleSet.from_samples_bqm((values, list(bqm.variables)), bqm)

@@ -174,6 +174,10 @@ _DEAREST = 1e9
 _SLIGHT, _SAMPLED_POINTS, _FEW_POINTS = 0.05, 1000, 20
 #: A matrix whose two triangles agree within this share is taken for symmetric.
 _SYMMETRIC = 1e-12
+#: After its constants are taken out, they need agree only within this share of a short leg.
+_LEVELLED = 1e-5
+#: Detours are measured from so many rows, and for so many at once.
+_ANCHORS, _ROWS_AT_ONCE = 7, 64
 
 
 def coordinates(instance: Data) -> Tensor:
@@ -299,17 +303,20 @@ def rounding_error(points: np.ndarray, metric: str) -> float:
 
 
 def by_costs(
-    instance: Data, first: int, last: int | None = None
+    instance: Data, first: int, last: int | None = None, fixed: int | None = None
 ) -> tuple[np.ndarray, np.ndarray, DistanceArrays]:
     """Return the rows from `first` to any `last`, points for them in the unit ball, and the legs.
 
-    Near rows are listed near each other. The legs are in a unit of their own.
+    Near rows are listed near each other. The legs are in a unit of their own. If all but the
+    first `fixed` rows are entered and left once, a matrix may lose what each of them always costs.
     """
     given = [first] if last in (None, first) else [first, last]
     between = np.delete(np.arange(len(instance.x)), given)
     if instance.metric == PRECOMPUTED:
         rows = np.concatenate([given[:1], between, given[1:]]).astype(np.int64)
-        return rows, np.zeros((len(rows), 1)), _matrix_legs(instance.x.numpy()[np.ix_(rows, rows)])
+        matrix = instance.x.numpy()[np.ix_(rows, rows)].astype(np.float64, copy=False)
+        matrix = matrix if fixed is None else _without_offsets(matrix, fixed)
+        return rows, np.zeros((len(rows), 1)), _matrix_legs(matrix)
     norm, factor, rounding = RULES[instance.metric]
     places = coordinates(instance)
     points = (on_the_globe(places, instance.metric) if norm == ARC else places).numpy()
@@ -323,9 +330,42 @@ def by_costs(
     return rows, values[rows], DistanceArrays(points[rows], norm, factor, rounding)
 
 
+def _without_offsets(matrix: np.ndarray, fixed: int) -> np.ndarray:
+    """Return `matrix` less any constants in its rows and columns, such as the times of service.
+
+    They change no route's rank, but hide which stops are near. A row's two constants add up to the
+    least detour through it, and differ as the ways to it and back usually do.
+    """
+    if len(matrix) < _FEW_POINTS:
+        return matrix
+    np.fill_diagonal(matrix, np.inf)
+    anchors = np.linspace(0, len(matrix) - 1, _ANCHORS).astype(np.int64)
+    detour, nearest = np.full(len(matrix), np.inf), matrix.min(1)
+    for start in matrix[anchors]:
+        direct = np.where(np.isinf(start), -np.inf, start)
+        for first in range(0, len(matrix), _ROWS_AT_ONCE):
+            rows = slice(first, first + _ROWS_AT_ONCE)
+            detour[rows] = np.minimum(detour[rows], start[rows] + (matrix[rows] - direct).min(1))
+    detour = np.where(np.isinf(detour), 0, detour).clip(0)
+    detour[:fixed] = 0
+    if 2 * detour.sum() <= nearest[np.isfinite(nearest)].sum():
+        return matrix
+    np.fill_diagonal(matrix, 0)
+    out, back = (np.ma.masked_invalid(each) for each in (matrix[:, anchors], matrix[anchors].T))
+    slope = np.ma.median(out - back, 1).filled(0)
+    matrix -= (detour + slope)[:, None] / 2
+    matrix -= (detour - slope) / 2
+    np.fill_diagonal(matrix, np.inf)
+    if (least := matrix.min()) < 0:  # lift every row's legs alike, where that changes no rank
+        lift = np.where(np.arange(len(matrix)) < fixed, 0, -least)
+        matrix += lift[:, None]
+        matrix += lift
+    is_symmetric = np.allclose(matrix, matrix.T, 0, _LEVELLED * np.median(nearest))
+    return np.minimum(matrix, matrix.T) if is_symmetric else matrix
+
+
 def _matrix_legs(matrix: np.ndarray) -> DistanceArrays:
     """A forbidden leg costs more than any answer without one."""
-    matrix = matrix.astype(np.float64, copy=False)
     np.fill_diagonal(matrix, 0)
     is_forbidden, some = np.isinf(matrix), matrix[:: len(matrix) // 64 + 1]
     some = some[np.isfinite(some) & (some > 0)]
@@ -384,7 +424,7 @@ def costed(instance: Data) -> Costed:
     free_ends = (first is None, last is None) if ends else (False, False)
     if first is None:
         first, last = last or 0, None
-    rows, values, legs = by_costs(instance, first, last)
+    rows, values, legs = by_costs(instance, first, last, None if any(free_ends) else 0)
     is_path = last not in (None, first)
     found = Sites(legs, np.zeros(len(rows)), is_path=is_path)
     if any(free_ends):

@@ -87,7 +87,7 @@ def memberships_of(batch: Packed, costs: Sequence[Costs], units: Sequence[float]
 
 def _columns(seen: Elements, costs: Costs, unit: float) -> dict[str, np.ndarray]:
     assert seen.groups is not None
-    terms = _with_part_bounds(seen, seen.groups())
+    terms = with_part_bounds(seen, seen.groups())
     size = np.abs(terms.weight)
     step = terms.totals(size) / terms.totals(size > 0).clip(1)
     step = np.where(step > 0, step, 1)
@@ -136,7 +136,7 @@ def _mending(
     return np.maximum(price, _LEAST_PRICE * price.mean() if price.any() else usual or 1)
 
 
-def _with_part_bounds(seen: Elements, terms: GroupTerms) -> GroupTerms:
+def with_part_bounds(seen: Elements, terms: GroupTerms) -> GroupTerms:
     """Bounds on the parts' weights are groups too, so that one projection meets both kinds."""
     rules = seen.constraints
     if rules is None or not rules.is_bounded:

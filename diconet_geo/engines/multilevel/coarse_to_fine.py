@@ -16,14 +16,16 @@ from ...core.run import Run, share_of
 from ...data.cells import Cells, Packed
 from ...data.hierarchy import Hierarchy
 from ...ops.segments import Segments
-from ...ops.shared import hashed
+from ...ops.shared import FREE, hashed
 from ...solver.resplit import Resplit
 from .annealing import COLD, SETTLING_SWEEPS, annealed, can_anneal
 from .batch import advised, cost_graph, renumbered, steerable
 from .coarsening import Coarsener, Coarsening, reseeded
+from .connecting import connected_anew, shared_out
 from .cost_graph import CostGraph, Labelling
-from .groups import counted, shipped_network
+from .groups import counted, shipped_network, under_groups
 from .initial import bisected, exact, is_tiny
+from .penalties import with_slack
 from .projection import projected, recombined, reconnected, refilled
 from .refinement import Uncoarsening, VCycles
 from .refinement_network import RefinementNetwork
@@ -76,14 +78,6 @@ def _with_noisy_costs(graph: CostGraph) -> CostGraph:
     return replace(graph, cost=graph.cost * (_WANDERING * noise).exp())
 
 
-def better(graph: CostGraph, first: Tensor, second: Tensor) -> Tensor:
-    """Return, for each instance, the labels nearer to the constraints, or else the cheaper."""
-    nearer = graph.excess(second) - graph.excess(first)
-    nearer = nearer.where((strays := graph.strays(second) - graph.strays(first)) == 0, strays)
-    is_cheaper = graph.total_cost(first) <= graph.total_cost(second)
-    return first.where(graph.instances.spread((nearer > 0) | (is_cheaper & (nearer == 0))), second)
-
-
 def best_copies(copies: CostGraph, tries: Segments, labels: Tensor, excess: Tensor) -> Tensor:
     """Return, of each group of `tries`, the cheapest copy among those with the least `excess`."""
     is_nearest = excess == tries.spread(tries.min(excess))
@@ -112,14 +106,16 @@ _TRIED_VERTICES, _MOST_TRIES = 3000, 32
 _START_OVER_COARSENING = 3
 #: In training, the final rounds are up to this many times fewer than `training_rounds`.
 _TRAINING_RANGE = 8
-#: The rounds for an instance whose penalties were turned into groups.
-_UNPENALISED_ROUNDS = 2000
+#: The rounds for an instance whose penalties were turned into groups, and its share of the time.
+_UNPENALISED_ROUNDS, _UNPENALISED_SHARE = 2000, 0.6
 
 #: Annealing at the end of an answer with more than two parts. Where all edges attract, it has so
 #: many sweeps for each cycle that it replaces, up to the second number; otherwise, the third.
 _SWEEPS_PER_CYCLE, _MOST_SWEEPS, _FRUSTRATED_SWEEPS = 40, 150, 60
 #: A pass over attracting edges ends with this many, at up to this factor from the usual heat.
 _PASS_SWEEPS, _PASS_WARMTH = 500, 1.6
+#: A pass that gained nothing on two free parts ends with this many, times its effort.
+_STUCK_SWEEPS = 1000
 #: Of the time that is left, the share for settling such labels.
 _SETTLING_SHARE = 0.3
 
@@ -179,13 +175,16 @@ class CoarseToFine(GrowingRule):
         began = time.monotonic()
         labels, found = self._labelled(graph, run, merge, effort, run.deadline)
         levels, took = found(), time.monotonic() - began
-        labels = labels if guided is None else better(graph, labels, guided)
+        labels = labels if guided is None else graph.better(labels, guided)
         for again in range(self.net_passes * (graph.nets is not None and not run.training)):
             if time.monotonic() + took < run.deadline:
                 labels = self._combined(reseeded(graph, again), run, merge, labels, effort)
+        if not run.training:
+            labels = self._connected(graph, run, merge, labels)
         if number is not None:
             levels[0], labels = levels[0].taken(number), labels.index_select(0, number)
-        labels = labels if rival is None else better(whole, labels, rival)
+        labels = labels if run.training else self._or_staying(whole, run, labels)
+        labels = labels if rival is None else whole.better(labels, rival)
         return hierarchy_of(levels, labels if run.training else _exact_if_tiny(run.batch, labels))
 
     def labelling(self, run: Run, labels: int) -> Labelling:
@@ -204,6 +203,43 @@ class CoarseToFine(GrowingRule):
             found.top.instances,
             found.kept[:, 0],
         )
+
+    def _or_staying(self, graph: CostGraph, run: Run, labels: Tensor) -> Tensor:
+        """Return the best of `labels`, of any previous ones, and of what refining those gives."""
+        members = run.batch.members
+        if all(each.previous is None for each in members):
+            return labels
+        known = [np.full(len(e), FREE) if e.previous is None else e.previous for e in members]
+        previous, count = run.batch.joined(known), graph.parts.segments.sizes
+        stays = (previous != FREE) & (previous < graph.instances.spread(count))
+        previous = previous.where(stays, labels)
+        if graph.pinned is not None:
+            previous = previous.where(graph.pinned == FREE, graph.pinned)
+        staying = graph.better(previous, self._settled(graph, run, previous))
+        has_previous = graph.instances.spread(graph.instances.sum(stays) > 0)
+        return graph.better(staying.where(has_previous, labels), labels)
+
+    def _connected(self, graph: CostGraph, run: Run, merge: Coarsener, labels: Tensor) -> Tensor:
+        """Return `labels`; where connected parts miss their bounds, by searches for that alone."""
+        if not bool(graph.parts.is_connected.any()) or graph.groups is not None:
+            return labels
+        is_failing = graph.parts.is_connected & (graph.excess(labels) + graph.strays(labels) > 0)
+        for number in is_failing.nonzero():
+            own, rows = graph.copies(number), graph.instances.take(number)[0]
+            found, until = labels[rows], share_of(run.deadline, 0.5)
+            if (apart := shared_out(own, until)) is None:
+                found = connected_anew(own, found, run.deadline)
+            else:
+                components, order, part = apart
+                owner = number.repeat(components.instances.count)
+                inner = self._labelled(components, run, merge, 1, until, owner)[0]
+                inner = connected_anew(components, inner, run.deadline)
+                found = found.index_copy(0, order, part[components.part_of(inner)])
+            refined = self._finished(own, found, self._uncoarsening(run, number), 1, run.deadline)
+            labels = labels.index_copy(
+                0, rows, own.better(own.better(refined, found), labels[rows])
+            )
+        return labels
 
     def _followed(self, graph: CostGraph, run: Run) -> Tensor:
         """Return labels `[N]` that start from the guide's beliefs, which pull for a while."""
@@ -229,17 +265,24 @@ class CoarseToFine(GrowingRule):
 
     def _from_start(self, run: Run, labels: Tensor) -> Tensor:
         graph = cost_graph(run.batch)
-        return better(graph, self._settled(graph, run, labels), labels)
+        return graph.better(self._settled(graph, run, labels), labels)
 
     def _v_cycle(self, merge: Coarsener, run: Run, labels: Tensor, number: int) -> Tensor:
         whole, effort = cost_graph(run.batch), min(number + 1, self.longest_pass)
         if (rival := self._unpenalised(run, whole, effort)) is not None:
-            labels = better(whole, rival, labels)
+            labels = whole.better(rival, labels)
         graph, moved_to = renumbered(whole)
         if moved_to is not None:
             labels = torch.empty_like(labels).scatter_(0, moved_to, labels)
-        labels = self._combined(graph, run, merge, labels, effort)
+        before, labels = labels, self._combined(graph, run, merge, labels, effort)
+        labels = self._connected(graph, run, merge, labels)
         sweeps, warmth = _PASS_SWEEPS * graph.is_local, _PASS_WARMTH ** hashed(graph.seed)
+        if graph.node_cost is not None:
+            # Vertices' own costs can lead the rounds to one answer from every start.
+            is_stuck = graph.total_cost(labels) >= graph.total_cost(before)
+            is_stuck &= graph.instances.sum(graph.node_cost.sum(1)) > 0
+            is_stuck &= (graph.parts.segments.sizes == 2) & ~graph.parts.is_bounded
+            sweeps = sweeps.where(~is_stuck, math.ceil(effort * _STUCK_SWEEPS))
         labels = annealed(reseeded(graph, -1), labels, sweeps, run.deadline, warmth)
         return labels if moved_to is None else labels.index_select(0, moved_to)
 
@@ -248,7 +291,7 @@ class CoarseToFine(GrowingRule):
     ) -> Tensor:
         uncoarsening, deadline = self._uncoarsening(run), run.deadline
         fresh = self._afresh(graph, run, merge, effort, share_of(deadline, 0.5))
-        best = better(graph, fresh, labels)
+        best = graph.better(fresh, labels)
         kept = torch.stack([labels, fresh, best], 1)
         coarsening = merge.coarsen(
             reseeded(graph, 1), _coarsest(graph), run, uncoarsening.owner, kept
@@ -262,7 +305,7 @@ class CoarseToFine(GrowingRule):
             coarsening, labels, never, share_of(deadline, _DESCENDING_SHARE)
         )
         labels = self._finished(coarsening.graphs[0], labels, uncoarsening, effort, deadline)
-        return better(graph, labels, best)
+        return graph.better(labels, best)
 
     def _afresh(
         self, graph: CostGraph, run: Run, merge: Coarsener, effort: float, deadline: float
@@ -289,10 +332,12 @@ class CoarseToFine(GrowingRule):
         uncoarsening = replace(
             self._uncoarsening(run, owner), network=shipped_network(owner.device)
         )
-        rounds, until = math.ceil(effort * _UNPENALISED_ROUNDS), share_of(run.deadline, 0.5)
+        length, until = (_UNPENALISED_ROUNDS, 0), share_of(run.deadline, _UNPENALISED_SHARE)
+        inner = under_groups(grouped, members, uncoarsening, effort, length, until).cpu().numpy()
+        each = zip(members, np.split(inner, grouped.instances.ptr[1:-1].tolist()))
+        completed = run.batch.joined([with_slack(seen, own) for seen, own in each])
         labels = 0 * graph.instances.index if graph.pinned is None else graph.pinned.clamp(min=0)
-        rows = graph.instances.take(owner)[0]
-        return labels.index_copy(0, rows, counted(grouped, uncoarsening, rounds, 0, until))
+        return labels.index_copy(0, graph.instances.take(owner)[0], completed)
 
     def _uncoarsening(self, run: Run, owner: Tensor | None = None) -> Uncoarsening:
         if owner is None:
@@ -462,8 +507,8 @@ class Counting(CoarseToFine):
         assert graph.groups is not None
         memberships = graph.groups.by_vertex.ptr[graph.instances.ptr].diff()
         run.limits.enforce("edges", int(memberships.max()))
-        uncoarsening, rounds = self._uncoarsening(run, owner), math.ceil(effort * self.final_rounds)
-        labels = counted(graph, uncoarsening, rounds, self.final_cycles, deadline)
+        uncoarsening, length = self._uncoarsening(run), (self.final_rounds, self.final_cycles)
+        labels = under_groups(graph, run.batch.members, uncoarsening, effort, length, deadline)
         return labels, partial(Coarsening([graph], [], None).to_roots, uncoarsening.owner)
 
     def _settled(
@@ -481,4 +526,6 @@ class Counting(CoarseToFine):
     def _combined(
         self, graph: CostGraph, run: Run, merge: Coarsener, labels: Tensor, effort: float
     ) -> Tensor:
-        return better(graph, self._labelled(graph, run, merge, effort, run.deadline)[0], labels)
+        members, length = run.batch.members, (self.final_rounds, self.final_cycles)
+        uncoarsening = self._uncoarsening(run)
+        return under_groups(graph, members, uncoarsening, effort, length, run.deadline, labels)

@@ -446,6 +446,14 @@ class CostGraph:
         penalties = groups.missed(labels) * groups.price * ~groups.is_hard
         return self.instances.sum(paid) + groups.instances.sum(penalties)
 
+    def better(self, first: Tensor, second: Tensor) -> Tensor:
+        """Return, for each instance, the labels nearer to the constraints, or else the cheaper."""
+        nearer = self.excess(second) - self.excess(first)
+        nearer = nearer.where((strays := self.strays(second) - self.strays(first)) == 0, strays)
+        is_cheaper = self.total_cost(first) <= self.total_cost(second)
+        is_first = (nearer > 0) | (is_cheaper & (nearer == 0))
+        return first.where(self.instances.spread(is_first), second)
+
     def restricted(self, rows: Tensor, cells: Segments, owner: Tensor) -> "CostGraph":
         """Return the vertices `rows` as new instances `cells`, with the edges inside those.
 

@@ -1,6 +1,8 @@
 """Labelling an instance that has groups, which no coarser level can express."""
 
 import math
+import time
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -8,11 +10,14 @@ import torch
 from torch import Tensor
 
 from ...core.run import share_of
+from ...data.cells import Elements
 from ...io import models
 from ...ops.segments import Segments, positions_of
 from ...ops.shared import FREE, hashed
+from .batch import with_part_bounds
 from .coarsening import reseeded
 from .cost_graph import CostGraph, Memberships, beyond
+from .exchanges import Exchanges, needs_exchanges
 from .refinement import Uncoarsening
 from .refinement_network import RefinementNetwork
 from .shared import COUNT_ROUNDING
@@ -26,7 +31,7 @@ _JITTER = 1e-3
 _URGENCY = 0.5
 
 
-def repaired(graph: CostGraph, labels: Tensor, rounds: int) -> Tensor:
+def repaired(graph: CostGraph, labels: Tensor, rounds: int, deadline: float) -> Tensor:
     """Return `labels` with members of broken groups moved, cheapest first for what they mend.
 
     A group that stays broken matters more with every round, until it is mended at another's
@@ -43,7 +48,7 @@ def repaired(graph: CostGraph, labels: Tensor, rounds: int) -> Tensor:
             labels_of_best = labels.where(graph.instances.spread(broken < least_broken), best)
             best, broken = labels_of_best, broken.minimum(least_broken)
         least_broken = broken
-        if turn == rounds or not bool(broken.any()):
+        if turn == rounds or not bool(broken.any()) or time.monotonic() >= deadline:
             break
         chance = hashed(groups.instances.ranges(graph.seed) + (turn << 32))
         urgency = urgency + _URGENCY * (missed > 0) * (1 + chance / 2)
@@ -139,8 +144,10 @@ def _price_of_moves(graph: CostGraph, labels: Tensor, mover: Tensor, label: Tens
 
 #: The shipped model for groups.
 SHIPPED = Path(__file__).parent / "weights" / "groups"
-#: The rounds of the projection, in solving and in training.
-_REPAIRS, _TRAINING_REPAIRS = 300, 12
+#: The rounds of the projection; fewer in training, and where exchanges follow.
+_REPAIRS, _FEW_REPAIRS = 300, 12
+#: Where exchanges follow, the network has this share of the time.
+_NETWORK_SHARE = 0.15
 #: Against a deadline, this share of the time is left to the projection.
 _REPAIR_SHARE = 0.1
 #: Among more than two parts, a pair has at least this many rounds.
@@ -154,10 +161,11 @@ def counted(
     cycles: int,
     deadline: float,
     start: Tensor | None = None,
+    repairs: bool = True,
 ) -> Tensor:
     """Return labels `[N]`. Two parts get one run of `rounds`; more share them out over `cycles`.
 
-    They begin at `start` `[N]`, or else afresh.
+    They begin at `start` `[N]`, or else afresh. Without `repairs`, the projection only begins.
     """
     count, never = graph.parts.segments.sizes, torch.zeros_like(graph.is_local)
     parts = graph.instances.spread(count)
@@ -174,7 +182,45 @@ def counted(
         labels = uncoarsening.revise(
             reseeded(graph, cycle), labels, count > 2, never, until, rounds
         )
-    return repaired(graph, labels, _TRAINING_REPAIRS if uncoarsening.run.training else _REPAIRS)
+    if repairs and not uncoarsening.run.training:
+        return repaired(graph, labels, _REPAIRS, math.inf)
+    return repaired(graph, labels, _FEW_REPAIRS, deadline)
+
+
+def under_groups(
+    graph: CostGraph,
+    members: Sequence[Elements],
+    uncoarsening: Uncoarsening,
+    effort: float,
+    length: tuple[int, int],
+    deadline: float,
+    old: Tensor | None = None,
+) -> Tensor:
+    """Return the network's labels `[N]`, or the `old` ones if better, after any exchanges.
+
+    `members` are the graph's instances, and `length` has the usual rounds and cycles of `counted`.
+    """
+    terms = [with_part_bounds(seen, seen.groups()) for seen in members if seen.groups]
+    is_searched = [
+        not uncoarsening.run.training and needs_exchanges(own, seen.budget)
+        for own, seen in zip(terms, members)
+    ]
+    until = share_of(deadline, _NETWORK_SHARE) if any(is_searched) else deadline
+    # Among many labels, longer meetings of two at a time gain nothing that exchanges would not.
+    is_brief = all(is_searched) and all(seen.budget > 2 for seen in members)
+    rounds, cycles = math.ceil((1 if is_brief else effort) * length[0]), length[1]
+    labels = counted(graph, uncoarsening, rounds, cycles, until, repairs=not all(is_searched))
+    labels = labels if old is None else graph.better(labels, old)
+    found, left = list(labels.cpu().split(graph.instances.sizes.tolist())), sum(is_searched)
+    for number, seen in enumerate(members):
+        if is_searched[number]:
+            assert seen.costs and seen.constraints and seen.edge_index is not None
+            until, left = share_of(deadline, 1 / left), left - 1
+            problem = terms[number], seen.costs(), seen.edge_index, seen.constraints.pinned
+            search = Exchanges((len(seen), seen.budget), *problem).search
+            own = search(found[number].numpy(), int(graph.seed[number]), effort, until)
+            found[number] = torch.from_numpy(own)
+    return torch.cat(found).to(labels.device)
 
 
 @cache

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ...data.cells import Elements
 from ...data.constraints import FREE, ROUNDING
+from ...data.groups import GroupTerms
 from ...ops.segments import Segments, positions_of
 from .coarsening import reseeded
 from .cost_graph import CostGraph, PartBounds
@@ -31,7 +32,10 @@ def bisected(graph: CostGraph, bisect: Bisect) -> Tensor:
     rows, cells = torch.arange(graph.size, device=graph.seed.device), graph.instances
     owner = torch.arange(cells.count, device=rows.device)
     first, span, labels = 0 * owner, graph.parts.segments.sizes, 0 * rows
-    own = graph
+    # A cell gets its bounds from `_halved`. A copy of all parts for each would be quadratic.
+    first_parts, bounds = graph.parts.segments.ptr[:-1], graph.parts
+    one_each = Segments(torch.ones_like(span)), bounds.low[first_parts], bounds.high[first_parts]
+    own, bare = graph, replace(graph, parts=PartBounds(*one_each, bounds.is_connected))
     for calls_left in range(max((int(span.max()) - 1).bit_length(), 1), 0, -1):
         left = span - span // 2
         side = bisect(_halved(graph.parts, own, owner, first, span), owner, 1 / calls_left)
@@ -52,7 +56,7 @@ def bisected(graph: CostGraph, bisect: Bisect) -> Tensor:
         )
         if not cells.count:
             break
-        own = graph.restricted(rows, cells, owner)
+        own = bare.restricted(rows, cells, owner)
     return labels
 
 
@@ -108,15 +112,31 @@ def _cost_of(node_cost: Tensor, start: Tensor, end: Tensor) -> Tensor:
 
 #: A set of n vertices has 3^n pairs of a subset and a subset of that.
 MOST_VERTICES = 12
+#: A group that counts several labels belongs to no one part. Then all labellings are tried, if
+#: their number times that of the groups and parts is at most this.
+_MOST_COUNTS = 30_000_000
 
 
 def is_tiny(seen: Elements) -> bool:
-    return max(len(seen), seen.budget) <= MOST_VERTICES and seen.groups is None
+    if max(len(seen), seen.budget) > MOST_VERTICES:
+        return False
+    if seen.groups is None:
+        return True
+    terms = seen.groups()
+    subsets = (2 if _part_of_groups(terms) is not None else seen.budget) ** len(seen)
+    return subsets * (len(terms.least) + seen.budget) <= _MOST_COUNTS
 
 
 def exact(seen: Elements) -> np.ndarray | None:
     """Return the cheapest labels `[n]` that meet the constraints, or `None` if none do."""
     alone = _costs_of_parts(seen)
+    if seen.groups is not None:
+        terms = seen.groups()
+        counted = np.zeros((len(seen), seen.budget, len(terms.least)))
+        np.add.at(counted, (terms.member, terms.label, terms.group), terms.weight)
+        if (part_of := _part_of_groups(terms)) is None:
+            return _enumerated(alone, counted, terms)
+        np.add.at(alone, part_of, terms.costs(_members(len(seen)) @ counted.sum(1)).T)
     (rest, chosen, first), everyone = _splits(len(seen)), alone.shape[1] - 1
     best = [alone[0]]
     for own in alone[1:-1]:
@@ -129,6 +149,28 @@ def exact(seen: Elements) -> np.ndarray | None:
             return None
         labels[_members(len(seen))[taken]], left = part, left ^ taken
     return labels if np.isfinite(alone[0, left]) else None
+
+
+def _part_of_groups(terms: GroupTerms) -> np.ndarray | None:
+    """Return `[G]`, the one label that each group counts; `None` if any counts several."""
+    label = np.zeros(len(terms.least), np.int64)
+    label[terms.group] = terms.label
+    return label if (label[terms.group] == terms.label).all() else None
+
+
+def _enumerated(alone: np.ndarray, counted: np.ndarray, terms: GroupTerms) -> np.ndarray | None:
+    """Return the best of all labellings, where `counted` `[n, parts, G]` adds up to the counts."""
+    size, parts, groups = counted.shape
+    subsets, counts = np.zeros((1, parts), np.int16), np.zeros((1, groups))
+    for vertex in range(size):
+        subsets = (subsets[:, None] + (np.eye(parts, dtype=np.int16) << vertex)).reshape(-1, parts)
+        counts = (counts[:, None] + counted[vertex]).reshape(-1, groups)
+    cost = alone[np.arange(parts), subsets].sum(1)
+    for first in range(0, len(cost), 2**MOST_VERTICES):  # in blocks, which need little memory
+        block = slice(first, first + 2**MOST_VERTICES)
+        cost[block] += terms.costs(counts[block]).sum(1)
+    best = np.array(np.unravel_index(cost.argmin(), (parts,) * size))
+    return best if np.isfinite(cost.min()) else None
 
 
 @cache

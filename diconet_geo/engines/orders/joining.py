@@ -1,6 +1,7 @@
 """The merge of tours and routes: open ends point at each other, and join level by level."""
 
 import math
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -162,6 +163,8 @@ def join(
 
 #: The band holds this many open ends, times the root of their number: it is a few ends deep.
 _BAND = 10
+#: A sweep that is this share of its time behind takes every link, in a band so many times as wide.
+_LEEWAY, _HURRY = 0.05, 2
 
 
 class BandStep(NamedTuple):
@@ -171,15 +174,20 @@ class BandStep(NamedTuple):
     finished: Tensor
 
 
-def sweep(whole: Fragments, network: EndNetwork, schedule: JoinSchedule) -> Iterator[BandStep]:
+def sweep(
+    whole: Fragments, network: EndNetwork, schedule: JoinSchedule, deadline: float = math.inf
+) -> Iterator[BandStep]:
     """Yield the levels that join one instance's lone ends. The depot is finished first."""
     assert whole.stops is not None
     distance = whole.stops.way_out + whole.stops.way_home
     waiting = distance.where(whole.stops.is_open, torch.inf).argsort(descending=True, stable=True)
     width = math.ceil(_BAND * len(waiting) ** 0.5)
     band, kept = _widened(whole, whole, waiting[:0], waiting[:1]), waiting.new_zeros(1)
-    waiting = waiting[1:]
+    waiting, began, is_late = waiting[1:], time.monotonic(), False
     while len(kept) or len(waiting):
+        done = 1 - (len(kept) + len(waiting)) / len(distance)
+        if not is_late and time.monotonic() - began > (deadline - began) * (done + _LEEWAY):
+            schedule, width, is_late = schedule._replace(share=1.0), _HURRY * width, True
         # Ends with no link may wait for one, so some always come in.
         count = max(width - len(kept), width // _BAND)
         band, waiting = _widened(whole, band, kept, waiting[:count]), waiting[count:]

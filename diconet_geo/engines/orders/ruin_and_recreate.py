@@ -21,6 +21,7 @@ from ...solver.resplit import Resplit, RoomPasses
 from .distances import FEWEST, Costed, ends_of, from_start, near_sites
 from .fragments import Fragments, around, cycles, mates, places
 from .joining import Chain, join
+from .packing import packed
 from .shared import CELL_SHIFT, JoinSchedule, RuinEffort
 
 # By costs: one small cell after another, in a kernel on the host.
@@ -79,6 +80,10 @@ class RuinByCost(Resplit):
             self._near[owner] = near_sites(seen.sites)
         near, order = self._near[owner], self._too_many.pop(owner, None)
         order = seen.sites_of(answer) if order is None else order
+        # Rejoining often saves a route by itself, so packing waits, and is tried ever less often.
+        if number.bit_count() == 1 and (order == 0).sum() > seen.sites.vehicles:
+            fewer = packed(seen.sites, near, order, self.rngs[owner], self.deadline)
+            order = order if fewer is None else fewer
         seed, effort = int(self.rngs[owner].integers(_MOST_SEED)), _effort(len(near), number)
         order, scored = ruin_and_recreate(
             *self._joining, seen.sites, near, order, effort, seed, CLOCK, self.deadline

@@ -89,7 +89,9 @@ def _swept(first: Fragments, run: Run, merge: Chain) -> _Grown:
     """A sweep has many small levels. In the hierarchy they are gathered into a few."""
     size, joins, finished = first.ends.total, [], []
     state = first.points.new_zeros(size, POOLED, dtype=torch.float32)
-    for level, ports in sweep(first, merge.network_for(True), merge.adapted(_IN_A_SWEEP)):
+    for level, ports in sweep(
+        first, merge.network_for(True), merge.adapted(_IN_A_SWEEP), run.deadline
+    ):
         band, links = level.fine.fragments, level.fine.links.instances
         run.note_work(0 * links.sizes, links.sizes, links.total)
         state[band.city] = level.fine.embedding[band.fragment]
