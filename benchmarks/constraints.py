@@ -241,7 +241,7 @@ def knapsack_with_slack(n: int, rng: np.random.Generator) -> Any:
     import dimod
 
     (value, weight), model = rng.integers(10, 100, (2, n)).tolist(), dimod.CQM()
-    model.set_objective((item, -value[item]) for item in range(n))
+    model.set_objective(dimod.BQM(np.diag(value) * -1.0, "BINARY"))
     model.add_constraint(enumerate(weight), "<=", sum(weight) // 3)
     return dimod.cqm_to_bqm(model)[0]
 

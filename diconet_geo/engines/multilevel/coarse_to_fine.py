@@ -114,8 +114,9 @@ _UNPENALISED_ROUNDS, _UNPENALISED_SHARE = 2000, 0.6
 _SWEEPS_PER_CYCLE, _MOST_SWEEPS, _FRUSTRATED_SWEEPS = 40, 150, 60
 #: A pass over attracting edges ends with this many, at up to this factor from the usual heat.
 _PASS_SWEEPS, _PASS_WARMTH = 500, 1.6
-#: A pass that gained nothing on two free parts ends with this many, times its effort.
-_STUCK_SWEEPS = 1000
+#: A pass that gained nothing on two free parts ends with so many annealings for each unit of its
+#: effort, of so many sweeps, at up to this factor from the usual heat.
+_STUCK_TRIES, _STUCK_SWEEPS, _STUCK_WARMTH = 8, 500, 2.0
 #: Of the time that is left, the share for settling such labels.
 _SETTLING_SHARE = 0.3
 
@@ -277,12 +278,8 @@ class CoarseToFine(GrowingRule):
         before, labels = labels, self._combined(graph, run, merge, labels, effort)
         labels = self._connected(graph, run, merge, labels)
         sweeps, warmth = _PASS_SWEEPS * graph.is_local, _PASS_WARMTH ** hashed(graph.seed)
-        if graph.node_cost is not None:
-            # Vertices' own costs can lead the rounds to one answer from every start.
-            is_stuck = graph.total_cost(labels) >= graph.total_cost(before)
-            is_stuck &= graph.instances.sum(graph.node_cost.sum(1)) > 0
-            is_stuck &= (graph.parts.segments.sizes == 2) & ~graph.parts.is_bounded
-            sweeps = sweeps.where(~is_stuck, math.ceil(effort * _STUCK_SWEEPS))
+        if rival is None:
+            labels = _shaken(graph, labels, before, effort, run.deadline)
         labels = annealed(reseeded(graph, -1), labels, sweeps, run.deadline, warmth)
         return labels if moved_to is None else labels.index_select(0, moved_to)
 
@@ -456,6 +453,26 @@ class CoarseToFine(GrowingRule):
             labels = uncoarsening.revise(again, labels, active & ~settles, never, until, rounds)
             labels = uncoarsening.revise(again, labels, active & settles, never, until, 1)
         return annealed(reseeded(graph, 0), labels, sweeps, deadline, warmth)
+
+
+def _shaken(
+    graph: CostGraph, labels: Tensor, before: Tensor, effort: float, deadline: float
+) -> Tensor:
+    """Anneal two free parts that are no better than `before`, if the vertices have own costs.
+
+    Such costs can lead the rounds to one answer from every start.
+    """
+    if graph.node_cost is None:
+        return labels
+    is_stuck = graph.total_cost(labels) >= graph.total_cost(before)
+    is_stuck &= graph.instances.sum(graph.node_cost.sum(1)) > 0
+    is_stuck &= (graph.parts.segments.sizes == 2) & ~graph.parts.is_bounded
+    for again in range(math.ceil(effort * _STUCK_TRIES)):
+        own = reseeded(graph, -2 - again)
+        labels = annealed(
+            own, labels, _STUCK_SWEEPS * is_stuck, deadline, _STUCK_WARMTH ** hashed(own.seed)
+        )
+    return labels
 
 
 def _affordable(

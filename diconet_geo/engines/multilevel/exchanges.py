@@ -171,6 +171,7 @@ class Exchanges:
         random = rng.integers(2**63, size=1, dtype=np.uint64)
         walk = kernel.Walk(labels.copy(), labels.copy(), ranking.price.copy(), totals, random)
         began, progress, done = time.monotonic(), 0.0, 0
+        latest = max(deadline, began) + self.setup_seconds  # for an answer that is nearly valid
         while progress < (_PERSISTENCE if totals[kernel.BEST_EXCESS] and effort <= 1 else 1):
             uphill = _FIRST_UPHILL * (_LAST_UPHILL / _FIRST_UPHILL) ** (progress % 1)
             before = totals[kernel.BEST_EXCESS]
@@ -178,8 +179,8 @@ class Exchanges:
             now, done = time.monotonic(), done + at_once
             if now < deadline:
                 progress = max(done / offers, (now - began) / (deadline - began))
-            elif now > deadline + self.setup_seconds or not 0 < totals[kernel.BEST_EXCESS] < before:
-                break  # an answer that is about to be valid may be a little late
+            elif now > latest or not 0 < totals[kernel.BEST_EXCESS] < before:
+                break
         return walk.best
 
 

@@ -127,6 +127,8 @@ _LONGEST_CHAIN, _MOST_WAITING = 512, 4096
 _PATIENCE = 8
 #: So many moves are compared for a group that is out of bounds.
 _OFFERS = 40
+#: After so many members that cannot help, the search goes back to the likeliest.
+_FRUITLESS = 128
 #: A move is work in proportion to its groups and edges, beyond so many.
 _USUAL_TERMS = 16
 #: A broken group's price rises by the first factor. At each chain, one group's falls by the second.
@@ -252,7 +254,9 @@ def _mending(
     at = first + int((end - first) * max(2 * _uniform(walk.random) - 1, 0.0) ** 2)
     is_short, choices = counts.count[group] < program.least[group], ranking.labels.shape[1]
     chosen, lowest, offers, seen, work = -1, math.inf, 0, 0, 0
-    while seen < end - first and offers < _OFFERS:
+    while seen < end - first + _FRUITLESS * (end - first > _FRUITLESS) and offers < _OFFERS:
+        if seen == _FRUITLESS and not offers:
+            at = first
         vertex, counted = divmod(np.uint32(ranking.member[at]), np.uint32(program.parts))
         own, joins = walk.labels[vertex], (ranking.weight[at] > 0) == is_short
         at, seen = at + 1 if at + 1 < end else first, seen + 1
