@@ -339,7 +339,7 @@ _ALL_TASKS, _GRAPH_TASKS = 20_000, 100_000
 
 
 @benchmark()
-def deadlines(lab: Lab) -> Iterator[dict[str, str]]:
+def one_second(lab: Lab) -> Iterator[dict[str, str]]:
     """The seconds that `seconds=1` takes, by the number of elements"""
     rows: dict[str, dict[str, str]] = {}
     sizes = {f"{lab.size(n):,}": lab.size(n) for n in (_ALL_TASKS, _GRAPH_TASKS)}
@@ -370,7 +370,7 @@ def _added_megabytes(n: int) -> tuple[float, float]:
 
 
 @benchmark()
-def growth(lab: Lab) -> Iterator[dict[str, str]]:
+def tenfold(lab: Lab) -> Iterator[dict[str, str]]:
     """The time of a default solve for ten times the elements, and the memory for many parts"""
     stated, small = DiCoNet(groups.Stated()), lab.size(10_000)
     problems = {
