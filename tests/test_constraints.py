@@ -125,6 +125,13 @@ def test_slack_is_found_among_spins(rng):
     assert shipped("qubo").solve(bqm.change_vartype("SPIN", False)).cost == pytest.approx(best)
 
 
+def test_passes_leave_an_answer_that_the_rounds_keep_finding():
+    samplers = pytest.importorskip("dwave.samplers")
+    bqm = problems.sparse_qubo(500, np.random.default_rng(1))
+    best = samplers.SimulatedAnnealingSampler().sample(bqm, num_reads=10, seed=1).first.energy
+    assert shipped("qubo").solve(bqm, passes=2).cost <= best
+
+
 # Partitions
 
 
@@ -184,8 +191,11 @@ def test_clashing_bounds_name_the_load_and_the_figures():
 # Routes
 
 
-def test_constants_in_rows_and_columns_are_taken_out_of_a_matrix(rng):
+@pytest.mark.parametrize("forbidden", [0, 0.05])
+def test_constants_in_rows_and_columns_are_taken_out_of_a_matrix(forbidden, rng):
     matrix = distance_matrix(points := rng.random((60, 2)), points)
+    is_forbidden = rng.random((60, 60)) < forbidden
+    matrix[is_forbidden | is_forbidden.T] = np.inf
     leaving, arriving = 3 * rng.random((2, 60))
     model = shipped("tsp")
     plain = model.solve(matrix, metric="precomputed", passes=2)

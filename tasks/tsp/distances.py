@@ -352,7 +352,9 @@ def _without_offsets(matrix: np.ndarray, fixed: int) -> np.ndarray:
         return matrix
     np.fill_diagonal(matrix, 0)
     out, back = (np.ma.masked_invalid(each) for each in (matrix[:, anchors], matrix[anchors].T))
-    slope = np.ma.median(out - back, 1).filled(0)
+    slopes = out - back
+    slopes -= np.ma.median(slopes - slopes[:, :1], 0)  # so that any anchor can stand in for another
+    slope = np.ma.median(slopes, 1).filled(0)
     matrix -= (detour + slope)[:, None] / 2
     matrix -= (detour - slope) / 2
     np.fill_diagonal(matrix, np.inf)
