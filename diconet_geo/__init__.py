@@ -1,6 +1,7 @@
 """Divide and Conquer Networks on PyTorch Geometric."""
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -29,6 +30,10 @@ __all__ = [
     "Task",
     "read",
 ]
+
+# In a clone, `tasks` and `reproduce` lie beside this folder; installing puts them inside it.
+if not (Path(__file__).parent / "tasks").is_dir():
+    __path__.append(str(Path(__file__).parents[1]))
 
 # Exports load on first use, so that `diconet --help` does not wait for torch.
 _HOME = {

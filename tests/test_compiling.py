@@ -1,19 +1,22 @@
-"""Kernels in the places where programs run: a terminal, a read-only install, a forked child."""
+"""Kernels in the places where programs run: a read-only image, a full disk, a forked child."""
 
 import multiprocessing
 import os
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import networkx as nx
 import pytest
 import torch
 from conftest import shipped
 
+from diconet_geo import cli
 from diconet_geo.ops import dispatch
 
-POSIX = pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal and fork")
+POSIX = pytest.mark.skipif(os.name != "posix", reason="needs fork and limits on files")
 NEST = """
 import sys
 import numpy as np
@@ -28,33 +31,59 @@ def refuse(*args, **options):
     raise PermissionError("read-only file system")
 tempfile.TemporaryFile = refuse
 """
+FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))"
 
 
-def on_a_terminal(cache, before=""):
-    """Returns what a small kernel printed, and what was said on standard error."""
-    ours, theirs = os.openpty()
+def said_by_a_kernel(cache, before=""):
+    """Runs a small kernel in a new process, and returns what was said on standard error."""
     command = [sys.executable, "-c", NEST.format(before=before)]
-    settings = {"env": os.environ | {"NUMBA_CACHE_DIR": str(cache)}, "text": True}
-    printed = subprocess.check_output(command, stderr=theirs, **settings)
-    os.write(theirs, b".")
-    said = os.read(ours, 4096).decode()
-    for end in (ours, theirs):
-        os.close(end)
-    return printed.strip(), said
+    settings = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
+    done = subprocess.run(command, env=settings, text=True, capture_output=True, check=True)
+    assert done.stdout.strip() == "[4, 6]"
+    return done.stderr
 
 
-@POSIX
-def test_only_the_first_call_says_that_it_compiles(tmp_path):
-    (first, notice), (second, silence) = on_a_terminal(tmp_path), on_a_terminal(tmp_path)
-    assert first == second == "[4, 6]"
-    assert "compiling" in notice and "compiling" not in silence
+def test_a_kernel_is_compiled_once_and_again_if_its_cache_is_damaged(tmp_path):
+    assert said_by_a_kernel(tmp_path).count("compiling") == 1
+    assert not said_by_a_kernel(tmp_path, READ_ONLY)
+    for pattern in "*.nbc", "*.nbi":
+        for each in tmp_path.rglob(pattern):
+            each.write_bytes(b"")
+        assert "compiling" in said_by_a_kernel(tmp_path)
+    assert not said_by_a_kernel(tmp_path)
 
 
 @POSIX
 def test_kernels_run_where_no_cache_can_be_written(tmp_path):
-    printed, said = on_a_terminal(tmp_path, READ_ONLY)
-    assert printed == "[4, 6]" and "NUMBA_CACHE_DIR" in said
-    assert not list(tmp_path.rglob("*.nbi"))
+    # With a name of its own, the kernel is in none of the read-only folders.
+    renamed = "import diconet_geo.ops.jit as jit; jit._digest = lambda module: 'new'"
+    assert "NUMBA_CACHE_DIR" in said_by_a_kernel(tmp_path, READ_ONLY + renamed)
+    assert "compiling" in said_by_a_kernel(tmp_path, FULL_DISK)
+    assert not list(tmp_path.rglob("*.nbc"))
+
+
+def test_without_numbas_jit_there_is_an_answer_or_advice(monkeypatch):
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+    assert not dispatch.kernels_are_on()
+    command = [sys.executable, "-c", NEST.format(before="")]
+    assert (
+        "unset NUMBA_DISABLE_JIT" in subprocess.run(command, capture_output=True, text=True).stderr
+    )
+
+
+def test_the_command_compiles_a_tasks_kernels(capsys):
+    from diconet_geo.engines.multilevel.annealing_kernels import anneal
+
+    cli.main(["compile", "partition"])
+    assert capsys.readouterr().out == "partition: compiled\n" and anneal.signatures
+
+
+def test_the_package_finds_its_tasks_in_a_clone():
+    # With -S, no installed copy can lend them.
+    code = "import importlib.util; print(importlib.util.find_spec('diconet_geo.tasks').origin)"
+    root = Path(__file__).parents[1]
+    found = subprocess.check_output([sys.executable, "-S", "-c", code], cwd=root, text=True)
+    assert Path(found.strip()).parent.samefile(root / "tasks")
 
 
 def labels(_=None):
@@ -70,6 +99,11 @@ def test_threads_and_a_forked_child_give_the_same_answer(monkeypatch):
         assert list(threads.map(labels, range(3))) == [expected] * 3
     with multiprocessing.get_context("fork").Pool(1) as child:
         assert child.apply_async(labels).get(timeout=300) == expected
+    # After the main thread has ended, every pool is shut.
+    (closed := ThreadPoolExecutor()).shutdown()
+    monkeypatch.setattr(dispatch, "_pool", lambda: closed)
+    monkeypatch.setattr(threading, "main_thread", threading.Thread)
+    assert labels() == expected
 
 
 IMPORTS = {

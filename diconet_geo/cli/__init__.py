@@ -145,6 +145,16 @@ def evaluate(**arguments: Any) -> None:
     commands.evaluate(**arguments)
 
 
+@diconet.command("compile")
+@click.argument("names", metavar="[TASK...]", nargs=-1)
+def compile_kernels(names: tuple[str, ...]) -> None:
+    """Fill the cache of kernels for these tasks, or for all, as when an image is built."""
+    doing("loading")
+    from . import commands
+
+    commands.compile_kernels(names)
+
+
 @diconet.command()
 def tasks() -> None:
     """List the registered tasks and their recipes."""

@@ -19,6 +19,7 @@ import click
 import torch
 
 from ..api.pretrained import get_task, migrated, recipe_named, task_names
+from ..base.seeding import Stream
 from ..base.storage import check_writable, write_atomically
 from ..data.schema import (
     WEIGHT_OPTIONS,
@@ -39,6 +40,8 @@ from ..training import loop as ranks
 from ..training.checkpoint import Checkpoint
 from .console import Status, complain, doing, say
 
+#: Instances of these sizes take every path of a plain solve.
+_COMPILED_SIZES = (8, 30, 100, 300, 1000)
 _ROUTE_FLAGS = ("ends", "depot", "vehicles")
 _PART_FLAGS = (
     "imbalance",
@@ -397,6 +400,17 @@ def evaluate(
             **(common.arguments if data is None else {}),  # those that are read have theirs
         )
     say("\n".join(map(json.dumps, report)) if as_json else str(report))
+
+
+def compile_kernels(names: Sequence[str]) -> None:
+    """Solve generated instances, as a kernel is compiled and cached when it is first needed."""
+    for task in [get_task(name) for name in names or task_names()]:
+        doing(f"compiling {task.name}")
+        model = DiCoNet.from_pretrained(task) if task.weights else DiCoNet(task)
+        rng = Stream.VALIDATION.rng(0)
+        for size in _COMPILED_SIZES:
+            model.solve(task.sample(size, rng), passes=2, progress=False)
+        say(f"{task.name}: compiled")
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Choosing between a kernel and its reference implementation; kernels on several threads."""
 
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -23,7 +24,8 @@ def runs_kernels(x: Tensor) -> bool:
 
 
 def kernels_are_on() -> bool:
-    return os.environ.get("DICONET_KERNELS") != "0"
+    is_jit_on = os.environ.get("NUMBA_DISABLE_JIT", "0") in ("", "0")
+    return is_jit_on and os.environ.get("DICONET_KERNELS") != "0"
 
 
 def arrays(*tensors: Tensor) -> list[Any]:
@@ -39,7 +41,8 @@ def side_by_side(job: Callable[[int, int], Result], work: np.ndarray) -> list[Re
     """
     count, threads = len(work) - 1, torch.get_num_threads()
     threads = min(threads, count, int(work[-1]) // _LEAST_SHARED_WORK)
-    if threads <= 1:
+    # Once the main thread has ended, Python's pools take no more work.
+    if threads <= 1 or not threading.main_thread().is_alive():
         return [job(0, count)]
     shares = work[-1] * np.arange(1, threads) / threads
     inner = np.searchsorted((work[:-1] + work[1:]) / 2, shares).tolist()

@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 import numba
 from numba.core import event
 
+from ..base.kernel_cache import KernelCache
+
 #: A NumPy array inside a kernel, where NumPy's own annotations do not hold.
 Array = Any
 Result = TypeVar("Result")
@@ -23,16 +25,17 @@ _OPTIONS = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
 _PACKAGE = __name__.partition(".")[0]
 _NOTICE = "compiling kernels; later calls load them from a cache"
 
+if numba.config.DISABLE_JIT:
+    raise RuntimeError("this search exists only as a compiled kernel; unset NUMBA_DISABLE_JIT")
+
 
 def kernel(function: Callable[..., Result]) -> Callable[..., Result]:
     """Compile a function that Python calls."""
     # Numba's cache notices a change only in the function's own file, so the name tells the rest.
     function.__qualname__ += f"_{_digest(function.__module__)}"
-    compile_it = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)
-    compiled = compile_it(function)
-    try:
-        compiled.enable_caching()
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written
+    compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    compiled._cache = KernelCache(function)
+    if compiled._cache.cache_path is None:
         _Notice.text = "compiling kernels; set NUMBA_CACHE_DIR to a writable folder to keep them"
     return compiled
 
@@ -93,7 +96,7 @@ def _spec(module: str) -> ModuleSpec | None:
 
 
 class _Notice(event.Listener):
-    """Says on a terminal, once, why the first call is slow."""
+    """Says, once, why the first call is slow."""
 
     text = _NOTICE
     is_given = False
@@ -102,7 +105,7 @@ class _Notice(event.Listener):
         module = started.data["dispatcher"].py_func.__module__ or ""
         if module.startswith(_PACKAGE) and not self.is_given:
             self.is_given = True
-            if sys.stderr is not None and sys.stderr.isatty():
+            if sys.stderr is not None:
                 print(self.text, file=sys.stderr, flush=True)
 
     def on_end(self, ended: event.Event) -> None:
