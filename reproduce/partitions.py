@@ -552,7 +552,7 @@ def stages(lab: Lab, task: Task) -> list[Method]:
 
 
 @benchmark("own-costs", needs=["pymetis"])
-def the_guides_districts(lab: Lab) -> Iterator[Comparison]:
+def own_districts(lab: Lab) -> Iterator[Comparison]:
     """The guide's `Districts`
 
     Cut over METIS's, on a 100x100 grid and a Delaunay mesh of 10,000 vertices without its
