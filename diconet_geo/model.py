@@ -30,7 +30,7 @@ from .limits import MAX_SEED, Limits, whole_number
 from .recipe import Recipe
 from .settings import Settings
 from .solver.engine import Engine, Job
-from .solver.evaluation import Comparison, Report, generated
+from .solver.evaluation import Evaluation, Report, generated
 from .solver.solution import Solution
 from .task import Task
 from .training import Objective
@@ -320,8 +320,8 @@ class DiCoNet(nn.Module):
         report = Report()
         for inputs in sets:
             batch, starts = call.checked(inputs)
-            comparison = Comparison(self.engine, batch, self._learning.taught, call.effort, starts)
-            report += comparison.rows(untrained, hand_set)
+            evaluation = Evaluation(self.engine, batch, self._learning.taught, call.effort, starts)
+            report += evaluation.rows(untrained, hand_set)
         return report
 
     def hand_set(self) -> "DiCoNet | None":

@@ -471,7 +471,7 @@ class Guards(Task):
         return len(indices) + is_open[instance.edge_index.numpy()].all(0).sum()
 
 
-class Sites(Guards):
+class ProfitableSites(Guards):
     """Sites that are not neighbours, each with a profit or a loss."""
 
     conflicts = maximize = True
@@ -495,7 +495,7 @@ def users_tasks_with_passes(lab: Lab) -> Iterator[Comparison]:
     tasks: dict[str, tuple[Task, dict[str, int]]] = {
         "teams of equal size: spread (less is better)": (Teams(), {"k": 12}),
         "vertex cover, as a selection (less is better)": (Guards(), {}),
-        "sites with `conflicts`: profit (more is better)": (Sites(), {}),
+        "sites with `conflicts`: profit (more is better)": (ProfitableSites(), {}),
     }
     for name, (task, arguments) in tasks.items() if lab.trains != "none" else ():
         model = lab.trained(f"{task.name}.default", DiCoNet(task, steps=200), None)

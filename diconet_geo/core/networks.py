@@ -34,7 +34,7 @@ class HandSet(nn.Module, ABC):
         """Take the rule's weights."""
 
 
-class Column(nn.Module):
+class OneFeature(nn.Module):
     """A hand-set rule in the place of a split or merge network: it scores by one feature."""
 
     column, gain = 0, 20.0

@@ -100,7 +100,7 @@ class Heading:
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenColumns:
     """The columns of the elements' `values`, and of each per-row argument."""
 
     values: list[int]
@@ -221,7 +221,7 @@ def choose_columns(
     arguments: Mapping[str, Any],
     asked: str | Sequence[str | int] | None = None,
     coordinates: Sequence[int] = (),
-) -> Choice:
+) -> ChosenColumns:
     """Return the columns that are `asked` for, or the format's `coordinates`, or those so named."""
     form, header, count = form_of(task), heading.header, len(heading.cells)
     _refuse_distances(task, heading, asked is not None)
@@ -249,7 +249,7 @@ def choose_columns(
     notes = [f"columns {listed(chosen, header)}", *(guesses or [])]
     left_out = [f"left out: {listed(others, header)}"] if others else []
     shown = (notes, left_out) if guesses is None else (notes + left_out, [])
-    return Choice(values, dict(zip(wanted, chosen[len(values) :])), *shown)
+    return ChosenColumns(values, dict(zip(wanted, chosen[len(values) :])), *shown)
 
 
 def argument_columns(task: Schema, header: Header, arguments: Mapping[str, Any]) -> dict[str, int]:
@@ -393,7 +393,11 @@ def _spelling(name: Any) -> str:
 
 
 def table_instance(
-    task: Schema, table: pd.DataFrame, header: Header, choice: Choice, is_matrix: bool = False
+    task: Schema,
+    table: pd.DataFrame,
+    header: Header,
+    choice: ChosenColumns,
+    is_matrix: bool = False,
 ) -> Data:
     """Return the chosen columns of `table` as `x` and as arguments, with the names of its rows."""
     noun = "the matrix" if is_matrix else task.noun
@@ -497,10 +501,10 @@ def frame_instance(
         if is_matrix:
             beside = argument_columns(task, header, arguments)
             wanted = {name: c for name, c in beside.items() if arguments.get(name) is None}
-            choice = Choice(frame_square(frame, beside.values())[0], wanted)
+            choice = ChosenColumns(frame_square(frame, beside.values())[0], wanted)
             refuse_conditions(task, heading, [*choice.values, *beside.values()])
         elif is_own_layout or not any(isinstance(name, str) for name in frame.columns):
-            choice = Choice(list(range(width)), {})
+            choice = ChosenColumns(list(range(width)), {})
         else:
             choice = choose_columns(task, heading, arguments)
     except ValueError as error:

@@ -17,7 +17,7 @@ from ..data.instances import limit_matrix
 from ..data.schema import ADVICE, OF_TSPLIB, Schema, argument_names
 from ..data.tables import (
     PRECOMPUTED,
-    Choice,
+    ChosenColumns,
     Heading,
     argument_columns,
     choose_columns,
@@ -399,7 +399,12 @@ def _read_points(task: Schema, source: Source, options: ReadOptions) -> Record:
 
 
 def _record(
-    instance: Any, source: Source, table: Table, layout: TableLayout, choice: Choice, kept: Any
+    instance: Any,
+    source: Source,
+    table: Table,
+    layout: TableLayout,
+    choice: ChosenColumns,
+    kept: Any,
 ) -> Record:
     header, rows = layout.header, _Rows(table, layout.body[0][0])
     notes = [*choice.notes, *layout.notes, *table.report(choice.columns), *source.notes]
@@ -530,7 +535,7 @@ def _read_matrix(task: Schema, source: Source, options: ReadOptions) -> Record:
         return np.nan if may_be_empty and _NOTHING.fullmatch(cell) else None
 
     frame, kept = square.parsed(options, cost, "a cost, or inf", [*wanted.values()])
-    choice = Choice(columns, wanted, ["a matrix, from rows to columns"])
+    choice = ChosenColumns(columns, wanted, ["a matrix, from rows to columns"])
     instance = table_instance(task, frame, layout.header, choice, is_matrix=True)
     instance.x, instance.metric = instance.x.double(), PRECOMPUTED
     return _record(instance, source, square.table, layout, choice, kept)

@@ -75,7 +75,7 @@ def generated(
     return sets
 
 
-class Comparison:
+class Evaluation:
     """Several methods on one set of instances, which have targets if the model is `taught`."""
 
     def __init__(

@@ -25,7 +25,7 @@ from torch_geometric.data import Batch, Data
 
 from diconet_geo import DiCoNet, Elements, Recipe, Settings, Task, nn
 from diconet_geo.arrays import first_rows, shifted
-from diconet_geo.core.networks import Column, columns, squash
+from diconet_geo.core.networks import OneFeature, columns, squash
 from diconet_geo.data.cells import COLUMNS
 from diconet_geo.data.tables import in_row_order
 from diconet_geo.engines.tree.merges import LabelLeaves
@@ -274,13 +274,13 @@ def _scatters(points: Elements, labels: np.ndarray) -> np.ndarray:
 # k-means clustering, learnt from its cost alone: split past k, then fuse.
 
 
-class WardFeature(Column):
+class WardFeature(OneFeature):
     """The merge's best single feature: the least growth in cost."""
 
     gain = -1e3
 
 
-class _NearerMean(Column):
+class _NearerMean(OneFeature):
     """The side with the nearer mean, so that the split's rounds are those of 2-means."""
 
     column = 3

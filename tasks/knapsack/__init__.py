@@ -19,7 +19,7 @@ from torch_geometric.data import Batch, Data
 
 from diconet_geo import Elements, Recipe, Settings, Solution, Task, nn
 from diconet_geo.arrays import as_matrix
-from diconet_geo.core.networks import Column, columns, squash
+from diconet_geo.core.networks import OneFeature, columns, squash
 from diconet_geo.data.schema import Schema
 from diconet_geo.data.tables import TableForm, words
 from diconet_geo.engines.tree.splits import Fill
@@ -450,7 +450,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class _Density(Column):
+class _Density(OneFeature):
     """An item's value per weight, against that at the break."""
 
     column = 2
