@@ -119,9 +119,10 @@ def netlist(n: int, rng: np.random.Generator) -> HyperGraphData:
     sizes = (2 + rng.pareto(1.7, n) * 1.3).clip(max=min(n, 40)).astype(np.int64)
     net, driver = np.arange(n).repeat(sizes), rng.integers(n, size=n).repeat(sizes)
     rent = rng.uniform(0.45, 0.6)  # the nets that leave a module of m cells go as m ** (1 - rent)
-    module = (sizes * 2 * rng.random(n) ** (-1 / rent)).clip(max=2 * n).repeat(sizes)
+    whole = 2 ** (2 * n).bit_length()  # the places of the largest module, which holds every cell
+    module = (sizes * whole / n * rng.random(n) ** (-1 / rent)).clip(max=whole).repeat(sizes)
     module = 2 ** np.log2(module).astype(np.int64)
-    places = np.sort(rng.choice(2 * n, n, replace=False))
+    places = np.sort(rng.choice(whole, n, replace=False))
     pin = places.searchsorted(places[driver] // module * module + rng.integers(module)) % n
     index = np.stack([rng.permutation(n)[pin], net])
     return HyperGraphData(edge_index=torch.from_numpy(index), num_nodes=n)
