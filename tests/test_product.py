@@ -135,4 +135,5 @@ def test_a_wheel_from_a_git_url_solves_files_with_every_shipped_model(tmp_path, 
         *TASKS,
         "qubo",
         "cvrp",
+        "dissection",
     }
