@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from diconet_geo import DiCoNet, Recipe, nn
-from diconet_geo.core.networks import Column
+from diconet_geo.core.networks import OneFeature
 from diconet_geo.engines.sets.gnn_rules import Growing, HeavySet, claims_of
 from diconet_geo.tasks.independent_set import IndependentSet
 
@@ -30,7 +30,7 @@ def by_claims() -> DiCoNet:
     return DiCoNet(_ByClaims())
 
 
-class _LeastWaste(Column):
+class _LeastWaste(OneFeature):
     """An item that is denser than the break, and then the one that wastes least room and profit."""
 
     def forward(self, x: Tensor, *structure: Tensor) -> Tensor:

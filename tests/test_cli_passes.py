@@ -46,7 +46,7 @@ def test_passes_and_seconds_reach_the_engine(cli, file, monkeypatch):
     seen = []
     with_resplit(monkeypatch, lambda answers, number: seen.append(number) or answers)
     assert cli("eval", "coloring", "--data", path, "--passes", 3, "--controls", 0)[0] == 0
-    assert seen == [0, 1, 2]
+    assert seen == [0, 1, 2] * 2  # the model, and its hand-set rule
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
