@@ -40,8 +40,8 @@ from ..training import loop as ranks
 from ..training.checkpoint import Checkpoint
 from .console import Status, complain, doing, say
 
-#: Instances of these sizes take every path of a plain solve.
-_COMPILED_SIZES = (8, 30, 100, 300, 1000)
+#: Between them, instances of these sizes and numbers of parts need the kernels of a plain solve.
+_COMPILED_SIZES, _COMPILED_PARTS = (8, 30, 100, 300, 1000), (2, 5)
 _ROUTE_FLAGS = ("ends", "depot", "vehicles")
 _PART_FLAGS = (
     "imbalance",
@@ -408,8 +408,9 @@ def compile_kernels(names: Sequence[str]) -> None:
         doing(f"compiling {task.name}")
         model = DiCoNet.from_pretrained(task) if task.weights else DiCoNet(task)
         rng = Stream.VALIDATION.rng(0)
-        for size in _COMPILED_SIZES:
-            model.solve(task.sample(size, rng), passes=2, progress=False)
+        counts = [{task.parts: k} for k in _COMPILED_PARTS] if isinstance(task.parts, str) else [{}]
+        for size, arguments in itertools.product(_COMPILED_SIZES, counts):
+            model.solve_batch([task.sample(size, rng)], passes=2, progress=False, **arguments)
         say(f"{task.name}: compiled")
 
 
