@@ -406,7 +406,7 @@ def compile_kernels(names: Sequence[str]) -> None:
     """Solve generated instances, as a kernel is compiled and cached when it is first needed."""
     for task in [get_task(name) for name in names or task_names()]:
         doing(f"compiling {task.name}")
-        model = DiCoNet.from_pretrained(task) if task.weights else DiCoNet(task)
+        model = DiCoNet.from_pretrained(task.name) if task.weights else DiCoNet(task)
         rng = Stream.VALIDATION.rng(0)
         counts = [{task.parts: k} for k in _COMPILED_PARTS] if isinstance(task.parts, str) else [{}]
         for size, arguments in itertools.product(_COMPILED_SIZES, counts):
