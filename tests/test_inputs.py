@@ -165,7 +165,7 @@ def test_building_a_model_does_not_rewind_another_threads_generator():
         other.join()
         return torch.nn.Linear(channels, 1)
 
-    models = [DiCoNet(Districts, split=meanwhile) for _ in range(2)]
+    models = [DiCoNet(Districts, "bisection", split=meanwhile) for _ in range(2)]
     assert len({*drawn, torch.rand(1).item()}) == 3 and same_weights(*models)
 
 
