@@ -141,7 +141,7 @@ def headline(lab: Lab) -> Iterator[Any]:
 
     Writing the table also measures shorter times, and draws the README's figure.
     """
-    figure = Figure(figsize=(12, 5.6), layout="constrained")
+    figure = Figure(figsize=(8.4, 8), layout="constrained")
     for place, title in enumerate(filter(lab.wants, _RACES if lab.data else ()), 1):
         task, page, build, summary, style = _RACES[title]
         case, control, peer = build(lab, model := lab.default(task))
@@ -163,9 +163,7 @@ def headline(lab: Lab) -> Iterator[Any]:
         results = replace(race, cases=[*shorter, whole]).measure(replace(lab, rows=()))
         yield from race.table(results)
         if lab.writes and results:
-            ax = figure.add_subplot(
-                2, (len(_RACES) + 1) // 2, place, xscale="log", xlabel="seconds"
-            )
+            ax = figure.add_subplot(3, -(-len(_RACES) // 3), place, xscale="log", xlabel="seconds")
             ax.set_title(f"{title}\n{case.name}".replace(", ", ",\n", 1), fontsize=9)
             for method in methods:
                 curve = [results[each.name][method.name] for each in (*shorter, whole)]
@@ -175,7 +173,7 @@ def headline(lab: Lab) -> Iterator[Any]:
             ax.minorticks_off()
             ax.legend(fontsize=8, frameon=False)
     if figure.axes:
-        figure.savefig(ROOT / "docs" / "equal_time.png", dpi=80)
+        figure.savefig(ROOT / "docs" / "equal_time.png", dpi=100)
 
 
 #: A row of `peers`: its name, our call, the peer's name and call, and what to say of both results.
