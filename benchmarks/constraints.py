@@ -37,7 +37,7 @@ from diconet_geo.tasks import cuts, groups, qubo
 # Problems with groups. Each is a `Data` that holds its own terms.
 
 
-class Declared(Task):
+class DeclaredGroups(Task):
     parts = "k"
 
     def sample(self, size: int, rng: np.random.Generator) -> Data:
@@ -221,7 +221,7 @@ def modelled_by_groups(lab: Lab) -> Iterator[Comparison]:
         "100 jobs, 10 agents with capacities": partial(generalised_assignment, 100, 10),
         f"{sites} sites, {customers:,} customers": partial(facilities, sites, customers),
     }
-    model, peer = DiCoNet(Declared()), "HiGHS"
+    model, peer = DiCoNet(DeclaredGroups()), "HiGHS"
     cases = [Case(name, lab.draw(name, 1, make), peer) for name, make in makers.items()]
     ours = [
         solver("`seconds=5`", model, seconds=5),
@@ -292,7 +292,7 @@ def hard_qubos(lab: Lab) -> Iterator[Comparison]:
 @benchmark()
 def planted_answers(lab: Lab) -> Iterator[dict[str, str]]:
     """Cases that have a valid answer, solved by default and checked independently"""
-    partition, by_groups = lab.default("partition"), DiCoNet(Declared())
+    partition, by_groups = lab.default("partition"), DiCoNet(DeclaredGroups())
     verdicts: dict[str, list[tuple[bool, bool]]] = {}
     with warnings.catch_warnings(action="ignore"):
         for graph, asked in lab.draw("planted partitions", 150, planted_partition):
@@ -329,7 +329,12 @@ def _timed_inputs(
     yield "groups: set cover", DiCoNet(groups.Stated()), groups.set_cover(n, rng), {}
     yield "groups: 3-SAT", DiCoNet(groups.Stated()), groups.satisfiability(n, rng, 4.3), {}
     for k in (4, 20):
-        yield f"groups: {k} labels with capacities", DiCoNet(Declared()), capacities(n, k, rng), {}
+        yield (
+            f"groups: {k} labels with capacities",
+            DiCoNet(DeclaredGroups()),
+            capacities(n, k, rng),
+            {},
+        )
     if n <= _ALL_TASKS:
         for task in ("tsp", "cvrp", "knapsack", "clustering", "convex_hull", "sorting"):
             yield task, (model := lab.default(task)), model.task.sample_test(n, rng), {}

@@ -35,7 +35,7 @@ def rng():
 
 @cache
 def by_groups():
-    return DiCoNet(problems.Declared())
+    return DiCoNet(problems.DeclaredGroups())
 
 
 def optimum(instance):
