@@ -408,7 +408,9 @@ def compile_kernels(names: Sequence[str]) -> None:
         doing(f"compiling {task.name}")
         model = DiCoNet.from_pretrained(task.name) if task.weights else DiCoNet(task)
         rng = Stream.VALIDATION.rng(0)
-        counts = [{task.parts: k} for k in _COMPILED_PARTS] if isinstance(task.parts, str) else [{}]
+        counts: list[dict[str, Any]] = [{}]
+        if isinstance(task.parts, str):
+            counts = [{task.parts: k} for k in _COMPILED_PARTS]
         for size, arguments in itertools.product(_COMPILED_SIZES, counts):
             model.solve_batch([task.sample(size, rng)], passes=2, progress=False, **arguments)
         say(f"{task.name}: compiled")
