@@ -330,6 +330,10 @@ def by_costs(
     return rows, values[rows], DistanceArrays(points[rows], norm, factor, rounding)
 
 
+#: Streets alone can make the least detours through the stops this share of their shortest legs.
+_USUAL_DETOUR = 0.7
+
+
 def _without_offsets(matrix: np.ndarray, fixed: int) -> np.ndarray:
     """Return `matrix` less any constants in its rows and columns, such as the times of service.
 
@@ -348,7 +352,7 @@ def _without_offsets(matrix: np.ndarray, fixed: int) -> np.ndarray:
             detour[rows] = np.minimum(detour[rows], start[rows] + (matrix[rows] - direct).min(1))
     detour = np.where(np.isinf(detour), 0, detour).clip(0)
     detour[:fixed] = 0
-    if 2 * detour.sum() <= nearest[np.isfinite(nearest)].sum():
+    if detour.sum() <= _USUAL_DETOUR * nearest[np.isfinite(nearest)].sum():
         return matrix
     np.fill_diagonal(matrix, 0)
     out, back = (np.ma.masked_invalid(each) for each in (matrix[:, anchors], matrix[anchors].T))
