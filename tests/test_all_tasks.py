@@ -97,7 +97,8 @@ def test_the_tree_is_a_nested_partition(task):
     model = shipped(task)
     solution = model.solve(draw(model, 700 if task == "convex_hull" else 60)[0])
     tree = solution.tree
-    assert tree.depth >= solution.stats["depth"] > 0 and not tree.labels(0).any()
+    level_of_parts = task in ("partition", "max_cut")
+    assert tree.depth - level_of_parts == solution.stats["depth"] > 0 and not tree.labels(0).any()
     for level in range(tree.depth):
         coarse, fine = tree.labels(level), tree.labels(level + 1)
         assert coarse.max() < fine.max() == len(set(zip(coarse, fine))) - 1
