@@ -1,0 +1,119 @@
+"""What routes must respect, as arrays over the input's rows, and the form of their answer."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+#: The `end` of a vehicle whose route stops at its last stop.
+OPEN = -1
+
+
+class Fleet(NamedTuple):
+    """`v` kinds of vehicle, in the order in which they were given. Real numbers are float64.
+
+    Attributes:
+        count: `[v]` int64; the number of rows where there is no limit.
+        capacity: `[v, c]`, perhaps `inf`.
+        depot, end: `[v]` int64 rows; an `end` may be `OPEN`.
+        fixed_cost, rate, max_duration, max_distance: `[v]`.
+        shift: `[v, 2]`, the earliest departure and the latest end, within the depots' windows.
+            The first is finite. An open route ends when its last service does.
+    """
+
+    count: np.ndarray
+    capacity: np.ndarray
+    depot: np.ndarray
+    end: np.ndarray
+    fixed_cost: np.ndarray
+    rate: np.ndarray
+    max_duration: np.ndarray
+    max_distance: np.ndarray
+    shift: np.ndarray
+
+    def marks(self) -> np.ndarray:
+        """Return `[v]`: each kind's rank among those of its depot, from 1."""
+        order = self.depot.argsort(kind="stable")
+        marks, depots = np.empty_like(order), self.depot[order]
+        marks[order] = np.arange(1, len(order) + 1) - depots.searchsorted(depots)
+        return marks
+
+
+class Deliveries(NamedTuple):
+    """The `n` rows of a routing instance, in the user's units. Real numbers are float64.
+
+    Attributes:
+        is_depot: `[n]`. A depot is never served, even if no vehicle starts or ends there.
+        demand: `[n, c]`, 0 at depots.
+        windows: `[n, 2]`, when service may begin; `-inf` and `inf` where there is no bound.
+        service: `[n]`, 0 at depots.
+        prizes: `[n]`, the cost of leaving a row out; `inf` requires it.
+        durations: `[n, n]` travel times, or `None` if they are the legs' costs over `speed`.
+        load_rounding: `[c]`, the share by which a load may pass its capacity.
+        time_rounding: how late a time may be, and by how much a duration may pass its bound.
+        length_rounding: the share by which a route may pass `max_distance`.
+    """
+
+    fleet: Fleet
+    is_depot: np.ndarray
+    demand: np.ndarray
+    windows: np.ndarray
+    service: np.ndarray
+    prizes: np.ndarray
+    durations: np.ndarray | None
+    speed: float
+    load_rounding: np.ndarray
+    time_rounding: float
+    length_rounding: float
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether any time can be too late."""
+        bounds = self.windows[:, 1], self.fleet.shift[:, 1], self.fleet.max_duration
+        return any(np.isfinite(each).any() for each in bounds)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether one kind of vehicle is to carry one load to all the stops, and come back."""
+        fleet = self.fleet
+        has_one_kind = fleet.capacity.size == 1 and self.is_depot.sum() == 1
+        is_free = fleet.end[0] == fleet.depot[0] and np.isinf(fleet.max_distance[0])
+        costs_length = fleet.rate[0] > 0 and not fleet.fixed_cost[0]
+        is_required = np.isinf(self.prizes[~self.is_depot]).all()
+        return bool(has_one_kind and is_free and costs_length and is_required) and not self.is_timed
+
+
+class Routes(NamedTuple):
+    """`r` routes: their `stops` one after another, their `sizes` `[r]`, and their `kinds` `[r]`.
+
+    As an answer's `indices`, each route follows the row of its depot. That row is written once for
+    the first kind of vehicle of the depot, twice for the second, and so on. With no route at all,
+    the answer is the first kind's depot alone.
+    """
+
+    stops: np.ndarray
+    sizes: np.ndarray
+    kinds: np.ndarray
+
+    @classmethod
+    def of(cls, indices: np.ndarray, fleet: Fleet, is_depot: np.ndarray) -> "Routes":
+        """Read an answer. A route whose depot's rows name no kind of vehicle gets the kind -1."""
+        is_mark = is_depot[indices]
+        stops = np.flatnonzero(~is_mark)
+        firsts = stops[np.diff(stops, prepend=-2) > 1]
+        sizes = np.diff(np.append(stops.searchsorted(firsts), len(stops)))
+        marks = firsts - np.append(0, firsts + sizes)[:-1]
+        known = zip(fleet.depot.tolist(), fleet.marks().tolist())
+        kind_of = {key: kind for kind, key in enumerate(known)}
+        keys = zip(indices[firsts - 1].tolist(), marks.tolist())
+        return cls(indices[stops], sizes, np.array([kind_of.get(k, -1) for k in keys], np.int64))
+
+    def indices(self, fleet: Fleet) -> np.ndarray:
+        """Return the answer. No route may be empty."""
+        if not len(self.sizes):
+            return fleet.depot[:1].copy()
+        marks, firsts = fleet.marks()[self.kinds], self.sizes.cumsum() - self.sizes
+        return np.insert(self.stops, firsts.repeat(marks), fleet.depot[self.kinds].repeat(marks))
+
+    def listed(self) -> list[np.ndarray]:
+        """Return the stops of each route."""
+        return np.split(self.stops, self.sizes.cumsum())[:-1]
