@@ -21,12 +21,14 @@ from diconet_geo.engines.orders.shared import (
     ABOVE,
     ARC,
     CHESSBOARD,
+    DOWN,
     EXACT,
     MANHATTAN,
     MATRIX,
     NEAREST,
     STRAIGHT,
     UP,
+    WHOLE_WITHIN,
     DistanceArrays,
     Sites,
 )
@@ -96,7 +98,8 @@ METRICS: dict[str, Metric] = {
     "haversine": haversine,
     "EUC_2D": lambda a, b: _rounded(_length(a, b)),
     "EXACT_2D": euclidean,
-    "FLOOR_2D": lambda a, b: _length(a, b).floor(),
+    "FLOOR_2D": lambda a, b: (_length(a, b) + WHOLE_WITHIN).floor(),
+    "DIMACS": lambda a, b: (10 * _length(a, b) + WHOLE_WITHIN).floor() / 10,
     "CEIL_2D": lambda a, b: _length(a, b).ceil(),
     "ATT": lambda a, b: _length(a, b, 10).ceil(),
     "MAN_2D": lambda a, b: _rounded((a - b).abs().sum(-1)),
@@ -110,7 +113,8 @@ RULES = {
     "haversine": (ARC, EARTH_RADIUS, EXACT),
     "EUC_2D": (STRAIGHT, 1.0, NEAREST),
     "EXACT_2D": (STRAIGHT, 1.0, EXACT),
-    "FLOOR_2D": (STRAIGHT, 1.0, ABOVE),  # the search adds 1 to every leg; `cost` does not
+    "FLOOR_2D": (STRAIGHT, 1.0, DOWN),
+    "DIMACS": (STRAIGHT, 10.0, DOWN),
     "CEIL_2D": (STRAIGHT, 1.0, UP),
     "ATT": (STRAIGHT, 10**-0.5, UP),
     "MAN_2D": (MANHATTAN, 1.0, NEAREST),
@@ -124,7 +128,7 @@ RULES |= {name: RULES[flat] for name, flat in _IN_SPACE.items()}
 LATITUDE_FIRST = ("GEO", "GEOM")
 SPHERICAL = ("haversine", *LATITUDE_FIRST)
 #: The metrics that round lengths in the points' own unit.
-ROUNDING = ("EUC_2D", "FLOOR_2D", "CEIL_2D", "ATT", "MAN_2D", "MAX_2D", *_IN_SPACE)
+ROUNDING = ("EUC_2D", "FLOOR_2D", "DIMACS", "CEIL_2D", "ATT", "MAN_2D", "MAX_2D", *_IN_SPACE)
 
 
 def on_the_globe(points: Tensor, metric: str) -> Tensor:
@@ -327,7 +331,8 @@ def by_costs(
         points, factor, rounding = values, 1.0, EXACT
     between = between[KDTree(values[between]).indices]
     rows = np.concatenate([given[:1], between, given[1:]]).astype(np.int64)
-    return rows, values[rows], DistanceArrays(points[rows], norm, factor, rounding)
+    grain = 1 / factor if rounding == DOWN else 1.0
+    return rows, values[rows], DistanceArrays(points[rows], norm, factor, rounding, grain=grain)
 
 
 #: Streets alone can make the least detours through the stops this share of their shortest legs.

@@ -16,11 +16,13 @@ from .shared import (
     ABOVE,
     ARC,
     CHESSBOARD,
+    DOWN,
     EXACT,
     MANHATTAN,
     MATRIX,
     NEAR,
     NEAREST,
+    WHOLE_WITHIN,
     DistanceArrays,
     Sites,
 )
@@ -62,7 +64,7 @@ class Distances:
         alike: dict[tuple[float, ...], list[int]] = defaultdict(list)
         for number, each in enumerate(legs):
             width = 1 if each.norm == MATRIX else each.table.shape[1]
-            alike[width, *each[1:4]].append(number)
+            alike[width, *each[1:4], each.grain].append(number)
         self._kinds: list[DistanceArrays] = []
         kind, first = np.zeros((2, len(legs)), np.int64)
         for (width, *_), numbers in alike.items():
@@ -103,8 +105,10 @@ class Distances:
         if legs.norm == ARC:
             length = 2 * (length / 2).clamp(max=1).asin()
         length = legs.factor * length
-        if legs.rounding in (NEAREST, ABOVE):
-            return (length + (0.5 if legs.rounding == NEAREST else 1)).floor()
+        if legs.rounding == NEAREST:
+            return (length + 0.5).floor()
+        if legs.rounding in (ABOVE, DOWN):
+            return legs.grain * (length + WHOLE_WITHIN + (legs.rounding == ABOVE)).floor()
         return length if legs.rounding == EXACT else length.ceil()
 
 

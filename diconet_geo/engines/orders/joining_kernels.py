@@ -7,6 +7,7 @@ import numpy as np
 
 from ...ops.jit import Array, inlined, kernel, step
 from ...ops.lanes import LANES, load, log, maximum, store, total, where_below
+from .distances_kernels import leg
 from .network_kernels import (
     DEPOT,
     NO_LINK,
@@ -23,18 +24,11 @@ from .network_kernels import (
     squash_rows,
 )
 from .shared import (
-    ABOVE,
-    ARC,
-    CHESSBOARD,
     COST_END_FEATURES,
-    EXACT,
     LARGEST_SAVING,
     LEAST_SCALE,
     LENGTH_WEIGHT,
     LOAD_TOLERANCE,
-    MANHATTAN,
-    MATRIX,
-    NEAREST,
     PLANE_END_FEATURES,
     PLANE_LINK_FEATURES,
     SHORTEST,
@@ -203,32 +197,6 @@ def new_stop_cell(weights: LinkWeights, ends: int, neighbours: int) -> StopCell:
         np.zeros(ends, np.int64),
         np.zeros(1, np.int64),
     )
-
-
-@inlined
-def leg(distances: DistanceArrays, a: int, b: int) -> float:
-    """As `Distances.costs`."""
-    table, length = distances.table, 0.0
-    if max(a, b) == len(table):
-        return distances.to_anywhere
-    if distances.norm == MATRIX:
-        return table[a, b]
-    if distances.norm == MANHATTAN or distances.norm == CHESSBOARD:
-        for axis in range(table.shape[1]):
-            along = abs(table[a, axis] - table[b, axis])
-            length = length + along if distances.norm == MANHATTAN else max(length, along)
-    elif table.shape[1] == 2:
-        length = math.sqrt((table[a, 0] - table[b, 0]) ** 2 + (table[a, 1] - table[b, 1]) ** 2)
-    else:
-        for axis in range(table.shape[1]):
-            length += (table[a, axis] - table[b, axis]) ** 2
-        length = math.sqrt(length)
-    if distances.norm == ARC:
-        length = 2 * math.asin(min(length / 2, 1.0))
-    length *= distances.factor
-    if distances.rounding == NEAREST or distances.rounding == ABOVE:
-        return np.floor(length + (0.5 if distances.rounding == NEAREST else 1.0))
-    return length if distances.rounding == EXACT else np.ceil(length)
 
 
 @inlined

@@ -6,7 +6,8 @@ import numpy as np
 
 from ...ops.graph_kernels import hashed, now, staged
 from ...ops.jit import Array, inlined, kernel, step
-from .joining_kernels import StopCell, join_stops, leg, measure, new_stop_cell
+from .distances_kernels import leg
+from .joining_kernels import StopCell, join_stops, measure, new_stop_cell
 from .network_kernels import DEPOT
 from .shared import (
     AT_ANY_DEPOT,

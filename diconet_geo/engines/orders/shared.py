@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 #: How a leg's cost follows from the `table`: it is an entry, or a distance between two rows.
 MATRIX, STRAIGHT, MANHATTAN, CHESSBOARD, ARC = range(5)
 #: How the cost is then rounded.
-EXACT, NEAREST, UP, ABOVE = range(4)
+EXACT, NEAREST, UP, ABOVE, DOWN = range(5)
+#: A length that is this little below a whole number is not rounded down from it.
+WHOLE_WITHIN = 1e-9
 
 
 class DistanceArrays(NamedTuple):
@@ -18,6 +20,7 @@ class DistanceArrays(NamedTuple):
         factor: multiplies a distance before it is rounded.
         is_directed: whether the way back may cost something else.
         to_anywhere: the cost to and from site `n`, which stands for the free ends of a path.
+        grain: multiplies a distance after it is rounded `DOWN`.
     """
 
     table: Any
@@ -26,6 +29,7 @@ class DistanceArrays(NamedTuple):
     rounding: int = EXACT
     is_directed: bool = False
     to_anywhere: float = 0.0
+    grain: float = 1.0
 
 
 class Sites(NamedTuple):

@@ -11,6 +11,7 @@ import numpy as np
 
 from ....ops.jit import Array, inlined
 from ....ops.lanes import filled, load, maximum, minimum, store, total
+from ....ops.random_kernels import below
 
 
 def _record(whole: str, real: str) -> np.dtype:
@@ -131,18 +132,6 @@ class PointerArrays(NamedTuple):
     points: Array
     own: Array
     is_pooled: bool
-
-
-@inlined
-def below(state: Any, count: int) -> int:
-    """Return a random number from 0 to `count - 1`."""
-    state.random = state.random * 6364136223846793005 + 1442695040888963407
-    return ((state.random >> 33) & (2**31 - 1)) * count >> 31
-
-
-@inlined
-def uniform(state: Any) -> float:
-    return (below(state, 2**31) + 0.5) / 2**31
 
 
 @inlined

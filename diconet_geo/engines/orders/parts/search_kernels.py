@@ -14,19 +14,18 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ....ops.jit import Array, inlined, kernel
+from ....ops.random_kernels import below, uniform
 from .ranking_kernels import (
     OUT,
     UNRANKED,
     Arrangement,
     Hints,
     PointerArrays,
-    below,
     gather,
     position,
     rank_slots,
     rank_swaps,
     summed,
-    uniform,
     unranked,
 )
 
