@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .data.cells import Elements
+    from .data.fleets import Vehicle
     from .data.groups import Groups
     from .data.hierarchy import Hierarchy, PartitionTree
     from .limits import LimitError, Limits
@@ -28,6 +29,7 @@ __all__ = [
     "Settings",
     "Solution",
     "Task",
+    "Vehicle",
     "read",
 ]
 
@@ -48,6 +50,7 @@ _HOME = {
     "Settings": "settings",
     "Solution": "solver.solution",
     "Task": "task",
+    "Vehicle": "data.fleets",
     "read": "reading",
 }
 

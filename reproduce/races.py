@@ -21,7 +21,9 @@ from diconet_geo.data.groups import GroupTerms
 from diconet_geo.data.instances import as_instances
 from diconet_geo.ops.graph_kernels import CLOCK
 from diconet_geo.tasks.coloring import Coloring, best_of, dsatur, largest_first, random_graph, rlf
-from diconet_geo.tasks.cvrp import CVRP, clarke_wright, uniform
+from diconet_geo.tasks.cvrp import CVRP
+from diconet_geo.tasks.cvrp.classical import clarke_wright
+from diconet_geo.tasks.cvrp.samples import uniform
 from diconet_geo.tasks.groups import Mixture, Stated, dominating_set, satisfiability, set_cover
 from diconet_geo.tasks.independent_set import IndependentSet, greedy
 from diconet_geo.tasks.tsp import streets

@@ -16,7 +16,8 @@ from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet, LimitError, read
 from diconet_geo.engines.orders import distances
-from diconet_geo.tasks.cvrp import clarke_wright, mixed, uniform
+from diconet_geo.tasks.cvrp.classical import clarke_wright
+from diconet_geo.tasks.cvrp.samples import mixed, uniform
 from diconet_geo.tasks.tsp import streets
 from diconet_geo.tasks.tsp.distances import METRICS
 
@@ -141,8 +142,8 @@ def test_a_start_may_be_routes_indices_or_a_solution():
     assert first.indices.tolist() == [0, 1, 3, 0, 2, 4]
     for start in (first, first.indices, first.routes, first.to_dict()):
         assert shipped("cvrp").solve(CROSS, start=start, **LOADS).history[::8] == [first.cost, 80]
-    with pytest.raises(ValueError, match="route 0 carries 3, above the capacity 2"):
-        shipped("cvrp").solve(CROSS, start=[[1, 2, 3], [4]], **LOADS)
+    with pytest.warns(UserWarning, match="route 0 carries 3, above the capacity 2"):
+        shipped("cvrp").solve(CROSS, start=[[1, 2, 3], [4]], passes=0, **LOADS)
 
 
 @pytest.mark.parametrize(
@@ -203,7 +204,7 @@ def test_a_batch_may_mix_planes_space_matrices_and_free_ends():
 
 
 def test_it_learns_from_a_users_routes_and_without_pyvrp(monkeypatch):
-    monkeypatch.setattr("diconet_geo.tasks.cvrp.pyvrp", None)
+    monkeypatch.setattr("diconet_geo.tasks.cvrp.recipes.pyvrp", None)
     data = [uniform(40, np.random.default_rng(seed), 6) for seed in range(6)]
     for each in data[1:]:
         each.y = torch.from_numpy(shipped("cvrp").solve(each, passes=1).indices)

@@ -17,7 +17,7 @@ from diconet_geo.engines.orders.ruin_and_recreate_kernels import ruin_and_recrea
 from diconet_geo.engines.orders.shared import JoinSchedule, RuinEffort
 from diconet_geo.nn import Segments
 from diconet_geo.ops.graph_kernels import CLOCK
-from diconet_geo.tasks.cvrp import demands, loaded, uniform
+from diconet_geo.tasks.cvrp.samples import demands, loaded, uniform
 from diconet_geo.tasks.tsp import streets
 
 SCHEDULE = JoinSchedule(share=0.3, noise=1.5, sure=4.0)

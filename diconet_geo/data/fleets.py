@@ -1,11 +1,108 @@
 """What routes must respect, as arrays over the input's rows, and the form of their answer."""
 
-from typing import NamedTuple
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..limits import whole_number
+from .times import Clock, as_times, as_windows, ends_of
+
 #: The `end` of a vehicle whose route stops at its last stop.
 OPEN = -1
+
+
+class UsualDepot(int):
+    """The depot of a vehicle that names none: row 0, unless the instance has another."""
+
+
+class End(Enum):
+    """The `end` of a vehicle that names none."""
+
+    DEPOT = "depot"
+
+    def __repr__(self) -> str:
+        return self.value
+
+
+_USUAL_DEPOT = UsualDepot()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Vehicle:
+    """One kind of vehicle, for `fleet=` of the task `cvrp`. Each vehicle drives one route at most.
+
+    Attributes:
+        count: how many there are; `None` for as many as are needed.
+        capacity: one number, or one for each column of `demand`.
+        depot: the row at which it starts, or that row's name. By default the row that a table
+            marks as its depot, or else row 0.
+        end: where it ends; by default at its depot. With `None` it ends at its last stop.
+        fixed_cost: paid if it is used.
+        rate: the cost of a unit of distance.
+        max_duration: the most time from its departure to its end. It may start late to keep to it.
+        max_distance: the most that its legs may add up to.
+        shift: its earliest departure and its latest end.
+    """
+
+    count: int | None = None
+    capacity: float | Sequence[float] = math.inf
+    depot: int | str = _USUAL_DEPOT
+    end: int | str | End | None = End.DEPOT
+    fixed_cost: float = 0
+    rate: float = 1
+    max_duration: Any = math.inf
+    max_distance: float = math.inf
+    shift: Any = None
+
+    def __post_init__(self) -> None:
+        own = vars(self)
+        for name in own.keys() - {"max_duration", "shift"}:
+            own[name] = own[name].tolist() if hasattr(own[name], "tolist") else own[name]
+        if self.count is not None:
+            whole_number("count", self.count, 1)
+        if isinstance(self.capacity, list | tuple) and self.capacity:
+            own["capacity"] = tuple(_amount("each capacity", each) for each in self.capacity)
+        else:
+            _amount("capacity", self.capacity, may_be_zero=False)
+        if not isinstance(self.depot, str):
+            whole_number("depot", self.depot, 0)
+        if not isinstance(self.end, str | End | None):
+            whole_number("end", self.end, 0)
+        for name in ("fixed_cost", "rate"):
+            if math.isinf(_amount(name, own[name])):
+                raise ValueError(f"{name} must be finite, found {own[name]!r}")
+        _amount("max_distance", self.max_distance, may_be_zero=False)
+        longest = as_times(self.max_duration, "max_duration").values
+        if longest.ndim or not longest > 0:
+            raise ValueError(f"max_duration must be a time above 0, found {self.max_duration!r}")
+        if self.shift is not None:
+            own["shift"] = _shift(self.shift)
+
+
+def _amount(name: str, value: Any, may_be_zero: bool = True) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, found {value!r:.60}")
+    if not (float(value) > 0 or (may_be_zero and value == 0)):
+        expected = "0 or more" if may_be_zero else "above 0"
+        raise ValueError(f"{name} must be a number {expected}, found {value!r}")
+    return float(value)
+
+
+def _shift(given: Any) -> tuple[Any, Any]:
+    if (ends := ends_of(given)) is None:
+        raise ValueError(f"shift must be two times, such as (480, 960), found {given!r:.60}")
+    times = as_windows([ends], "shift")
+    start, end = Clock.of({"shift": times}, {}).numbers(times)[0]
+    if start > end or start == math.inf or end == -math.inf:
+        advice = "; 02:00 on the next day is 26:00" * times.has_clock
+        raise ValueError(f"shift must not end before it starts, found {given!r}{advice}")
+    first, last = (end.item() if isinstance(end, np.floating | np.int64) else end for end in ends)
+    return first, last
 
 
 class Fleet(NamedTuple):

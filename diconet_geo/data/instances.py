@@ -4,7 +4,7 @@ import copy
 import math
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from itertools import pairwise
+from itertools import islice, pairwise
 from numbers import Integral, Number, Real
 from typing import Any
 
@@ -25,17 +25,20 @@ from .graphs import EDGE_HOLDERS, as_graph, is_graph, node_count, unpadded
 from .groups import is_hypergraph
 from .schema import Schema, WeightNames, are_names, argument_names, weight_options
 from .tables import (
+    NAMED,
     PRECOMPUTED,
     by_number,
     filled_matrix,
-    form_of,
     frame_instance,
     in_row_order,
     names_of,
 )
+from .times import ends_of
 
 #: One instance may list these for each of its vehicles.
 _OF_VEHICLES = ("capacity", "depot")
+#: The entries of a list from which its dimensions are judged.
+_LOOKED_AT = 20
 
 
 def set_arguments(task: Schema, data: Data, value: Any, arguments: Mapping[str, Any]) -> None:
@@ -49,21 +52,28 @@ def set_arguments(task: Schema, data: Data, value: Any, arguments: Mapping[str, 
         if isinstance(task.parts, str) and _given(task.parts, value, arguments) is None:
             arguments = {**arguments, task.parts: implied_parts(options)}
     is_bounded = options.keys() & {"min_weight", "max_weight"}
+    replaced = replaced_by(task, arguments)
+    for name in replaced:
+        del data[name]
     for name in argument_names(task):
         is_default = _given(name, value, arguments) is None
-        if name in task.part_options or (
-            is_default and name in form_of(task).arguments and name in data
-        ):
+        if name in task.part_options or name in replaced:
             continue
         if name == "imbalance" and is_default and is_bounded:  # they take the default's place
             continue
         if (argument := argument_of(task, name, value, arguments)) is not None:
-            is_by_row = name in form_of(task).arguments
-            data[name] = in_row_order(argument, name, names_of(data)) if is_by_row else argument
+            data[name] = argument
     if options:
         refuse_labels_from_one(
             options, data[task.parts] if isinstance(task.parts, str) else task.parts
         )
+
+
+def replaced_by(task: Schema, arguments: Mapping[str, Any]) -> set[str]:
+    """Return the attributes that give way to these keywords, as `capacity` does to `fleet=`."""
+    given = {name for name, value in arguments.items() if value is not None}
+    replaced = getattr(task, "replaced_attributes", {})
+    return {attribute for name in given for attribute in replaced.get(name, ())} - given
 
 
 def _by_part(bounds: Any, loads: Any) -> Any:
@@ -104,6 +114,8 @@ def argument_of(task: Schema, name: str, value: Any, arguments: Mapping[str, Any
         return argument.numpy(force=True) if isinstance(argument, torch.Tensor) else argument
     if isinstance(argument, torch.Tensor | np.ndarray | np.generic):
         if argument.reshape(-1).shape[0] != 1:
+            if name in _OF_VEHICLES and "fleet" in task.optional_arguments:
+                return argument.tolist()
             raise ValueError(f"{name} must be one number, found shape {list(argument.shape)}")
         return argument.item()
     return argument
@@ -124,7 +136,10 @@ def per_instance(task: Schema, arguments: Mapping[str, Any], count: int) -> list
         if name not in argument_names(task):
             takes = ", ".join(argument_names(task)) or "none"
             raise TypeError(f"unexpected argument {name!r}; {task.name} takes: {takes}")
-        if name in task.compound_arguments:
+        if name in (ranks := getattr(task, "argument_ranks", {})):
+            is_listed = not isinstance(value, NAMED) and _rank(value) > ranks[name]
+            values = value if is_listed and len(value) == count else [value] * count
+        elif name in task.compound_arguments:
             is_free_path = (
                 name == "ends" and isinstance(value, tuple) and not any(map(np.ndim, value))
             )
@@ -132,6 +147,8 @@ def per_instance(task: Schema, arguments: Mapping[str, Any], count: int) -> list
         elif name in task.part_options and name != "connected":
             is_listed = _lists_compounds(value) and (count > 1 or len(value) == 1)
             values = value if is_listed else [value] * count
+        elif count == 1 and name == "capacity" and isinstance(value, pd.Series) and len(value) > 1:
+            values = [value]  # its index may name the loads
         else:
             value = value.tolist() if hasattr(value, "tolist") else value
             values = value if isinstance(value, list | tuple | range) else [value] * count
@@ -142,6 +159,21 @@ def per_instance(task: Schema, arguments: Mapping[str, Any], count: int) -> list
         for own, each in zip(spread, values):
             own[name] = each
     return spread
+
+
+def _rank(value: Any) -> int:
+    """Return the dimensions of nested lists or arrays. A window such as `8:00-9:00` has one."""
+    if isinstance(value, str | pd.Interval):
+        return int(ends_of(value) not in (None, (None, None)))
+    if isinstance(value, NAMED):
+        value = list(value.values()) if isinstance(value, Mapping) else value.to_numpy()
+    if isinstance(value, Tensor) or (
+        isinstance(value, np.ndarray) and value.dtype.kind not in "OU"
+    ):
+        return value.ndim
+    if not isinstance(value, list | tuple | range | np.ndarray) or getattr(value, "ndim", 1) == 0:
+        return 0
+    return 1 + max(map(_rank, islice((x for x in value if x is not None), _LOOKED_AT)), default=0)
 
 
 def _lists_compounds(value: Any) -> bool:

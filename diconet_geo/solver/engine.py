@@ -67,14 +67,15 @@ class Problem(Schema, Hooks, Protocol):
 
 
 class Routing(Protocol):
-    """A task whose answer is routes from a depot. `tasks/cvrp` documents each member."""
+    """A task whose answer is routes from depots. `tasks/cvrp` documents each member."""
 
+    def trips(self, instance: Data, answer: np.ndarray) -> Any: ...
     def routes(self, instance: Data, answer: np.ndarray) -> list[np.ndarray]: ...
     def start_from(self, instance: Data, start: Any) -> Any: ...
 
 
 def has_routes(task: Any) -> TypeGuard[Routing]:
-    return hasattr(task, "routes") and hasattr(task, "start_from")
+    return all(hasattr(task, name) for name in ("trips", "routes", "start_from"))
 
 
 def as_answer(answer: Any) -> Tensor:

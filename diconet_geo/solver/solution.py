@@ -10,7 +10,7 @@ from torch_geometric.data import Data
 
 from ..data.constraints import weights_of
 from ..data.hierarchy import Hierarchy, PartitionTree
-from .engine import Problem, has_routes
+from .engine import Problem, Routing, has_routes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -124,11 +124,38 @@ class Solution:
         return answer
 
     @property
-    def routes(self) -> list[np.ndarray]:
-        """For routing: the rows of each route in order, without the depot."""
+    def _routing(self) -> Routing:
         if not has_routes(self.task):
             raise AttributeError(f"a solution of {self.task.name} has no routes")
-        return self.task.routes(self.instance, self.answer)
+        return self.task
+
+    @cached_property
+    def trips(self) -> Any:
+        """For routing: the routes as they are driven, which `tasks/cvrp/trips.py` describes."""
+        return self._routing.trips(self.instance, self.answer)
+
+    @property
+    def routes(self) -> list[np.ndarray]:
+        """For routing: the rows of each route in order, without the depot."""
+        return self._routing.routes(self.instance, self.answer)
+
+    @property
+    def vehicles(self) -> np.ndarray:
+        """For routing: each route's index in `fleet`."""
+        return self.trips.routes.kinds
+
+    @property
+    def arrivals(self) -> list[np.ndarray]:
+        """For routing: when service begins at each stop of each route.
+
+        It is the earliest schedule that keeps `max_duration`. Clock times are in minutes.
+        """
+        return self.trips.arrivals
+
+    @property
+    def skipped(self) -> np.ndarray:
+        """For routing: the rows that are on no route, depots aside."""
+        return self.trips.skipped
 
     @cached_property
     def part_weights(self) -> np.ndarray:
@@ -197,6 +224,8 @@ class Solution:
             facts[0] += f" (from {self.history[0]:.10g} in {passes} pass{'es' * (passes > 1)})"
         if self.weight_range:
             facts.append(self.weight_range)
+        if has_routes(self.task):
+            facts.append(self.trips.summary)
         shown = [*map(str, answer[:_SHOWN].tolist()), *["..."] * (len(answer) > _SHOWN)]
         return (
             f"Solution of {self.task.name} for {self.tree.size:,} elements\n"

@@ -31,7 +31,8 @@ def checked_start(
     problem = task.check_form(instance, answer, kind)
     if problem is None:
         answer = answer if resplit is None else resplit.adopted(instance, answer)
-        problem, _ = judge(task, instance, answer, kind)
+        if not has_routes(routing):  # their search repairs a start
+            problem, _ = judge(task, instance, answer, kind)
     if problem is not None:
         raise ValueError(f"start is not a valid answer: {problem}")
     return answer

@@ -6,16 +6,15 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch_geometric.data import Data
 
 from diconet_geo import Task
-from diconet_geo.arrays import as_matrix
-from diconet_geo.data.tables import LOADS, WINDOWS, TableForm, in_row_order, names_of, plain, words
+from diconet_geo.data.tables import LOADS, WINDOWS, TableForm, in_row_order, names_of
 from diconet_geo.io import ReadOptions, Record, parse_number
 from diconet_geo.io.source import Source, format_of
 from diconet_geo.io.tables import WEIGHTS, Sections
 
 from ..tsp import explicit, is_explicit, read_points, refuse
+from .vehicles import marked_depots
 
 _UNSUPPORTED = ("a second load", "service times", "pickups", "optional stops", "a fleet")
 DELIVERIES = TableForm(
@@ -25,11 +24,6 @@ DELIVERIES = TableForm(
 )
 _KEYWORDS = ("CAPACITY", "VEHICLES", "DEMAND_SECTION", "DEPOT_SECTION", WEIGHTS)
 _SOLOMON = re.compile(r"CUST\s*NO\b.*READY\s+TIME")
-#: Words of a column that says what each row is, and of its cells that mark a depot.
-_ROLES = {"type", "kind", "role", "category", "class"}
-_DEPOTS = {"depot", "dépôt", "warehouse", "hub", "base", "garage", "dc", "origin", "start"}
-_NAMED = re.compile(r"depot|dépôt|warehouse", re.I)
-_YES, _NO = {"1", "10", "true", "yes", "y", "x"}, {"", "0", "00", "false", "no", "n", "nan", "none"}
 
 
 def read_deliveries(task: Task, path: Path, options: ReadOptions) -> Record:
@@ -47,8 +41,8 @@ def read_deliveries(task: Task, path: Path, options: ReadOptions) -> Record:
     if isinstance(given.get("depot"), int):
         instance.depot = record.element_of(given["depot"], "the depot")
     if "depot" not in instance:
-        marked = marked_depot(instance)
-        instance.depot = record.element_of(0, "the depot") if marked is None else marked
+        marked = marked_depots(instance, True)
+        instance.depot = record.element_of(0, "the depot") if not marked else marked[0]
     if "demand" not in given:
         for row in instance.demand.isnan().nonzero()[:, 0].tolist():
             if row != instance.depot:
@@ -58,36 +52,6 @@ def read_deliveries(task: Task, path: Path, options: ReadOptions) -> Record:
                 )
             instance.demand[row] = 0
     return record
-
-
-def marked_depot(instance: Data) -> int | None:
-    """Return the row that a table marks as its depot: by a role, a flag, or else by its name."""
-    by_role, by_name = set[int](), dict[int, str]()
-    for key in instance.row_names.keys if "row_names" in instance else []:
-        title, is_text = {*words(str(key.name))}, key.dtype.kind == "O"
-        if "depot" in title or "isdepot" in title:
-            cells = [plain(str(cell)) for cell in key]
-            if {*cells} <= _YES | _NO:
-                by_role |= {row for row, cell in enumerate(cells) if cell in _YES}
-            elif len({*cells} - _NO) > 1:
-                raise ValueError(f"cvrp supports one depot, and column {key.name} names several")
-        elif is_text and title & _ROLES:
-            by_role |= {row for row, cell in enumerate(key) if _DEPOTS & {*words(str(cell))}}
-        elif is_text:
-            by_name |= {row: str(cell) for row, cell in enumerate(key) if _NAMED.search(str(cell))}
-    if not by_role and "depot" not in instance:  # a customer may be called so too, but has a demand
-        demand = as_matrix(instance.demand, "demand", missing=True)[:, 0]
-        by_role = {row for row in by_name if row < len(demand) and not demand[row] > 0}
-        for row in by_role if len(by_role) == 1 and not demand[0] > 0 else ():
-            if row and not _NAMED.fullmatch(by_name[row].strip()):
-                raise ValueError(
-                    f"the depot may be row 0, or {by_name[row]!r} in row {row}; "
-                    "say which with depot= or --depot"
-                )
-    if len(by_role) > 1:
-        rows = ", ".join(map(str, sorted(by_role)[:8]))
-        raise ValueError(f"cvrp supports one depot, and the rows {rows} are marked as depots")
-    return by_role.pop() if by_role else None
 
 
 def _from_vrp(task: Task, path: Path, options: ReadOptions, sections: Sections) -> Record:
