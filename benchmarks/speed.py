@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import deepcopy
@@ -18,6 +19,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import torch
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.sparse import coo_array, csr_array
 from scipy.spatial import ConvexHull
@@ -37,6 +39,7 @@ from diconet_geo.reproduce.harness import (
     Comparison,
     Lab,
     Method,
+    Runs,
     benchmark,
     gap,
     geometric,
@@ -71,6 +74,8 @@ ROOT = Path(__file__).parents[1]
 Row = dict[str, str]
 #: The figure's curves are measured at these shares of a race's seconds.
 _SHARES = (0.1, 0.3, 1.0)
+#: So many letters fit above a panel at the README's width. Its legend gets a share of its height.
+_PANELS_ACROSS, _TITLE_LETTERS, _LEGEND_ROOM = 3, 28, 0.15
 _FEWEST_CITIES, _MOST_CITIES = 1000, 3100
 #: Gives a race's case, named by what it measures; the hand-set control; and the peer.
 Race = tuple[Case, DiCoNet, Method]
@@ -135,13 +140,35 @@ _RACES: dict[str, tuple[str, str, Callable[[Lab, DiCoNet], Race], Callable[..., 
 }
 
 
+def _draw_race(
+    ax: Axes,
+    title: str,
+    limits: list[float],
+    curves: dict[str, list[Runs]],
+    quality: Callable[[Runs], Any],
+) -> None:
+    """Draw each method's quality against its time, with its interval. The peer comes last."""
+    for name, curve in curves.items():
+        seconds = [runs["seconds"].mean() for runs in curve]
+        value, low, high = zip(*map(quality, curve))
+        (line,) = ax.plot(seconds, value, "o-", label=name.strip("`"), markersize=4)
+        ax.fill_between(seconds, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
+    ax.set(xscale="log", xlabel="seconds")
+    ax.set_title(textwrap.fill(title.replace(" = ", "="), _TITLE_LETTERS), fontsize=10)
+    ax.set_xticks(limits, [f"{each:g}" for each in limits])
+    ax.minorticks_off()
+    bottom, top = ax.get_ylim()
+    ax.set_ylim(bottom, top + _LEGEND_ROOM * (top - bottom))
+    ax.legend(handles=ax.lines[-1:], loc="upper right", fontsize=9, frameon=False, borderpad=0)
+
+
 @benchmark(needs=["pymetis", "mtkahypar", "igraph", "dwave", "fast_tsp", "pyvrp"])
 def headline(lab: Lab) -> Iterator[Any]:
     """Ours, the hand-set rule and the usual tool, in the same time
 
     Writing the table also measures shorter times, and draws the README's figure.
     """
-    figure = Figure(figsize=(8.4, 8), layout="constrained")
+    figure = Figure(figsize=(8.3, 8.6), layout="constrained")
     for place, title in enumerate(filter(lab.wants, _RACES if lab.data else ()), 1):
         task, page, build, summary, style = _RACES[title]
         case, control, peer = build(lab, model := lab.default(task))
@@ -163,16 +190,12 @@ def headline(lab: Lab) -> Iterator[Any]:
         results = replace(race, cases=[*shorter, whole]).measure(replace(lab, rows=()))
         yield from race.table(results)
         if lab.writes and results:
-            ax = figure.add_subplot(3, -(-len(_RACES) // 3), place, xscale="log", xlabel="seconds")
-            ax.set_title(f"{title}\n{case.name}".replace(", ", ",\n", 1), fontsize=9)
-            for method in methods:
-                curve = [results[each.name][method.name] for each in (*shorter, whole)]
-                points = [(runs["seconds"].mean(), quality(runs).value) for runs in curve]
-                ax.plot(*zip(*points), "o-", label=method.name.strip("`"), markersize=4)
-            ax.set_xticks(limits, [f"{each:g}" for each in limits])
-            ax.minorticks_off()
-            ax.legend(fontsize=8, frameon=False)
+            cases = *shorter, whole
+            curves = {m.name: [results[each.name][m.name] for each in cases] for m in methods}
+            ax = figure.add_subplot(-(-len(_RACES) // _PANELS_ACROSS), _PANELS_ACROSS, place)
+            _draw_race(ax, f"{title}: {case.name}", limits, curves, quality)
     if figure.axes:
+        figure.legend(handles=figure.axes[0].lines[:2], loc="outside upper center", ncols=2)
         figure.savefig(ROOT / "docs" / "equal_time.png", dpi=100)
 
 

@@ -16,20 +16,20 @@ def draw_levels(hull: Solution, path: str) -> None:
     """One panel per level, from the leaves to the root: the cells, and what each merge kept."""
     points, tree = hull.instance.x.numpy().astype(float), hull.tree
     levels = range(min(tree.depth, 4), -1, -1)
-    figure = Figure(figsize=(3 * len(levels), 3.3), layout="constrained")
+    figure = Figure(figsize=(1.7 * len(levels), 2.1), layout="constrained")
     for ax, level in zip(figure.subplots(1, len(levels), squeeze=False)[0], levels):
         cells, kept = tree.labels(level), tree.survivors(level)
         colors = palette(cells.clip(min=0))
-        ax.scatter(*points[cells >= 0].T, c=colors[cells >= 0], s=3, alpha=0.5, linewidths=0)
+        ax.scatter(*points[cells >= 0].T, c=colors[cells >= 0], s=1.2, alpha=0.5, linewidths=0)
         for cell in np.unique(cells[kept]):
             ring = points[kept[cells[kept] == cell]]
             ring = ring[np.arctan2(*(ring - ring.mean(0)).T).argsort()]
-            ax.plot(*np.vstack([ring, ring[:1]]).T, "o-", color="black", markersize=2, lw=0.7)
+            ax.plot(*np.vstack([ring, ring[:1]]).T, "o-", color="black", markersize=1.3, lw=0.5)
         count = int(cells.max()) + 1
-        ax.set_title(f"level {level}: {count} cell{'s' * (count > 1)}, {len(kept)} points kept")
+        ax.set_title(f"level {level}: {count} cell{'s' * (count > 1)}\n{len(kept)} points kept")
         ax.title.set_fontsize(10)
         ax.set_axis_off()
-    figure.savefig(path, dpi=110)
+    figure.savefig(path, dpi=190)
 
 
 def main() -> None:
