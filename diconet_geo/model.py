@@ -142,13 +142,18 @@ class DiCoNet(nn.Module):
 
         Args:
             samples: above 1, the best valid one of the greedy answer and sampled ones is kept.
-            refine: add the task's classical finish.
+            refine: add the task's classical finish, after the last pass.
             passes: how often to re-split the answer and solve the parts again; by default the
-                recipe's number.
-            seconds: go on with passes until this time is used. The first answer is always finished.
+                recipe's number, which is 0 for a model saved in format 1.
+            seconds: go on with passes until this time is used. There is always a first answer.
             start: a valid answer to go on from, in place of the network's first one.
             progress: show a bar during the passes.
-            **arguments: the task's per-instance arguments, such as `k`.
+            **arguments: the task's per-instance arguments, such as `k`. One that is named like an
+                option above keeps that name.
+
+        With `passes`, `seconds` or `progress`, Ctrl-C returns the best answer so far. The running
+        pass gets 0.3 s to end, and is then dropped as soon as its kernel returns. During `refine`,
+        Ctrl-C returns the unrefined answer.
         """
         timing = {"passes": passes, "seconds": seconds, "start": start, "progress": progress}
         call = Call(self.engine, self._recipe, (samples, seed, refine, limits), timing, arguments)
@@ -171,6 +176,7 @@ class DiCoNet(nn.Module):
         """Return the answers for a sequence of instances or a PyG `Batch`, solved together.
 
         `seconds` is for the whole batch, and `start` holds an answer or `None` for each instance.
+        A greedy first answer does not depend on the rest of the batch, but passes may.
         """
         timing = {"passes": passes, "seconds": seconds, "start": start, "progress": progress}
         call = Call(self.engine, self._recipe, (samples, seed, refine, limits), timing, arguments)
@@ -251,6 +257,11 @@ class DiCoNet(nn.Module):
 
         On a graph task, data with `x` or `edge_attr` trains a guide, from `y` or from the cost.
 
+        Training, validation and evaluation draw from separate random streams, and leave torch's
+        global one alone. Infeasible samples are drawn again. Steps that are not finite are
+        skipped, and 20 in a row end the run. The cost before and after is measured on
+        `validation`, or else on 32 unseen samples or the first 32 instances of `data`.
+
         Args:
             data: a sequence of instances, or a `DataLoader`; by default the task's sampler.
             validation: instances on which the best weights are chosen, the starting ones included.
@@ -258,7 +269,8 @@ class DiCoNet(nn.Module):
             lr: by default the recipe's, and 0.3 of it for a model that is already trained.
             seed: 0 by default.
             out: a folder for checkpoints, metrics and the finished model.
-            resume: go on with the interrupted run in `out`.
+            resume: go on with the interrupted run in `out`. On a CPU with as many threads, a run
+                of `steps` then ends as if it had never stopped.
             command: recorded in the config as what made the weights.
         """
         asked = {"steps": steps, "minutes": minutes, "lr": lr, "seed": seed, "command": command}
@@ -302,7 +314,8 @@ class DiCoNet(nn.Module):
         """Return the model's figures beside untrained models, any hand-set rule, and baselines.
 
         The figures are for `data`, or else for `instances` generated ones of each of `sizes`.
-        `seconds` is for each instance and model.
+        `seconds` is for each instance and model. An untrained model that needs ten times the
+        pointer scores counts as invalid.
         """
         timing = {"passes": passes, "seconds": seconds, "start": start, "progress": progress}
         call = Call(self.engine, self._recipe, (samples, seed, refine, limits), timing, arguments)

@@ -46,7 +46,12 @@ def read(
     """Return the instances in a file, or in the files of a folder in order of name.
 
     `arguments`, such as `k`, are set on each. What the reader chose, such as the columns, is in
-    each instance's `notes`, and is logged at level INFO.
+    each instance's `notes`, and is logged at level INFO. docs/files.md gives the formats.
+
+    A table with bad rows, thousands separators or inner comments is read cell by cell, which is
+    many times slower. Bad rows are not skipped if they are most of the file. A first row of years
+    or of pandas' `0,1`, a comment that looks like a full row, and a knapsack's columns under
+    unknown names each give a warning, or an error that names the option to pass.
     """
     task = get_task(task)
     weights = WeightNames.of(task, arguments)

@@ -55,6 +55,14 @@ class Task:
     Hooks get an instance as a CPU `Data` in the user's units: `x` `[n, d]` for a set, and
     `edge_index` (both directions), `edge_weight` and `edge_attr` for a graph. They get an answer as
     an int64 CPU tensor of labels or indices. docs/adding-a-task.md is the guide.
+
+    A set's `x` is also its `pos`. If a `Data` has both, `x` stays itself where the samples have
+    both too, and is otherwise kept as `features`.
+
+    A graph's `cost` is probed for a sum over edges and vertices, unless the task has its own
+    `features`, `feedback`, `elements`, `training_costs` or `recipes`. The inferred terms are
+    checked on every instance. If they fail, a warning says so, and they are measured again where
+    that takes at most 30,000 calls.
     """
 
     #: The number of parts of a partition, or the name of the per-instance argument that gives it.
@@ -99,7 +107,11 @@ class Task:
         return self.sample(size, rng)
 
     def target(self, instance: Data) -> Any:
-        """Return the right answer as rows of the input; ascending if their order is free."""
+        """Return the right answer as rows of the input; ascending if their order is free.
+
+        It is taken as an ordering if it lists every row, as a selection if the rows ascend, and
+        otherwise as a sequence.
+        """
         raise TypeError(f"{self.name} has no target(instance), so every Data needs y")
 
     def cost(self, instance: Data, answer: Tensor) -> Any:
@@ -118,7 +130,10 @@ class Task:
     def part_cost(instance: Any, rows: np.ndarray, part: int) -> float:
         """Return the cost of the part that holds `rows`, perhaps none; `inf` forbids it.
 
-        `instance` has the attributes as NumPy arrays and numbers. Numba compiles the function.
+        `instance` has the attributes as NumPy arrays and numbers. Numba compiles the function,
+        unless it uses `self` or Python objects. It may call your own `numba.njit` functions, whose
+        indices are not checked. It may not return NaN or change its arguments. An exception in
+        it, or an index out of range, reaches the caller of `solve`.
         """
         raise TypeError("the task defines no part_cost(instance, rows, part)")
 
@@ -141,6 +156,7 @@ class Task:
     def batch_cost(self, batch: Batch, answers: Tensor) -> Tensor:
         """Return the costs `[B]` of a whole batch, on its device. Training then uses this.
 
+        It does not in a subclass that changes only `cost` or `training_costs`.
         `answers` holds a label for each node of `batch`, or the numbers of the selected nodes.
         """
         raise TypeError(f"{self.name} defines no batch_cost(batch, answers)")

@@ -33,7 +33,12 @@ _FAMILIES += [partial(mesh, dimensions=3), partial(lattice, wraps=False)]
 
 
 class Dissection(Task):
-    """An order of a graph's vertices, or a sparse matrix's rows, that makes little fill."""
+    """An order of a graph's vertices, or a sparse matrix's rows, that makes little fill.
+
+    An unsymmetric pattern is joined with its transpose. `solution.hierarchy` is the separator tree
+    of the first answer: a cell's children are its two sides, and then its separator, whose vertices
+    have the `tag` 1. A cell that was ordered greedily is a leaf, and that may be the root.
+    """
 
     name = "dissection"
     graph = True
