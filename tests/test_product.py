@@ -4,16 +4,20 @@ import json
 import os
 import re
 import runpy
+import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 from conftest import TASKS, quietly
 
 from diconet_geo import DiCoNet
+from diconet_geo.reproduce.harness import discover
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -61,13 +65,64 @@ def test_the_hull_example_takes_a_file_and_trains(brief, file, capsys):
     assert "exact check: passed" not in capsys.readouterr().out and Path("weak.png").exists()
 
 
+@pytest.fixture
+def shell(brief, cli, monkeypatch):
+    """Runs a command of the manual on the small files of `fixtures/manual`.
+
+    `make` and `pip` would install packages, so only what they name is checked.
+    """
+    shutil.copytree(ROOT / "tests" / "fixtures" / "manual", ".", dirs_exist_ok=True)
+    Path("examples").symlink_to(ROOT / "examples")
+    monkeypatch.syspath_prepend(ROOT)
+
+    def run(words):
+        match words:
+            case ["diconet", "reproduce", *argv]:
+                status, _, errors = cli("reproduce", *argv, "--instances", 1)
+                assert status == 0, errors
+            case ["diconet", *argv] | ["torchrun", _, _, "-m", "diconet_geo", *argv]:
+                status, _, errors = cli(*argv, *["--seconds", 0.05] * ("--seconds" in argv))
+                assert status == 0, errors
+            case ["python", "-m", "benchmarks", *argv]:
+                Path("DATA").mkdir(exist_ok=True)
+                command = import_module("benchmarks.__main__")
+                names = command.main.make_context("benchmarks", argv).params["names"]
+                assert set(names) <= discover(*command.PACKAGES).keys()
+            case ["make", "bench", arguments]:
+                run(["python", "-m", "benchmarks", *shlex.split(arguments.removeprefix("ARGS="))])
+            case ["make", target]:
+                assert f"\n{target}:" in (ROOT / "Makefile").read_text()
+            case ["pip", "install", requirement]:
+                project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+                name, *extras = re.findall(r"[^][,]+", requirement)
+                assert name in (".", project["name"])
+                assert set(extras) <= project["optional-dependencies"].keys()
+            case _:
+                pytest.fail(f"no test runs the command {words}")
+
+    return run
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_manuals_snippets_run_and_its_links_lead_somewhere(page, brief):
-    text, names = page.read_text(), {"__name__": "snippet"}
-    for snippet in re.findall(r"```python\n(.*?)```", text, re.S):
-        quietly(exec, compile(snippet, str(page), "exec"), names)
-    for link in re.findall(r"\]\((?!http|#)([^)#]+)", text):
-        assert (page.parent / link).exists()
+def test_every_code_block_of_the_manual_runs(page, shell):
+    names = {"__name__": "snippet"}
+    for language, block in re.findall(r"```(\w*)\n(.*?)```", page.read_text(), re.S):
+        assert language in ("python", "sh")
+        if language == "python":
+            quietly(exec, compile(block, str(page), "exec"), names)
+        else:
+            for line in block.replace("\\\n", " ").splitlines():
+                quietly(shell, shlex.split(line, comments=True))
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_the_manuals_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
 
 
 SOLVE_WITH_EVERY_MODEL = """
