@@ -21,41 +21,48 @@ Result = TypeVar("Result")
 
 #: Sums may be reordered and fused. Infinities keep their meaning, as bounds use them.
 _FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}
-_OPTIONS = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {
+    "fastmath": _FAST_MATH,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+#: The releases of Numba that `pipeline.py` is tested on. The others compile kernels their own way.
+PIPELINE_RELEASES = {(0, 68)}
 _PACKAGE = __name__.partition(".")[0]
 _NOTICE = "compiling kernels; later calls load them from a cache"
 
 if numba.config.DISABLE_JIT:
     raise RuntimeError("this search exists only as a compiled kernel; unset NUMBA_DISABLE_JIT")
+if numba.version_info.short in PIPELINE_RELEASES:
+    from .pipeline import Pipeline
+
+    _OPTIONS["pipeline_class"] = Pipeline
 
 
 def kernel(function: Callable[..., Result]) -> Callable[..., Result]:
     """Compile a function that Python calls."""
     # Numba's cache notices a change only in the function's own file, so the name tells the rest.
     function.__qualname__ += f"_{_digest(function.__module__)}"
-    compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     compiled._cache = KernelCache(function)
     if compiled._cache.cache_path is None:
         _Notice.text = "compiling kernels; set NUMBA_CACHE_DIR to a writable folder to keep them"
     return compiled
 
 
-def step(function: Callable[..., Result]) -> Callable[..., Result]:
+def step(function: Callable[..., Result], **options: Any) -> Callable[..., Result]:
     """Compile a function that only kernels call. It is cached as a part of them."""
-    compile_it = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
-    return compile_it(function)
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS | options)(function)
 
 
 def inlined(function: Callable[..., Result]) -> Callable[..., Result]:
     """Compile a step of an inner loop. It counts no references, so it cannot make an array."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
-    return numba.njit(_nrt=False, forceinline=True, **options)(function)
+    return step(function, _nrt=False, forceinline=True)
 
 
 def exact(function: Callable[..., Result]) -> Callable[..., Result]:
     """As `inlined`, but every operation is rounded as it is written."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS, "fastmath": False}
-    return numba.njit(_nrt=False, **options)(function)
+    return step(function, _nrt=False, fastmath=False)
 
 
 @cache

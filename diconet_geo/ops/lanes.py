@@ -7,6 +7,7 @@ instructions of the machine at hand. Nothing checks an index: callers pad their 
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -68,8 +69,10 @@ def _pointer(context: Any, builder: Any, signature: Any, values: Any, pointee: A
     if isinstance(index_kind, types.BaseTuple):
         indices = list(zip(cgutils.unpack_tuple(builder, index), index_kind))
     at = [context.cast(builder, value, kind, types.intp) for value, kind in indices]
-    record = context.make_array(array_kind)(context, builder, array)
-    address = cgutils.get_item_pointer(context, builder, array_kind, record, at)
+    field = partial(context.data_model_manager[array_kind].get, builder, array)
+    shape, strides = (cgutils.unpack_tuple(builder, field(name)) for name in ("shape", "strides"))
+    layout = shape, strides, array_kind.layout
+    address = cgutils.get_item_pointer2(context, builder, field("data"), *layout, at)
     return builder.bitcast(address, pointee.as_pointer())
 
 
