@@ -20,7 +20,7 @@ from torch_geometric.data import Data
 
 from .data.constraints import weights_of
 from .data.hierarchy import PartitionTree
-from .data.tables import names_of
+from .data.row_names import names_of
 from .solver.engine import has_routes
 from .solver.solution import Solution
 
@@ -233,18 +233,20 @@ def draw_tour(ax: Axes, places: Places, order: np.ndarray, is_closed: bool) -> N
         ax.set(xlabel=places.axes[0], ylabel=places.axes[1])
 
 
-def draw_routes(ax: Axes, places: Places, routes: Sequence[np.ndarray], depot: int) -> None:
-    """Each route has a colour. The legs to and from the depot are faint, as they hide the rest."""
+def draw_routes(
+    ax: Axes, places: Places, routes: Sequence[np.ndarray], ends: Any, depots: Any
+) -> None:
+    """Each route has a colour. The legs to its two `ends` are faint, as they hide the rest."""
     colors, of_stop = palette(np.arange(len(routes))), np.zeros((len(places.xy), 4))
-    for route, color in zip(routes, colors):
+    legs = []
+    for route, color, (start, end) in zip(routes, colors, ends):
         of_stop[route] = color
-    legs = [route[[0, 0, -1]] for route in routes]
-    for each in legs:
-        each[1] = depot
-    draw_paths(ax, places, legs, colors, alpha=0.25, linestyles=":")
+        legs += [np.array([start, route[0]]), np.array([route[-1], end])]
+    alpha = 0.25 if len(routes) > LEGEND_LIMIT else 0.7
+    draw_paths(ax, places, legs, colors.repeat(2, 0), alpha=alpha, linestyles=":")
     draw_paths(ax, places, routes, colors)
     scatter(ax, places, of_stop, largest=12)
-    ax.plot(*places.xy[depot], "s", color="black", markersize=6, zorder=3)
+    ax.plot(*places.xy[depots].T, "s", color="black", markersize=6, zorder=3)
 
 
 def draw_paths(
@@ -291,7 +293,7 @@ def draw_parts(solution: Solution, ax: Axes) -> None:
     for rows, color in zip(parts, of_parts):
         colors[rows] = color
     if solution.task.arrangement.is_ordered and len(points) > n:
-        draw_routes(ax, places, parts, depot=n)
+        draw_routes(ax, places, parts, [(n, n)] * len(parts), [n])
     elif solution.task.arrangement.is_ordered:
         draw_paths(ax, places, parts, of_parts)
     scatter(ax, places, colors, largest=12)

@@ -125,7 +125,7 @@ def _finished(task: Task, record: Record, options: ReadOptions) -> Record:
             if name not in instance and name not in _CONVERTED:
                 instance[name] = value
     instance.notes = "; ".join(record.notes)
-    for name, value in options.arguments.items():
+    for name, value in () if record.depots else options.arguments.items():
         if isinstance(value, Saved):
             value = value.labels(record, must_know=name == "pinned")
         if name in task.part_options:
@@ -136,6 +136,4 @@ def _finished(task: Task, record: Record, options: ReadOptions) -> Record:
         instance.ends = tuple(
             row if row is None else record.element_of(row, "an end") for row in ends
         )
-    if record.kept is not None and isinstance(depot := options.arguments.get("depot"), int):
-        instance.depot = record.element_of(depot, "the depot")
     return replace(record, instance=instance)

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import networkx as nx
 import pytest
+import test_fleet_files as fleets
 from conftest import quietly
 
-from diconet_geo import Limits, read
+from diconet_geo import Limits, Vehicle, read
 from diconet_geo.api.pretrained import get_task
 from diconet_geo.data.instances import as_instance
 from diconet_geo.io import ReadOptions
@@ -51,15 +52,22 @@ def starting_routes(path):
     task, day = get_task("cvrp"), path.parent / "day.vrp"
     (record,) = task.read(day, ReadOptions())
     start = Starts(path, "stop", [(day, 0, record)]).answer(day, 0, record)
-    assert {stop for route in start for stop in route} <= {0, 1, 2}
+    routes = start["routes"] if isinstance(start, dict) else start
+    assert {stop for route in routes for stop in route} <= {0, 1, 2}
 
 
-def delivering(path):
-    (instance,) = read("cvrp", path, limits=SMALL)
-    given = {} if "capacity" in instance else {"capacity": 10**6}
+def driving(path):
+    (path.parent / "day.csv").write_text(fleets.STOPS)
+    delivering(path.parent / "day.csv", fleet=path)
+
+
+def delivering(path, **arguments):
+    (instance,) = read("cvrp", path, limits=SMALL, speed=30, **arguments)
+    given = {} if {"capacity", "fleet"} & {*instance.keys()} else {"fleet": Vehicle()}
     checked = as_instance(get_task("cvrp"), instance, given, SMALL)
-    assert len(checked.demand) == len(checked.x) > checked.depot >= 0
-    assert ((checked.demand >= 0) & (checked.demand <= float(checked.capacity))).all()
+    found = checked.checked.deliveries
+    assert len(found.demand) == len(found.windows) == len(checked.x) > found.fleet.depot.max()
+    assert (found.demand >= 0).all() and found.is_depot[found.fleet.depot].all()
 
 
 def repartitioning(path):
@@ -124,6 +132,11 @@ PARSERS = {
     "json tables": (POINTS, JSON[2:]),
     "tsplib": (POINTS, [*fixtures("geom.tsp", "fixed_edges.tsp"), (".tsp", EXPLICIT)]),
     "deliveries": (delivering, [(".vrp", VRP), (".csv", "x,y,demand\n0,0,0\n3,4,4\n5,1,6\n")]),
+    "fleets": (
+        delivering,
+        [(".vrp", fleets.VRP), (".txt", fleets.SOLOMON), (".csv", fleets.STOPS)],
+    ),
+    "vehicles": (driving, [(".csv", fleets.VANS)]),
     "routes": (starting_routes, [(".sol", "Route #1: 1\nRoute #2: 2\nCost 20\n")]),
     "previous": (repartitioning, [(".part", "0\n1\n1\n"), (".json", '{"labels": [0, 1, 1]}')]),
     "knapsack": (reading("knapsack"), [("", "2 10\n7 3\n8 9\n0 1\n"), (".csv", BLOCKS)]),

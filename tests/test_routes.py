@@ -237,15 +237,9 @@ def test_written_routes_are_read_back_as_a_start(cli, file, tmp_path, text, name
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (VRP.replace("EOF", "TIME_WINDOW_SECTION\n1 0 9"), "not support TIME_WINDOW_SECTION"),
-        (VRP.replace("CAPACITY", "DISTANCE : 50\nCAPACITY"), "not support DISTANCE"),
-        (VRP.replace("CVRP", "OVRP"), "not support TYPE OVRP"),
-        (VRP.replace("\t3\t\n", "3\n1\n"), "one depot, and DEPOT_SECTION lists 2"),
         (VRP.replace("4 1\n5", "5"), "no line for node 4"),
-        (VRP.replace("4 1\n5", "4 1 2\n5"), "line 16: expected another node and one demand"),
+        (VRP.replace("4 1\n5", "4 1 2\n5"), "line 16: expected another node and 1 value"),
         (VRP.replace("CAPACITY", "VEHICLES : 1\nCAPACITY"), "vehicles=1 is too few"),
-        ("C1\nVEHICLE\nCUST NO. XCOORD. YCOORD. DEMAND READY TIME\n0 4 5 0 0\n", "time windows"),
-        ("x,y,demand,Ready Time\n0,0,0,0\n1,2,1,5\n", r"time windows: column 4 \(Ready Time\)"),
         ("x,y,demand,pickup\n0,0,0,0\n1,2,1,5\n", r"column 4 \(pickup\) would change"),
         ("x,y,price\n0,0,0\n1,2,1\n", "no column of demands"),
     ],

@@ -130,14 +130,11 @@ def test_other_series_follow_their_index():
     ("task", "column", "cell", "kind"),
     [
         *(
-            ("cvrp", name, 480, "time windows")
+            ("tsp", name, 480, "time windows")
             for name in ("open", "Closing time", "time_from", "Deliver after", "twEnd", "due_date")
         ),
-        ("cvrp", "Öffnung", "08:00-12:00", "time windows"),
-        ("tsp", "start_time", 6, "time windows"),
-        ("cvrp", "volume_m3", 2, "a second load"),
-        ("cvrp", "Service time (min)", 5, "service times"),
-        ("cvrp", "vehicle_type", "van", "a fleet"),
+        ("tsp", "Öffnung", "08:00-12:00", "time windows"),
+        ("cvrp", "Lunch", 30, "breaks"),
         ("knapsack", "Qty available", 2, "copies of an item"),
     ],
 )
@@ -160,23 +157,13 @@ def test_a_column_that_states_a_condition_is_refused(task, column, cell, kind, f
         {"site": ["a", "Home Depot", "Depot", "b"]},
     ],
 )
-def test_one_depot_is_found_and_a_second_refused(marks, file):
+def test_one_depot_is_found_and_so_is_a_second(marks, file):
     stops = STOPS.assign(demand=[0, 1, np.nan, 3], **marks)
     twice = pd.concat([stops, stops[2:3].rename({"dock": "yard"})]).fillna({"demand": 0})
     saved = stops.to_csv() if "is_depot" not in marks else stops.fillna({"demand": 0}).to_csv()
     for found in (checked("cvrp", stops, capacity=9), *read("cvrp", file(saved))):
         assert found.depot == 2 and found.demand.tolist() == [0, 1, 0, 3]
-    with pytest.raises(ValueError, match="one depot, and the rows 2, 4"):
-        checked("cvrp", twice, capacity=9)
-
-
-def test_a_fleet_is_taken_if_its_vehicles_are_alike():
-    solve = shipped("cvrp").solve
-    assert solve(STOPS, capacity=[3, 3], passes=0).instance.vehicles == 2
-    with pytest.raises(ValueError, match="vehicles of one size"):
-        solve(STOPS, capacity=[3, 4])
-    with pytest.raises(ValueError, match="one depot"):
-        solve(STOPS, capacity=9, depot=[0, 1])
+    assert checked("cvrp", twice, capacity=9).depot == [2, 4]
 
 
 def test_float32_loads_fill_a_vehicle():
@@ -230,9 +217,8 @@ def test_vrplib_as_its_own_writer_allows(file):
     (instance,) = read("cvrp", file(VRP.format("vehicles : 1\nSERVICE_TIME : 0\n"), "a.vrp"))
     found = shipped("cvrp").solve(instance, passes=0)
     assert found.cost == pytest.approx(2 + 8**0.5) and instance.vehicles == 1
-    for keyword in ("Distance", "max_stops"):
-        with pytest.raises(ValueError, match=f"not support {keyword.upper()}"):
-            read("cvrp", file(VRP.format(f"{keyword} : 25\n"), "a.vrp"))
+    with pytest.raises(ValueError, match="not support MAX_STOPS"):
+        read("cvrp", file(VRP.format("max_stops : 25\n"), "a.vrp"))
     for layout, cells in ("FULL_MATRIX", "0 3 5 3 0 4 5 4 0"), ("UPPER_ROW", "3 5 4"):
         text = f"TYPE: TSP\nVEHICLES: 1\nEDGE_WEIGHT_FORMAT: {layout}\nEDGE_WEIGHT_SECTION\n{cells}"
         assert read("tsp", file(text))[0].x.tolist() == [[0, 3, 5], [3, 0, 4], [5, 4, 0]]

@@ -31,11 +31,13 @@ _common = _options(
     option("--device", help="A torch device, such as cuda; the CPU by default."),
     option("--seed", type=int, help="0 by default."),
     option("-k", "k", metavar="K", help="The number of clusters or parts."),
-    option("--capacity", metavar="C", help="The knapsack's capacity, or a vehicle's."),
-    option(
-        "--depot", metavar="ROW", help="The 0-based row at which routes start, if none is marked."
-    ),
+    option("--capacity", metavar="C", help="The knapsack's capacity, or a vehicle's; A,B for two."),
+    option("--depot", metavar="ROW", help="The 0-based row or the name of the depot; A,B for two."),
     option("--vehicles", metavar="N", help="The most routes allowed."),
+    option("--fleet", type=FILE, help="A table with a row for each kind of vehicle."),
+    option("--speed", metavar="V", help="Distance in a unit of time; an hour with times as 08:30."),
+    option("--durations", type=FILE, help="A matrix of travel times; minutes with times as 08:30."),
+    option("--service", metavar="T", help="The time at each stop; minutes with times as 08:30."),
     option("--imbalance", type=float, help="How far a part may exceed its share, such as 0.03."),
     option("--pinned", type=FILE, help="Rows of node,label: vertices whose labels are fixed."),
     option("--min-weight", metavar="W", help="The least that a part weighs; or one for each part."),
@@ -96,6 +98,7 @@ def diconet() -> None:
 @option("--start", type=FILE, help="Go on from the answers that --output wrote.")
 @option("--output", type=FILE, help="Write .csv .tsv .json .jsonl .part .tour .sol or .iperm.")
 @option("--plot", type=FILE, help="Draw the answers (.png, .svg, .pdf).")
+@option("--plot-schedule", type=FILE, help="For routes: draw each vehicle's day.")
 @_common
 def solve(**arguments: Any) -> None:
     """Solve the instances in files or folders; - is standard input."""

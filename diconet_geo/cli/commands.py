@@ -9,7 +9,7 @@ import shlex
 import sys
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
@@ -35,6 +35,7 @@ from ..limits import Limits
 from ..model import DiCoNet
 from ..reading import file_records, files_in, records
 from ..solver.engine import has_routes
+from ..solver.solution import Solution
 from ..task import Task
 from ..training import loop as ranks
 from ..training.checkpoint import Checkpoint
@@ -42,7 +43,7 @@ from .console import Status, complain, doing, say
 
 #: Between them, instances of these sizes and numbers of parts need the kernels of a plain solve.
 _COMPILED_SIZES, _COMPILED_PARTS = (8, 30, 100, 300, 1000), (2, 5)
-_ROUTE_FLAGS = ("ends", "depot", "vehicles")
+_ROUTE_FLAGS = ("ends", "depot", "vehicles", "fleet", "speed", "durations", "service")
 _PART_FLAGS = (
     "imbalance",
     "pinned",
@@ -160,7 +161,9 @@ def _arguments(task: Task, options: dict[str, Any]) -> dict[str, Any]:
     given += [f"sizes={options['shares']}"] if options.get("shares") else []
     arguments = assignments([*given, *options["args"]], argument_names(task), "argument")
     arguments |= {x: read_labels(options[x]) for x in ("pinned", "previous") if options[x]}
-    for name in {"sizes", "min_weight", "max_weight"} & arguments.keys() & {*task.part_options}:
+    arguments |= {x: options[x] for x in ("fleet", "durations") if options[x]}
+    lists = {"sizes", "min_weight", "max_weight"} & {*task.part_options}
+    for name in arguments.keys() & ({"capacity", "depot"} if has_routes(task) else lists):
         if "," in str(arguments[name]):
             arguments[name] = list(map(typed, arguments[name].split(",")))
     if options["ends"] is not None:
@@ -187,13 +190,20 @@ def solve(
     as_json: bool,
     output: Path | None,
     plot: Path | None,
+    plot_schedule: Path | None,
     start: Path | None,
     **options: Any,
 ) -> Status:
     common, files = Common(task, options), files_in(paths)
-    inputs = [*files, options["pinned"]] if options["pinned"] else files
+    inputs = [*files, *filter(None, map(options.get, ("pinned", "fleet", "durations")))]
     _check_destination(output, SUFFIXES, inputs)
-    _check_destination(plot, _PICTURES, inputs)
+    pictures = {plot: Solution.plot, plot_schedule: Solution.plot_schedule}
+    for path in pictures:
+        _check_destination(path, _PICTURES, inputs)
+    if plot_schedule and not has_routes(common.task):
+        raise ValueError(f"--plot-schedule is for routes, not for {common.task.name}")
+    if plot and plot_schedule and plot.resolve() == plot_schedule.resolve():
+        raise ValueError("--plot and --plot-schedule must name different files")
     run = _Run(common, options, as_json)
     instances = run.read(files)
     if output:
@@ -208,7 +218,7 @@ def solve(
     try:
         for instance in instances:
             is_heard = run.solve(*instance)
-            if run.status == Status.INTERRUPTED or not (is_heard or output or plot):
+            if run.status == Status.INTERRUPTED or not (is_heard or output or any(pictures)):
                 break
     except KeyboardInterrupt:
         say(f"interrupted after {len(run.results)} of {len(instances)} instances", err=True)
@@ -216,9 +226,10 @@ def solve(
     finally:
         if output and run.results:
             run.write(output, several=len(instances) > 1 or len(files) > 1)
-    if plot and run.results:
-        doing(f"drawing {plot.name}")
-        write_atomically(plot, _picture(run.results[:PLOTTED], plot.suffix[1:].lower()))
+    for path, draw in pictures.items():
+        if path and run.results:
+            doing(f"drawing {path.name}")
+            write_atomically(path, _picture(run.results[:PLOTTED], draw, path.suffix[1:].lower()))
     return run.status
 
 
@@ -317,6 +328,10 @@ def _summary(name: str, result: Solved) -> str:
     counted = f"{len(answer)} {'indices' if solution.lists_rows else 'labels'}"
     if has_routes(solution.task):
         counted = f"{len(solution.routes)} routes, each after the depot"
+    if result.has_schedule:
+        first = next(iter(result.routes()), [])
+        counted = solution.trips.summary + "; the first" * bool(first)
+        shown = " ".join(map(str, first[:SHOWN])) + " ..." * (len(first) > SHOWN) or "none"
     return (
         f"{name}: n = {solution.tree.size}, cost {solution.cost:.10g}, {verdict}"
         f"{weights}{history}{', refined' * solution.refined}, {result.seconds:.2f} s\n"
@@ -324,14 +339,14 @@ def _summary(name: str, result: Solved) -> str:
     )
 
 
-def _picture(results: Sequence[Solved], kind: str) -> bytes:
+def _picture(results: Sequence[Solved], draw: Callable[..., Any], kind: str) -> bytes:
     from matplotlib.figure import Figure
 
     across = math.ceil(len(results) ** 0.5)
     down = math.ceil(len(results) / across)
     figure = Figure(figsize=(1 + 5 * across, 1 + 4 * down), layout="constrained")
     for place, result in enumerate(results, 1):
-        ax = result.solution.plot(figure.add_subplot(down, across, place))
+        ax = draw(result.solution, figure.add_subplot(down, across, place))
         ax.set_title(f"{result.file.name}: cost {result.solution.cost:.6g}", parse_math=False)
     content = io.BytesIO()
     figure.savefig(content, format=kind, dpi=120)
@@ -363,6 +378,11 @@ def train(
     else:
         model = DiCoNet(common.task, common.recipe, seed=common.seed or 0, **changes)
     instances, held_out = common.read(data), common.read(validation)
+
+    def is_taken(argument: Any) -> bool:
+        """Labels from a file, and all about routes, are now in the instances that were read."""
+        return isinstance(argument, Saved) or has_routes(common.task)
+
     doing("training")
     history = model.to(device).fit(
         instances,
@@ -374,8 +394,7 @@ def train(
         out=out,
         resume=resume,
         command=shlex.join(["diconet", *click.get_current_context().obj]),
-        # Labels from a file have been given to the instances that were read.
-        **{name: x for name, x in common.arguments.items() if not (data and isinstance(x, Saved))},
+        **{name: x for name, x in common.arguments.items() if not (data and is_taken(x))},
     )
     if ranks.rank() == 0:
         say(f"{out}: {len(history)} steps in {history[-1]['seconds']:.0f} s")

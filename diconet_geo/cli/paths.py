@@ -47,11 +47,12 @@ def paths(roads: Path, stops: Path, output: Path, two_way: bool, **given: Any) -
             table = read_table(file)
             rows = [row for _, row in table.rows()]
         header = table.header if isinstance(table.header, list) else rows.pop(0) if rows else []
-        node, demand = (tables.by_name(names, header) for names in (_NODE, tables.LOADS))
+        node = tables.by_name(_NODE, header)
         if node is None and len(header) != 1:
             raise ValueError(f"it needs a column named node, found {header}")
         rows = [header, *rows] if node is None and not table.header else rows
         names = [cell_at(row, node or 0).strip() for row in rows]
+        copied = _conditions(header, rows, node) if node is not None else []
         if unknown := set(names).difference(graph.nodes):
             raise ValueError(f"no road starts or ends at the stop {min(unknown)!r}")
         limits.enforce("edges", len(names) ** 2)
@@ -65,7 +66,23 @@ def paths(roads: Path, stops: Path, output: Path, two_way: bool, **given: Any) -
         warnings.warn(f"there is no way from {names[start]!r} to {names[end]!r}", stacklevel=1)
     labels = [as_text(name + f" ({count})" * (count > 1)) for name, count in distinct(names)]
     lines = [["node", *labels], *([label, *own] for label, own in zip(labels, found))]
-    for line, row in zip(lines, [header, *rows]) if demand is not None else ():
-        line.append(as_text(cell_at(row, demand or 0)))
+    for line, row in zip(lines, [header, *rows]):
+        line += [as_text(cell_at(row, column)) for column in copied]
     csv.writer(text := io.StringIO()).writerows(lines)
     storage.write_atomically(output, text.getvalue())
+
+
+def _conditions(header: list[str], rows: list[list[str]], node: int) -> list[int]:
+    """Return the columns that `cvrp` takes or refuses, which go beside the matrix."""
+    from ..api.pretrained import get_task
+    from ..data import tables
+    from ..io.tables import cell_at
+
+    task, others = get_task("cvrp"), [column for column in range(len(header)) if column != node]
+    cells = [[cell_at(row, column) for row in rows[: tables.HEAD]] for column in range(len(header))]
+    heading, kinds = tables.Heading(header, cells, ()), tables.form_of(task).refuses
+    try:
+        taken = tables.flattened(tables.argument_columns(task, heading, {}, others))
+    except ValueError:  # it will say so again, of the matrix
+        return others
+    return [c for c in others if c in taken or any(tables.states(x, heading, c) for x in kinds)]

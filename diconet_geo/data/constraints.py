@@ -17,7 +17,7 @@ from torch_geometric.data import Data
 from ..limits import Infeasible
 from ..ops.shared import FREE
 from .groups import nets_of
-from .tables import in_row_order, is_unnamed, key_for, names_of, rows_named
+from .row_names import in_row_order, is_unnamed, key_for, names_of, rows_named
 
 #: An instance holds those that were given in its dict `part_options`.
 PART_OPTIONS = ("sizes", "min_weight", "max_weight", "connected", "previous", "move_cost")

@@ -21,8 +21,8 @@ from torch_geometric.data import Data
 
 from ..arrays import as_matrix
 from ..limits import Limits
+from .row_names import NAMED, in_row_order, names_of
 from .schema import WeightNames, column
-from .tables import NAMED, in_row_order, names_of
 
 #: Where PyG's transforms put the edges.
 EDGE_HOLDERS = ("edge_index", "adj_t", "adj")

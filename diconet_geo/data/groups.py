@@ -13,7 +13,7 @@ from torch_geometric.data.hypergraph_data import HyperGraphData
 
 from ..arrays import as_matrix
 from ..limits import Infeasible, Limits, whole_number
-from .tables import by_number
+from .row_names import by_number
 
 METRICS = ("cut", "km1")
 _EDGE_NAMES = ("edge_index", "edge_weight", "edge_attr")

@@ -23,16 +23,9 @@ from ..limits import LimitError, Limits
 from .constraints import implied_parts, refuse_labels_from_one
 from .graphs import EDGE_HOLDERS, as_graph, is_graph, node_count, unpadded
 from .groups import is_hypergraph
+from .row_names import NAMED, by_number, in_row_order, names_of
 from .schema import Schema, WeightNames, are_names, argument_names, weight_options
-from .tables import (
-    NAMED,
-    PRECOMPUTED,
-    by_number,
-    filled_matrix,
-    frame_instance,
-    in_row_order,
-    names_of,
-)
+from .tables import PRECOMPUTED, filled_matrix, frame_instance
 from .times import ends_of
 
 #: One instance may list these for each of its vehicles.

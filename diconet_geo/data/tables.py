@@ -1,14 +1,11 @@
-"""Tables by their names: which columns a task takes, and which row a label stands for.
-
-Files, DataFrames and Series all pass through here. Position decides only where there are no names.
-"""
+"""Tables by their names: which columns a task takes. Files and DataFrames pass through here."""
 
 import re
 import unicodedata
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise, product
+from itertools import chain, pairwise, product
 from typing import Any
 
 import numpy as np
@@ -17,11 +14,13 @@ import torch
 from torch_geometric.data import Data
 
 from ..arrays import as_matrix
+from .row_names import (
+    RowNames,
+    is_unnamed,
+)
 from .schema import Schema, argument_names, globe_order
 
 Header = Sequence[str] | None
-#: What may hold values under the names of their rows.
-NAMED = (pd.Series, pd.DataFrame, Mapping)
 
 #: The `metric` under which the input is a matrix of costs, whose entries count as edges.
 PRECOMPUTED = "precomputed"
@@ -32,6 +31,9 @@ WHOLE = re.compile(r"\s*(-?\d{1,20})(\.0*)?\s*")
 #: The names of a column of loads, the likeliest first.
 LOADS = ("demand", "demands", "load", "quantity", "qty", "weight", "parcels", "volume", "pallets")
 WINDOWS = "time windows"
+VEHICLES = "vehicles among the stops (--fleet takes a table of them)"
+#: The role of a column that is not read, as the caller gives its argument or it says nothing.
+REPLACED = ""
 #: Columns that state a condition: a pattern of the words of their names, joined by blanks.
 CONDITIONS = {
     WINDOWS: (
@@ -43,18 +45,23 @@ CONDITIONS = {
         r"|^(start|end|early|late|hours|availability)$"
     ),
     "demands": r"demands?",
-    "a second load": "|".join(LOADS) + r"|weights|mass|kg|lbs|m3|cbm|litres|liters|(load|demand)\d",
-    "service times": r"(service|unloading|dwell|stop) ?(time|duration|min|minutes)s?|^service$",
-    "pickups": r"^(pick ?ups?|backhauls?)$",
-    "optional stops": r"prizes?|^(penalty|optional|required)$",
-    "a fleet": r"capacity|^vehicles$|(vehicle|truck|van) (type|class|size)|skills?",
+    "pickups": (
+        r"^(pick ?ups?|backhauls?)$"
+        rf"|(pick ?up|backhaul|return) (id|node|index|sibling|time|kg|{'|'.join(LOADS)})"
+    ),
+    "breaks": r"breaks?|lunch",
+    "release times": r"^release$|release (time|date|at)s?",
+    "second trips": r"reloads?",
+    VEHICLES: r"capacity|^vehicles$|(vehicle|truck|van) (type|class|size)|skills?",
     "an order of visits": r"precedence|predecessors?|successors?",
     "copies of an item": r"quantity|qty|copies|^(count|stock)$",
     "a second limit": r"weight\d?|volume|mass|capacity",
     "required items": r"required|mandatory",
 }
 #: A time of day, or a span of them, makes a column a time window whatever its name.
-_CLOCK = re.compile(r"\s*\d\d?:\d\d(:\d\d)?\s*([ap]m)?\s*((-|\u2013|to)\s*\d.*)?", re.I)
+_CLOCK = re.compile(
+    r"[\s-]*\d\d?(:\d\d(:\d\d)?\s*([ap]m|uhr)?|\s*[ap]m)\s*((-|\u2013|to|bis)\s*(\d.*)?)?", re.I
+)
 #: Words of a table that has a row for each pair of places.
 _LEGS = {"origin", "destination", "from", "to", "source", "target", "distance", "duration"}
 _HEIGHTS = ("z", "zcoord", "posz", "pointz")
@@ -75,13 +82,18 @@ class TableForm:
 
     Attributes:
         has_places: whether the rows are places with two coordinates, or with a `z` three.
-        arguments: the spellings of the column that gives each per-row argument.
+        spellings: more names by which a header is known.
+        find_arguments: gives the columns of per-row arguments by role, from the heading, the
+            caller's arguments, the columns to choose among, and whether those were asked for.
+        take_arguments: gives an instance the arguments in such columns.
         refuses: the `CONDITIONS` that the task cannot honour.
         check_roles: judges the names of the chosen columns.
     """
 
     has_places: bool = False
-    arguments: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    spellings: Sequence[str] = ()
+    find_arguments: Callable[..., dict[str, list[int]]] | None = None
+    take_arguments: Callable[[Data, Mapping[str, pd.DataFrame]], None] | None = None
     refuses: Sequence[str] = ()
     check_roles: Callable[..., None] | None = None
 
@@ -101,23 +113,20 @@ class Heading:
 
 @dataclass(frozen=True)
 class ChosenColumns:
-    """The columns of the elements' `values`, and of each per-row argument."""
+    """The columns of the elements' `values`, and those of per-row arguments, by role."""
 
     values: list[int]
-    arguments: dict[str, int]
+    arguments: dict[str, list[int]]
     notes: list[str] = field(default_factory=list)
     asides: list[str] = field(default_factory=list)
 
     @property
+    def beside(self) -> list[int]:
+        return sorted(c for role, own in self.arguments.items() for c in own if role != REPLACED)
+
+    @property
     def columns(self) -> list[int]:
-        return [*self.values, *self.arguments.values()]
-
-
-@dataclass(frozen=True, eq=False)
-class RowNames:
-    """What may name an instance's rows: its table's index, and then each unused column."""
-
-    keys: list[pd.Index]
+        return [*self.values, *self.beside]
 
 
 def form_of(task: Schema) -> TableForm:
@@ -225,54 +234,66 @@ def choose_columns(
     """Return the columns that are `asked` for, or the format's `coordinates`, or those so named."""
     form, header, count = form_of(task), heading.header, len(heading.cells)
     _refuse_distances(task, heading, asked is not None)
-    wanted = [name for name in form.arguments if arguments.get(name) is None]
     guesses: list[str] | None = None
     if asked is not None:
         chosen = as_asked(asked, header, count)
+        beside = argument_columns(task, heading, arguments, chosen, is_asked=True)
+        values = [column for column in chosen if column not in flattened(beside)]
     else:
-        beside = argument_columns(task, header, arguments)
-        chosen = list(coordinates) * (task.width != 1) or by_names(task.column_names, header)
-        if not chosen:
-            chosen, guesses = _guess(task, heading, beside.values(), 0 if header else len(wanted))
+        among = [column for column in range(count) if column not in coordinates]
+        beside = argument_columns(task, heading, arguments, among)
+        values = list(coordinates) * (task.width != 1) or by_names(task.column_names, header)
+        if not values:
+            values, guesses = _guess(task, heading, flattened(beside))
         elif not coordinates:
-            chosen += _heights(task, header or [], chosen, arguments.get("metric"))
-        refuse_conditions(task, heading, [*chosen, *beside.values()])
+            values += _heights(task, header or [], values, arguments.get("metric"))
+        refuse_conditions(task, heading, ChosenColumns(values, beside))
         if header and form.check_roles:
-            form.check_roles(*(header[column] for column in chosen))
-        chosen += [beside[name] for name in wanted if header]
-    values = chosen[: len(chosen) - len(wanted)]
-    if wanted and len(values) < len(task.column_names):
-        raise ValueError(f"--columns must list the coordinates and then the {wanted[0]}")
+            form.check_roles(*(header[column] for column in values))
+    if form.find_arguments and len(values) < len(task.column_names):
+        raise ValueError("--columns must list the coordinates and then the demand")
     if task.width not in (None, len(values)):
         raise ValueError(f"{task.name} takes {task.width} columns, found {len(values)}")
+    chosen = ChosenColumns(values, beside).columns
     others = [c for c in sorted({*range(count)} - {*chosen}) if any(heading.cells[c])]
     notes = [f"columns {listed(chosen, header)}", *(guesses or [])]
     left_out = [f"left out: {listed(others, header)}"] if others else []
     shown = (notes, left_out) if guesses is None else (notes + left_out, [])
-    return ChosenColumns(values, dict(zip(wanted, chosen[len(values) :])), *shown)
+    return ChosenColumns(values, beside, *shown)
 
 
-def argument_columns(task: Schema, header: Header, arguments: Mapping[str, Any]) -> dict[str, int]:
-    """Return the column of each per-row argument. One that the caller gives needs none."""
-    found = {}
-    for name, spellings in form_of(task).arguments.items():
-        own = getattr(arguments.get(name), "name", None)  # a Series may be one of the columns
-        if (column := by_name([plain(str(own))] * bool(own) + [*spellings], header)) is not None:
-            found[name] = column
-        elif header and arguments.get(name) is None:
-            raise ValueError(
-                f"it has no column of {name}s; name it {name}, list it last in --columns, "
-                f"or pass {name}="
-            )
-    return found
+def argument_columns(
+    task: Schema,
+    heading: Heading,
+    arguments: Mapping[str, Any],
+    among: Sequence[int],
+    is_asked: bool = False,
+) -> dict[str, list[int]]:
+    """Return those `among` the columns that give per-row arguments, by role."""
+    find = form_of(task).find_arguments
+    return find(heading, arguments, among, is_asked) if find else {}
 
 
-def refuse_conditions(task: Schema, heading: Heading, used: Sequence[int]) -> None:
-    """Raise an error if a column that is not `used` states a condition that the task refuses."""
-    header = heading.header
-    unused = sorted({*range(len(heading.cells))} - {*used})
+def flattened(columns: Mapping[str, list[int]]) -> list[int]:
+    return [column for own in columns.values() for column in own]
+
+
+def beside_matrix(
+    task: Schema, heading: Heading, arguments: Mapping[str, Any], labels: Iterable[Any]
+) -> dict[str, list[int]]:
+    """Return `argument_columns` of a matrix. A column that is named as a row is a place."""
+    places = {_spelling(label).casefold() for label in labels}
+    names = [_spelling(name).casefold() for name in heading.header or ()]
+    among = [column for column, name in enumerate(names) if name not in places]
+    return argument_columns(task, heading, arguments, among) if among else {}
+
+
+def refuse_conditions(task: Schema, heading: Heading, choice: ChosenColumns) -> None:
+    """Raise an error if a column that is not chosen states a condition that the task refuses."""
+    header, used = heading.header, choice.columns
+    unused = sorted({*range(len(heading.cells))} - {*used, *flattened(choice.arguments)})
     for kind in form_of(task).refuses:
-        if found := [column for column in unused if _states(kind, heading, column)]:
+        if found := [column for column in unused if states(kind, heading, column)]:
             names = ",".join(header[c] if header else str(c + 1) for c in used[:HEAD])
             raise ValueError(
                 f"{task.name} does not support {kind}: column {listed(found, header)} would change "
@@ -280,10 +301,13 @@ def refuse_conditions(task: Schema, heading: Heading, used: Sequence[int]) -> No
             )
 
 
-def _states(kind: str, heading: Heading, column: int) -> bool:
+def states(kind: str, heading: Heading, column: int) -> bool:
+    """Return whether a column states that one of the `CONDITIONS`."""
     name = " ".join(words(heading.header[column])) if heading.header else ""
-    cells = [cell for cell in heading.cells[column] if cell.strip()]
-    is_clock = kind == WINDOWS and bool(cells) and all(map(_CLOCK.fullmatch, cells))
+    cells = (
+        [x for x in heading.cells[column] if any(map(str.isdigit, x))] if kind == WINDOWS else []
+    )
+    is_clock = 2 * sum(map(bool, map(_CLOCK.fullmatch, cells))) > len(cells)
     return is_clock or bool(re.search(rf"\b(?:{CONDITIONS[kind]})\b", name))
 
 
@@ -321,17 +345,16 @@ def _heights(task: Schema, header: Sequence[str], chosen: list[int], metric: Any
     )
 
 
-def _guess(
-    task: Schema, heading: Heading, taken: Collection[int], more: int
-) -> tuple[list[int], list[str]]:
-    """Return the numeric columns if they are as many as the task takes and `more`, with notes."""
+def _guess(task: Schema, heading: Heading, taken: Collection[int]) -> tuple[list[int], list[str]]:
+    """Return the numeric columns if they are as many as the task takes, with notes."""
     header, has_places = heading.header, form_of(task).has_places
-    if has_places and (legs := [c for c, x in enumerate(header or []) if _LEGS & {*words(x)}])[1:]:
+    legs = [c for c, name in enumerate(header or []) if c not in taken and _LEGS & {*words(name)}]
+    if has_places and legs[1:]:
         raise ValueError(
             f"the columns {listed(legs, header)} describe legs, and no places; pivot the table "
             "into a square matrix for --metric precomputed, or name coordinates with --columns"
         )
-    width = 2 + more if has_places else task.width
+    width = 2 if has_places else task.width
     numeric = {column: heading.cells[column] for column in heading.numeric if column not in taken}
     counting = [c for c, cells in numeric.items() if len(cells) > 2 and _steps(cells) == {1}]
     ids = [column for column in numeric if header and _is_id(header[column], numeric[column])]
@@ -407,20 +430,20 @@ def table_instance(
     if not is_matrix and task.width not in (None, values.shape[1]):
         raise ValueError(f"{noun} must have shape [n, {task.width}], found {list(values.shape)}")
     instance = Data(x=torch.from_numpy(filled_matrix(values) if is_matrix else values))
-    for name, column in choice.arguments.items():
-        given = table.iloc[:, column]
-        instance[name] = torch.from_numpy(as_matrix(_parsed(given), name, missing=True)[:, 0])
-        if given.dtype == np.float32:  # its task may allow for the rounding
-            instance[name] = instance[name].float()
     if header and not is_matrix and "metric" in argument_names(task):
         instance.globe = globe_order(header[column] for column in choice.values)
-    if form_of(task).arguments or task.part_options or not is_unnamed(table.index):
+    take = form_of(task).take_arguments
+    if take or task.part_options or not is_unnamed(table.index):
         unused = sorted({*range(table.shape[1])} - {*choice.columns})
         keys = [pd.Index(table.iloc[:, c], name=header[c] if header else "") for c in unused]
         keys += (
             [pd.Index([header[c].strip() for c in choice.values])] if header and is_matrix else []
         )
         instance.row_names = RowNames([table.index, *keys])
+    if take:
+        names = [name.strip() for name in header] if header else [""] * table.shape[1]
+        named = table.set_axis(names[: table.shape[1]], axis=1)
+        take(instance, {role: named.iloc[:, own] for role, own in choice.arguments.items() if role})
     return instance
 
 
@@ -499,10 +522,10 @@ def frame_instance(
     is_own_layout = width == task.width and (width == 1 or not task.column_names)
     try:
         if is_matrix:
-            beside = argument_columns(task, header, arguments)
-            wanted = {name: c for name, c in beside.items() if arguments.get(name) is None}
-            choice = ChosenColumns(frame_square(frame, beside.values())[0], wanted)
-            refuse_conditions(task, heading, [*choice.values, *beside.values()])
+            texts = (frame.iloc[:, c] for c in range(width) if c not in heading.numeric)
+            beside = beside_matrix(task, heading, arguments, chain(frame.index, *texts))
+            choice = ChosenColumns(frame_square(frame, flattened(beside))[0], beside)
+            refuse_conditions(task, heading, choice)
         elif is_own_layout or not any(isinstance(name, str) for name in frame.columns):
             choice = ChosenColumns(list(range(width)), {})
         else:
@@ -521,72 +544,3 @@ def is_total(values: np.ndarray) -> bool:
     is_given = ~np.isnan(values[-1])
     sums = np.nan_to_num(values[:-1]).astype(np.float64).sum(0)
     return bool(is_given.any() and np.allclose(values[-1, is_given], sums[is_given], rtol=1e-3))
-
-
-def is_unnamed(index: pd.Index) -> bool:
-    return index.equals(pd.RangeIndex(len(index)))
-
-
-def names_of(instance: Data) -> list[pd.Index]:
-    """Return what may name an instance's rows. A graph's vertices have at least their numbers."""
-    if "nodes" in instance:
-        return [pd.Index(list(instance.nodes), dtype=object, tupleize_cols=False)]
-    if "row_names" in instance:
-        return instance.row_names.keys
-    return [pd.RangeIndex(instance.num_nodes)] if "edge_index" in instance else []
-
-
-def rows_named(labels: Iterable[Any], names: Iterable[Any]) -> list[int | None]:
-    """Return the row of each label. A file names its rows as text, so spellings match too."""
-    row_of: dict[Any, int] = {name: row for row, name in enumerate(names)}
-    row_of = {str(name): row for name, row in row_of.items()} | row_of
-    return [row_of.get(label, row_of.get(str(label))) for label in labels]
-
-
-def key_for(index: pd.Index, keys: Sequence[pd.Index]) -> pd.Index:
-    """Return the one of `keys` that has the name of `index`, or else the most of its labels."""
-    same = [key for key in keys if index.name is not None and key.name == index.name]
-    fitting = same or [keys[0], *(key for key in keys[1:] if key.is_unique)]
-    if len(fitting) == 1:
-        return fitting[0]
-    return max(fitting, key=lambda key: len({*rows_named(index, key)} - {None}))
-
-
-def in_row_order(given: Any, name: str, keys: Sequence[pd.Index]) -> Any:
-    """Return a Series, a DataFrame or a dict as an array in the order of the rows.
-
-    `keys` are `names_of` the instance. Anything else is in that order already.
-    """
-    if not isinstance(given, NAMED):
-        return given
-    given = pd.Series(given) if isinstance(given, Mapping) else given
-    index, values = given.index, given.to_numpy()
-    if not keys and by_number(given) is not given:
-        raise ValueError(
-            f"the index of {name} numbers the rows in another order, and the input has no index "
-            f"to match; pass {name}.sort_index() to go by it, or {name}.to_numpy() not to"
-        )
-    if not keys or index.equals(key := key_for(index, keys)):
-        return values
-    rows = rows_named(index, key)
-    if len(rows) == len(key) == len({*rows} - {None}):
-        return values[np.argsort(np.array(rows))]
-    has_no_names = key is keys[0] and is_unnamed(key) and {*rows} == {None}
-    if is_unnamed(index) or has_no_names:
-        return values
-    if None in rows:
-        fault = f"names {index[rows.index(None)]!r}, which the instance does not have"
-    elif index.has_duplicates:
-        fault = f"names {index[index.duplicated()][0]!r} twice"
-    else:
-        fault = f"gives nothing for {key[min({*range(len(key))} - {*rows})]!r}"
-    raise ValueError(f"{name} {fault}; to go by position instead, pass {name}.to_numpy()")
-
-
-def by_number(given: Any) -> Any:
-    """Return a Series or a DataFrame sorted by its index, if that numbers its rows from 0."""
-    if isinstance(given, pd.Series | pd.DataFrame) and given.index.dtype.kind in "iu":
-        ordered = given.sort_index()
-        is_shuffled = not given.index.is_monotonic_increasing
-        return ordered if is_shuffled and is_unnamed(ordered.index) else given
-    return given

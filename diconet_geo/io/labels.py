@@ -8,15 +8,18 @@ from typing import Any
 
 from ..data.tables import WHOLE, plain
 from . import output
-from .output import OWN_PREFIX, PART, PLACE, ROUTE, SOURCE_COLUMNS, STOP, as_text
+from .output import ARRIVAL, OWN_PREFIX, PART, PLACE, ROUTE, SOURCE_COLUMNS, STOP, VEHICLE, as_text
 from .parsing import find_layout
 from .source import ReadOptions, Record, Source, parse_number
 from .tables import cell_at, filled, load_json, read_table
 
 #: The file and the number of an instance.
 Key = tuple[str, int]
-#: Where the files of TSPLIB and CVRPLIB list a route.
-_ROUTES = {".tour": r"(?s)^\s*TOUR_SECTION\b:?(.*?)(?:-1|EOF|\Z)", ".sol": r"^\s*route\b.*?:(.*)$"}
+#: Where the files of TSPLIB and CVRPLIB list a route: any number that it has, and its stops.
+_ROUTES = {
+    ".tour": r"(?s)^\s*TOUR_SECTION\b():?(.*?)(?:-1|EOF|\Z)",
+    ".sol": r"^\s*route\b[^\d:\n]*(\d{0,9}).*?:(.*)$",
+}
 #: The names of the two columns of pins or previous labels, the likeliest first.
 _NODES = ("node", "vertex", "nodeid", "vertexid", "id", "row", "index", "name", "cell", "variable")
 _LABELS = ("label", "part", "partition", "block", "side", "cluster", "district", "pin", "pinned")
@@ -30,6 +33,7 @@ class Saved:
         nodes, lines: the vertex that each row names, and the line on which it does.
         columns: the cells that a table has beside the answer, by `output.distinct` names.
         numbering: the suffix of the format whose `output.numbering` of the rows it follows.
+        drivers: what says which vehicle drives each route, under the key that `start=` has for it.
     """
 
     path: Path
@@ -39,6 +43,7 @@ class Saved:
     lines: Sequence[int] = ()
     columns: Mapping[tuple[str, int], Sequence[str]] | None = None
     numbering: str | None = None
+    drivers: Mapping[str, Sequence[int | None]] | None = None
 
     def labels(self, record: Record, must_know: bool) -> dict[Any, int]:
         """Return the labels as `pinned=` or, unless names `must_know`, `previous=` takes them."""
@@ -64,7 +69,7 @@ class Saved:
     def _has(self, row: int) -> bool:
         return self.by_row[row] not in (None, -1)
 
-    def start(self, record: Record, column: str) -> list[Any]:
+    def start(self, record: Record, column: str) -> Any:
         """Return the answer, of the kind `column`, as `start=` takes it."""
         rows = self._rows(record)
         element = {row: i for i, row in enumerate(record.kept or range(record.row_count))}
@@ -86,6 +91,8 @@ class Saved:
         if skipped := [row for route in routes for row in route if row not in element]:
             raise ValueError(f"it lists row {skipped[0]}, which was skipped")
         routes = [[element[row] for row in route] for route in routes]
+        if self.drivers and column == STOP:
+            return {"routes": routes, **self.drivers}
         return routes if column in (STOP, PLACE) else routes[0]
 
     def _rows(self, record: Record, advice: str = "") -> dict[Any, int]:
@@ -131,7 +138,7 @@ class Starts:
         if not any(self._find(file, number) for file, number, _ in wanted):
             raise ValueError(f"{path} holds no answer for {wanted[0][0]} or any other input")
 
-    def answer(self, file: Path, number: int, record: Record) -> list[Any] | None:
+    def answer(self, file: Path, number: int, record: Record) -> Any:
         """Return an instance's start as `solve` takes it, if the file holds one."""
         if (saved := self._find(file, number)) is None:
             return None
@@ -158,10 +165,14 @@ def _read(path: Path, column: str, is_partial: bool = False) -> dict[Key, Saved]
         if suffix in (".part", ".iperm"):
             return {("", 0): Saved(path, list(map(_whole, source.text.split())), numbering=suffix)}
         if suffix in _ROUTES:
-            if not (lines := re.findall(_ROUTES[suffix], source.text, re.M | re.I)):
+            lines = re.findall(_ROUTES[suffix], source.text, re.M | re.I)
+            if not (lines or (suffix == ".sol" and re.match(r"\s*Cost\b", source.text))):
                 raise ValueError("it has no TOUR_SECTION, nor a line 'Route #1:'")
-            routes = [list(map(_whole, line.split())) for line in lines]
-            return {("", 0): Saved(path, routes=routes, numbering=suffix)}
+            routes = [list(map(_whole, line.split())) for _, line in lines]
+            numbers = [int(number or place) for place, (number, _) in enumerate(lines, 1)]
+            return {
+                ("", 0): Saved(path, (), routes, numbering=suffix, drivers={"numbers": numbers})
+            }
         return _from_table(source, column, is_partial)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
@@ -177,6 +188,8 @@ def _from_json(empty: Saved, objects: Any, column: str) -> dict[Key, Saved]:
         saved = (
             replace(empty, by_row=values[0]) if name == "labels" else replace(empty, routes=values)
         )
+        if column == STOP and isinstance(vehicles := each.get("vehicles"), list):
+            saved = replace(saved, drivers={"vehicles": list(map(_whole, vehicles))})
         key = (str(each.get("file")), _whole(each.get("instance")) or 0)
         found[key] = replace(saved, nodes=each.get("nodes"))
     return found
@@ -224,21 +237,26 @@ def _from_table(source: Source, column: str, is_partial: bool) -> dict[Key, Save
             raise ValueError(f"line {line}: {name!r} is pinned to both {first} and {label}")
         groups.setdefault(key, []).append((line, cells))
     names = output.distinct([name.strip().lower() for name in header])
+    titles = [name for name, _ in names]
+    wanted = [titles[own[0]].replace(STOP, x) for x in (VEHICLE, ARRIVAL)] if column == STOP else []
+    vehicle = [titles.index(wanted[0])] if wanted and {*wanted} <= {*titles} else []
     others = [c for c in range(len(header)) if c not in own + route]
-    return {
-        key: Saved(
+
+    def saved(lines: list[int], rows: list[list[str]]) -> Saved:
+        routes = _routes(rows, route[0], own[0], column == PLACE) if route else None
+        cells = [WHOLE.fullmatch(rows[each[0]][c]) for c in vehicle for each in routes or ()]
+        return Saved(
             source.path,
-            [_whole(row[own[0]]) for _, row in group],
-            _routes([row for _, row in group], route[0], own[0], column == PLACE)
-            if route
-            else None,
-            [row[node[0]] for _, row in group] if node else None,
-            [line for line, _ in group],
-            {names[c]: [row[c] for _, row in group] for c in others},
+            [_whole(row[own[0]]) for row in rows],
+            routes,
+            [row[node[0]] for row in rows] if node else None,
+            lines,
+            {names[c]: [row[c] for row in rows] for c in others},
             ".part" if width == 1 and not header else None,
+            {"vehicles": [cell and int(cell[1]) for cell in cells]} if cells else None,
         )
-        for key, group in groups.items()
-    }
+
+    return {key: saved([x for x, _ in each], [x for _, x in each]) for key, each in groups.items()}
 
 
 def _routes(rows: list[list[str]], route: int, stop: int, is_numbered: bool) -> list[list[int]]:

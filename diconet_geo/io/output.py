@@ -5,12 +5,13 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from ..data.tables import HEAD
 from ..solver.engine import has_routes
 from ..solver.solution import Solution
 from .source import UNIT, Dialect, Record, is_number
@@ -18,8 +19,9 @@ from .source import UNIT, Dialect, Record, is_number
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".part", ".tour", ".sol", ".iperm")
 #: The columns that say whose answer a row is, in a table of several instances.
 SOURCE_COLUMNS = ["file", "instance"]
-#: The columns of an answer that is routes.
+#: The columns of an answer that is routes, and those that a fleet or times add.
 ROUTE, STOP = "route", "stop"
+VEHICLE, ARRIVAL = "vehicle", "arrival"
 #: Those of parts under a `part_cost`. Both count from 0, and are empty for a row left out.
 PART, PLACE = "part", "place"
 #: Put before the name of the answer's column while the user's table has one of that name.
@@ -30,6 +32,7 @@ _HOLDS: dict[str, tuple[str, ...]] = {
     ".sol": ("routes from a depot", STOP),
 }
 _HOLDS |= dict.fromkeys([".tour", ".iperm"], ("an order", "position"))
+_COMMA = re.compile(r"-?\d+,\d+")
 
 
 @dataclass(frozen=True)
@@ -72,16 +75,33 @@ class Solved:
         kind = "indices" if self.solution.lists_rows else "labels"
         return answer_column(kind, self.ordered, self.solution.task)
 
-    def cells(self) -> list[list[int | None]]:
+    @property
+    def has_schedule(self) -> bool:
+        return self.column == STOP and self.solution.trips.has_schedule
+
+    def cells(self) -> list[list[Any]]:
         """Return what a table gains in each data row. Routes and stops count from 1."""
         if self.column not in (STOP, PLACE):
             return [[each] for each in self.by_row()]
-        found: list[list[int | None]] = [[None, None]] * self.record.row_count
-        first = int(self.column == STOP)
-        for number, route in enumerate(self.routes(), first):
+        found: list[list[Any]] = [[None, None]] * self.record.row_count
+        first, routes = int(self.column == STOP), self.routes()
+        for number, route in enumerate(routes, first):
             for stop, row in enumerate(route, first):
                 found[row] = [number, stop]
+        if self.has_schedule:
+            solution, spelt = self.solution, self._spelling_of_times()
+            for route, vehicle, times in zip(routes, solution.vehicles.tolist(), solution.arrivals):
+                for row, time in zip(route, times.tolist()):
+                    found[row] += [vehicle, spelt(time)]
         return found
+
+    def _spelling_of_times(self) -> Callable[[float], str]:
+        """Clock times are written to the minute, and numbers with the table's decimal mark."""
+        if (clock := self.solution.trips.clock).is_used:
+            return lambda time: clock.moment(round(time, 0))
+        cells = (str(cell) for row in (self.record.rows or ())[:HEAD] for cell in row)
+        has_commas = self.record.dialect.delimiter != "," and any(map(_COMMA.fullmatch, cells))
+        return lambda time: clock.moment(time).replace(".", "," if has_commas else ".")
 
     def to_json(self) -> dict[str, Any]:
         solution = self.solution
@@ -98,6 +118,14 @@ class Solved:
         }
         if self.column in (STOP, PLACE):
             found["routes" if self.column == STOP else "parts"] = self.routes()
+        if self.column == STOP:
+            rows = self.record.kept or range(self.record.row_count)
+            found["vehicles"] = solution.vehicles.tolist()
+            found["arrivals"] = [
+                [time if math.isfinite(time) else None for time in route.tolist()]
+                for route in solution.arrivals
+            ]
+            found["skipped"] = [rows[row] for row in solution.skipped.tolist()]
         if "nodes" in solution.instance:
             found["nodes"] = list(solution.instance.nodes)
         return found | ({"interrupted": True} if solution.interrupted else {})
@@ -172,6 +200,7 @@ def _to_csv(results: Sequence[Solved], suffix: str, several: bool) -> bytes:
     names = [name for name, _ in columns]
     last = results[0].column
     own = {STOP: [ROUTE, STOP], PLACE: [PART, PLACE]}.get(last, [last])
+    own += [VEHICLE, ARRIVAL] * any(each.has_schedule for each in results)
     while {*own} & {*names}:
         own = [OWN_PREFIX + name for name in own]
 
@@ -179,6 +208,7 @@ def _to_csv(results: Sequence[Solved], suffix: str, several: bool) -> bytes:
     for result, (keys, rows) in zip(results, tables):
         source = [result.file, result.number] * several
         for row, answer in zip(rows, result.cells()):
+            answer = answer + [None] * (len(own) - len(answer))
             lines.append([*source, *map(dict(zip(keys, row)).get, columns), *answer])
     # `csv` quotes only the line breaks that it ends rows with, so the ends are changed afterwards.
     joined = csv.writer(SimpleNamespace(write=str), delimiter=dialect.delimiter).writerow
@@ -199,13 +229,14 @@ def numbering(record: Record, suffix: str) -> dict[Any, int]:
     """Return the data row for each number that a format knows a row by.
 
     That is a `.tour` file's id, a `.sol` file's customer, or else the line, counted from 0.
+    Customers are counted from 0 too, after all the depots.
     """
     rows = range(record.row_count)
     if suffix == ".tour":
         return dict(zip(record.ids or range(1, len(rows) + 1), rows))
     if suffix == ".sol":
-        depot = (record.kept or rows)[getattr(record.instance, "depot", 0)]
-        return dict(enumerate((row for row in rows if row != depot), 1))
+        depots = {(record.kept or rows)[depot] for depot in record.depots or [0]}
+        return dict(enumerate((row for row in rows if row not in depots), len(depots)))
     names = [str(name) for name in getattr(record.instance, "nodes", ())]
     are_numbers = names and all(map(str.isdecimal, names))
     return dict(enumerate(sorted(rows, key=lambda row: int(names[row])) if are_numbers else rows))
@@ -226,6 +257,9 @@ def _to_tour(result: Solved) -> str:
 
 def _to_sol(result: Solved) -> str:
     number = {row: str(each) for each, row in numbering(result.record, ".sol").items()}
-    routes = [" ".join(number[row] for row in route) for route in result.routes()]
-    lines = [f"Route #{each}: {route}" for each, route in enumerate(routes, 1)]
+    routes = (" ".join(number[row] for row in route) for route in result.routes())
+    # Other readers take a line's place for its vehicle, so a file's idle vehicles get lines too.
+    idle = dict.fromkeys(result.solution.instance.get("vehicle_numbers", ()), "")
+    by_vehicle = idle | dict(zip(result.solution.trips.vehicle_numbers(), routes))
+    lines = [f"Route #{each}: {route}".rstrip() for each, route in sorted(by_vehicle.items())]
     return "\n".join([*lines, f"Cost {result.solution.cost:.15g}", ""])

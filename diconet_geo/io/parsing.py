@@ -19,9 +19,10 @@ from ..data.tables import (
     PRECOMPUTED,
     ChosenColumns,
     Heading,
-    argument_columns,
+    beside_matrix,
     choose_columns,
     describe,
+    flattened,
     form_of,
     is_summary,
     is_total,
@@ -350,7 +351,7 @@ def read_rows(task: Schema, path: Path, options: ReadOptions) -> Record:
 
 
 def _read_points(task: Schema, source: Source, options: ReadOptions) -> Record:
-    known = {x for each in (*task.column_names, *form_of(task).arguments.values()) for x in each}
+    known = {x for each in (*task.column_names, form_of(task).spellings) for x in each}
     known |= {plain(str(name)) for name in requested(options.columns)}
     table, arguments = read_table(source), options.arguments
     is_single = task.width in (1, None) and not form_of(task).has_places
@@ -364,9 +365,14 @@ def _read_points(task: Schema, source: Source, options: ReadOptions) -> Record:
     def score(row: list[str], place: int) -> int:
         return 0 if any(map(is_number, row)) else sum(plain(cell) in known for cell in row)
 
-    def no_demand(place: int, column: int, row: list[str]) -> float | None:
-        is_blank = column in choice.arguments.values() and cell_at(row, column).strip() in ("", "-")
-        is_depot = place == arguments.get("depot", 0) or "depot" in " ".join(row).lower()
+    def gap(place: int, column: int, row: list[str]) -> float | None:
+        """An argument may be missing or infinite. Only a depot needs no demand."""
+        cell = cell_at(row, column)
+        if column not in choice.arguments.get("demand", ()):
+            return None if column in choice.values else _unbounded(cell)
+        depot = arguments.get("fleet", arguments.get("depot", 0))  # any row, unless it is a number
+        is_depot = not isinstance(depot, int) or place == depot or "depot" in " ".join(row).lower()
+        is_blank = cell.strip() in ("", "-")
         return np.nan if is_blank and (is_depot or not options.skip_bad_rows) else None
 
     layout = find_layout(table, options.header, score)
@@ -375,7 +381,7 @@ def _read_points(task: Schema, source: Source, options: ReadOptions) -> Record:
     is_bare = layout.header is None and table.header is None
     if is_bare and options.header is None:
         _check_first_row(layout)
-    if table.conditions and not form_of(task).arguments:  # a task with loads judges them itself
+    if table.conditions and not form_of(task).find_arguments:  # such a task judges them itself
         conditions = ", ".join(table.conditions)
         if "metric" in argument_names(task) and options.columns is None:
             advice = "to solve for the points alone, pass --columns x,y"
@@ -383,7 +389,8 @@ def _read_points(task: Schema, source: Source, options: ReadOptions) -> Record:
         warn(f"left out: {conditions}")
     choice = choose_columns(task, layout.heading, arguments, options.columns, table.coordinates)
     doubt = "if it is a header, pass --header; if it is no part of the table, remove it" * is_bare
-    frame, kept = parse_table(table, layout, options, choice.columns, (), no_demand, doubt)
+    numeric = [*choice.values, *_of_numbers(layout.heading, choice)]
+    frame, kept = parse_table(table, layout, options, numeric, (), gap, doubt)
     options.limits.enforce("elements", len(frame))
 
     instance, notes = table_instance(task, frame, layout.header, choice), choice.notes
@@ -398,6 +405,23 @@ def _read_points(task: Schema, source: Source, options: ReadOptions) -> Record:
     return _record(instance, source, table, layout, choice, kept)
 
 
+def _unbounded(cell: str) -> float | None:
+    return np.inf if _INFINITY.fullmatch(cell) else np.nan if is_missing(cell) else None
+
+
+def _of_numbers(heading: Heading, choice: ChosenColumns) -> list[int]:
+    """Return the arguments' columns that hold numbers or amounts. Others, as times, stay text."""
+    return [
+        column
+        for column in choice.beside
+        if column in choice.arguments.get("demand", ())
+        or (
+            any(is_number(UNIT.sub("", cell)) for cell in heading.cells[column])
+            and not any(":" in cell for cell in heading.cells[column])
+        )
+    ]
+
+
 def _record(
     instance: Any,
     source: Source,
@@ -407,7 +431,8 @@ def _record(
     kept: Any,
 ) -> Record:
     header, rows = layout.header, _Rows(table, layout.body[0][0])
-    notes = [*choice.notes, *layout.notes, *table.report(choice.columns), *source.notes]
+    numeric = [*choice.values, *(column for column in choice.beside if column in layout.numeric)]
+    notes = [*choice.notes, *layout.notes, *table.report(numeric), *source.notes]
     names = [header[column] for column in choice.columns] if header else []
     return Record(
         instance, header, rows, kept, notes, table.dialect, table.ids, names, choice.asides
@@ -452,6 +477,8 @@ class Square:
     layout: TableLayout
     columns: list[int]
     names: list[str] | None
+    #: The columns of per-row arguments, by role.
+    beside: dict[str, list[int]]
 
     @classmethod
     def of(cls, table: Table, options: ReadOptions, task: Schema | None = None) -> "Square":
@@ -467,17 +494,19 @@ class Square:
         rows, header = rows[len(table.head) - len(layout.body) :], layout.header
         width = max(width, filled(header or []), min(len(rows), width + 1))
         header = header and [cell_at(header, column) for column in range(width)]
-        taken = argument_columns(task, header, options.arguments).values() if task else ()
-        sample = [row for _, row in layout.body]
+        layout, sample = replace(layout, header=header, width=width), [x for _, x in layout.body]
         texts = [c for c in range(width) if _mostly(_is_word, sample, c)]
+        labels = (cell_at(row, column) for row in rows for column in texts)
+        beside = beside_matrix(task, layout.heading, options.arguments, labels) if task else {}
+        taken = flattened(beside)
+        texts = [column for column in texts if column not in taken]
         numeric = [column for column in range(width) if column not in {*texts, *taken}]
         while len(numeric) > len(rows) and not any(cell_at(x, numeric[0]) for _, x in table.head):
             numeric.pop(0)  # a sheet's margin
         if len(numeric) == len(rows) + 1 == len({row[0] for row in rows}) + 1 and not texts:
             texts = [numeric.pop(0)]
         sides = [[cell_at(row, column).strip() for row in rows] for column in texts]
-        layout = replace(layout, header=header, width=width)
-        return cls(table, layout, *square_columns(header, sides, numeric, len(rows)))
+        return cls(table, layout, *square_columns(header, sides, numeric, len(rows)), beside)
 
     def parsed(
         self, options: ReadOptions, spare: Spare, noun: str, beside: Sequence[int] = ()
@@ -522,20 +551,19 @@ def _read_matrix(task: Schema, source: Source, options: ReadOptions) -> Record:
         raise ValueError("a matrix is read whole: --columns and --skip-bad-rows do not apply to it")
     square = Square.of(read_table(source), options, task)
     layout, columns = square.layout, square.columns
-    beside = argument_columns(task, layout.header or [""], options.arguments)
-    refuse_conditions(task, layout.heading, [*columns, *beside.values()])
-    wanted = {name: column for name, column in beside.items() if name not in options.arguments}
+    choice = ChosenColumns(columns, square.beside, ["a matrix, from rows to columns"])
+    refuse_conditions(task, heading := layout.heading, choice)
+    beside = _of_numbers(heading, choice)
     is_chart = not any(is_number(cell_at(x, c)) for (_, x), c in zip(layout.body, columns[1:]))
     is_chart |= not any(is_number(cell_at(x, c)) for (_, x), c in zip(layout.body[1:], columns))
 
     def cost(place: int, column: int, row: list[str]) -> float | None:
         if _INFINITY.fullmatch(cell := cell_at(row, column)):
             return np.inf
-        may_be_empty = is_chart or column in [*columns[place : place + 1], *wanted.values()]
+        may_be_empty = is_chart or column in [*columns[place : place + 1], *beside]
         return np.nan if may_be_empty and _NOTHING.fullmatch(cell) else None
 
-    frame, kept = square.parsed(options, cost, "a cost, or inf", [*wanted.values()])
-    choice = ChosenColumns(columns, wanted, ["a matrix, from rows to columns"])
+    frame, kept = square.parsed(options, cost, "a cost, or inf", beside)
     instance = table_instance(task, frame, layout.header, choice, is_matrix=True)
     instance.x, instance.metric = instance.x.double(), PRECOMPUTED
     return _record(instance, source, square.table, layout, choice, kept)

@@ -82,6 +82,7 @@ class Record:
         ids: the numbers by which the file's format knows its rows, if it has any.
         columns: the names of the columns that were chosen, if they have any.
         asides: notes that are only logged, such as the other columns where there was no doubt.
+        depots: for routing, the elements that are depots. Its reader has set the arguments.
     """
 
     instance: Data
@@ -93,6 +94,7 @@ class Record:
     ids: Sequence[int] | None = None
     columns: Sequence[str] = ()
     asides: Sequence[str] = ()
+    depots: Sequence[int] = ()
 
     @property
     def row_count(self) -> int:

@@ -196,8 +196,15 @@ class Solution:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the answer, on new axes unless `ax` is given."""
+        return self._drawn(self.task.plot, ax)
+
+    def plot_schedule(self, ax: "Axes | None" = None) -> "Axes":
+        """For routing: draw each vehicle's day, with its travel, waiting, service and windows."""
+        return self._drawn(self._routing.plot_schedule, ax)
+
+    def _drawn(self, draw: Callable[["Solution", "Axes"], None], ax: "Axes | None") -> "Axes":
         ax = ax or _new_figure().subplots()
-        self.task.plot(self, ax)
+        draw(self, ax)
         if not ax.get_title():
             title = f"{self.task.name}: cost {self.cost:.6g}{'' if self.valid else ', not valid'}"
             ax.set_title(title, parse_math=False)

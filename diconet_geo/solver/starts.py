@@ -8,7 +8,7 @@ import pandas as pd
 from torch import Tensor
 from torch_geometric.data import Data
 
-from ..data.tables import in_row_order, is_unnamed, key_for, names_of, rows_named
+from ..data.row_names import in_row_order, is_unnamed, key_for, names_of, rows_named
 from .engine import Engine, has_routes, judge
 from .resplit import Resplit
 from .solution import Solution

@@ -27,7 +27,7 @@ from diconet_geo import DiCoNet, Elements, Recipe, Settings, Task, nn
 from diconet_geo.arrays import first_rows, shifted
 from diconet_geo.core.networks import OneFeature, columns, squash
 from diconet_geo.data.cells import COLUMNS
-from diconet_geo.data.tables import in_row_order
+from diconet_geo.data.row_names import in_row_order
 from diconet_geo.engines.tree.merges import LabelLeaves
 from diconet_geo.engines.tree.splits import OneShot
 from diconet_geo.limits import whole_number

@@ -13,11 +13,13 @@ from diconet_geo import Elements, Recipe, Solution, Task
 from diconet_geo.io import ReadOptions, Record
 
 from ..convex_hull import ConvexHull
-from ..tsp import draw, draw_levels
+from ..tsp import draw_levels
 from ..tsp.distances import check_ways
 from . import classical, recipes, samples
 from .arguments import check_arguments
-from .formats import DELIVERIES, read_deliveries
+from .columns import DELIVERIES
+from .fleet_tables import take_tables
+from .formats import read_deliveries
 from .reach import require_reachable
 from .starts import start_from
 from .trips import Trips, fault_of_form
@@ -70,6 +72,7 @@ class CVRP(Task):
         if not len(instance.x):
             raise ValueError("points is empty; routes need at least the depot")
         check_ways(instance)
+        take_tables(self, instance, ReadOptions())
         check_arguments(instance)
         require_reachable(instance)
 
@@ -119,7 +122,15 @@ class CVRP(Task):
         return {"Clarke and Wright": classical.clarke_wright}
 
     def plot(self, solution: Solution, ax: "Axes") -> None:
-        draw(solution, ax, solution.instance.depot)
+        from .pictures import draw_routes  # matplotlib is slow to load
+
+        draw_routes(solution.trips, ax)
+
+    def plot_schedule(self, solution: Solution, ax: "Axes") -> None:
+        """Draw each vehicle's day."""
+        from .pictures import draw_schedule
+
+        draw_schedule(solution.trips, ax)
 
     def plot_levels(self, solution: Solution, figure: "Figure", levels: list[int] | None) -> None:
         draw_levels(solution, figure, levels)

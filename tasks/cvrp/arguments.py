@@ -14,14 +14,8 @@ from torch_geometric.data import Data
 
 from diconet_geo.arrays import as_matrix
 from diconet_geo.data.fleets import OPEN, Deliveries, End, Fleet, Vehicle
-from diconet_geo.data.tables import (
-    PRECOMPUTED,
-    filled_matrix,
-    frame_square,
-    in_row_order,
-    is_unnamed,
-    names_of,
-)
+from diconet_geo.data.row_names import in_row_order, is_unnamed, names_of, rows_named
+from diconet_geo.data.tables import PRECOMPUTED, filled_matrix, frame_square
 from diconet_geo.data.times import MINUTES_AN_HOUR, Clock, Times, as_times, as_windows, unit_of
 from diconet_geo.limits import Infeasible
 
@@ -293,9 +287,26 @@ def _in_order(instance: Data, matrix: pd.DataFrame) -> np.ndarray:
         matrix = matrix.set_axis(matrix.columns.map(str), axis=1)[matrix.index.map(str)]
     elif is_unnamed(matrix.index):
         matrix = matrix.set_axis(matrix.columns)
-    places = pd.Series(np.arange(len(matrix)), matrix.index)
-    order = in_row_order(places, "durations", names_of(instance))
+    order = _rows_in(instance, matrix.index)
     return matrix.to_numpy()[np.ix_(order, order)]
+
+
+def _rows_in(instance: Data, names: pd.Index) -> Any:
+    """Return where a matrix with these `names` has each row. It may have more places."""
+    keys, size = names_of(instance), len(instance.x)
+    if not is_unnamed(names):
+        matches = (rows_named(key, names) for key in keys if key.is_unique and names.is_unique)
+        orders = {tuple(rows) for rows in matches if None not in rows}
+        if len(orders) > 1:
+            raise ValueError(
+                "the names in durations fit both the stops' numbers and their ids, in different "
+                "orders; give both tables names that are not numbers"
+            )
+        if orders:
+            return orders.pop()
+        if list(map(str, names)) == [str(row + 1) for row in range(size)]:
+            return range(size)
+    return in_row_order(pd.Series(np.arange(len(names)), names), "durations", keys)
 
 
 def _unbounded(windows: np.ndarray) -> np.ndarray:
@@ -326,7 +337,8 @@ def _shifts(
 def _service(instance: Data, given: np.ndarray, is_depot: np.ndarray) -> np.ndarray:
     given = np.broadcast_to(given.reshape(-1), is_depot.shape)
     service = np.where(is_depot, 0.0, given)
-    as_matrix(service, "service")
+    for row in np.flatnonzero(~np.isfinite(service)):
+        raise ValueError(f"service has no time for {name_of(instance, row)}; 0 stands for none")
     _refuse_negative(instance, "service", service)
     if (given[is_depot] > 0).any() and (given != given[0]).any():
         advice = "for a time of loading, let its window open later"
@@ -357,7 +369,7 @@ def _speed(instance: Data, clock: Clock) -> float:
         raise TypeError(f"speed must be a number, found {speed!r:.60}")
     if not 0 < float(speed) < math.inf:
         raise ValueError(f"speed must be a finite number above 0, found {speed!r}")
-    return float(speed) / (MINUTES_AN_HOUR if clock.is_used else 1)
+    return float(speed) / (MINUTES_AN_HOUR if clock.is_used and "speed" in instance else 1)
 
 
 def _time_rounding(

@@ -10,7 +10,7 @@ from torch_geometric.data import Data
 
 from diconet_geo import Solution
 from diconet_geo.data.fleets import Routes
-from diconet_geo.data.tables import key_for, names_of, rows_named
+from diconet_geo.data.row_names import key_for, names_of, rows_named
 from diconet_geo.solver.engine import has_routes
 
 from .arguments import deliveries_of

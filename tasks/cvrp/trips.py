@@ -18,6 +18,7 @@ from .arguments import checked, deliveries_of, load_names
 from .vehicles import name_of
 
 _SHOWN_STOPS = 10
+_BEYOND_LOADS = ("fleet", "windows", "service", "durations", "speed", "prizes")
 #: Which routes break a bound, and the reason in words for one of them.
 Fault = tuple[np.ndarray, Callable[[int], str]]
 
@@ -145,6 +146,16 @@ class Trips:
         return self.skipped[np.isinf(self.given.prizes[self.skipped])]
 
     @property
+    def shortfall(self) -> int:
+        """How far the routes are from valid: the stops left over, or more if a bound is broken."""
+        return len(self.given.is_depot) + 1 if self._broken_bound() else len(self.left_over)
+
+    @property
+    def has_schedule(self) -> bool:
+        """Whether there is more than loads, so that vehicles and times are worth showing."""
+        return any(name in self.instance for name in _BEYOND_LOADS)
+
+    @property
     def cost(self) -> float:
         """A stop that is left over adds nothing: it makes the answer not valid."""
         prizes = self.given.prizes[self.skipped]
@@ -209,6 +220,16 @@ class Trips:
 
     def problem(self) -> str | None:
         """Return the first thing that is wrong, or `None`."""
+        if (broken := self._broken_bound()) or not len(left := self.left_over):
+            return broken
+        names = [name_of(self.instance, row) for row in left[:_SHOWN_STOPS]]
+        return (
+            f"{len(left):,} {'stops are' if len(left) > 1 else 'stop is'} left over: "
+            f"{', '.join(names + ['...'] * (len(left) > len(names)))}; the fleet may be too "
+            "small, or more passes may find room"
+        )
+
+    def _broken_bound(self) -> str | None:
         for is_broken, reason in self.faults():
             for route in np.flatnonzero(is_broken):
                 return reason(int(route))
@@ -216,14 +237,7 @@ class Trips:
         for kind in np.flatnonzero(used > self.fleet.count):
             of_kind = f" of kind {kind}" * (len(used) > 1)
             return f"there are {used[kind]} routes for {self.fleet.count[kind]} vehicles{of_kind}"
-        if not len(left := self.left_over):
-            return None
-        names = [name_of(self.instance, row) for row in left[:_SHOWN_STOPS]]
-        return (
-            f"{len(left):,} {'stops are' if len(left) > 1 else 'stop is'} left over: "
-            f"{', '.join(names + ['...'] * (len(left) > len(names)))}; the fleet may be too "
-            "small, or more passes may find room"
-        )
+        return None
 
     def faults(self) -> Iterator[Fault]:
         """Yield each bound that a single route must keep."""
@@ -291,7 +305,7 @@ class Trips:
             else:
                 found.append(spare)
                 spare += 1
-        return [numbers[each] if each < len(numbers) else each + 1 for each in found]
+        return [int(numbers[each]) if each < len(numbers) else each + 1 for each in found]
 
 
 def kinds_of_vehicles(instance: Data, numbers: list[int]) -> list[int]:

@@ -14,7 +14,8 @@ import pandas as pd
 from torch_geometric.data import Data
 
 from diconet_geo.data.fleets import End, UsualDepot, Vehicle
-from diconet_geo.data.tables import is_unnamed, names_of, plain, words
+from diconet_geo.data.row_names import is_unnamed, names_of
+from diconet_geo.data.tables import plain, words
 from diconet_geo.limits import LimitError, whole_number
 
 #: The search looks at every kind of vehicle, and an answer repeats a depot to tell them apart.
@@ -26,17 +27,27 @@ _NAMED = re.compile(r"depot|dépôt|warehouse", re.I)
 YES, NO = {"1", "10", "true", "yes", "y", "x"}, {"", "0", "00", "false", "no", "n", "nan", "none"}
 #: Words of a column whose numbers name the rows.
 _IDS = {"id", "no", "nr", "node", "number", "name", "code"}
+#: What a number may gain or lose on its way through a table.
+_PADDING = r"^0+(?=\d)|\.0$"
 _USE_FLEET = "pass fleet=[Vehicle(count=, capacity=, depot=), ...], or --fleet"
 
 
 def name_of(instance: Data, row: int) -> str:
     """Return a row in words, with the name or the id that its table gives it."""
-    keys = [key for key in _naming_keys(instance) if key.is_unique]
-    if not keys:
+    if (key := _best_key(instance)) is None:
         return f"row {row}"
-    key = next((key for key in keys if key.dtype.kind == "O"), keys[0])
     name = repr(str(key[row])[:40]) if key.dtype.kind == "O" else f"{key.name or 'id'} {key[row]}"
     return f"row {row} ({name})"
+
+
+def label_of(instance: Data, row: int) -> str:
+    """Return a row's name or id, or else its number."""
+    return str(row if (key := _best_key(instance)) is None else key[row])[:20]
+
+
+def _best_key(instance: Data) -> pd.Index | None:
+    keys = [key for key in _naming_keys(instance) if key.is_unique]
+    return min(keys, key=lambda key: key.dtype.kind != "O", default=None)
 
 
 def _naming_keys(instance: Data) -> list[pd.Index]:
@@ -73,7 +84,8 @@ class Depots(NamedTuple):
                 f"depot is row {min(strangers)}, and the table marks row {marked[0]} as the depot"
             )
         usual = given or marked or ([row_of(0)] if needs_usual else [])
-        if fleet and needs_usual and len({*usual}) > 1:
+        names_any = not all(isinstance(each.depot, UsualDepot) for each in fleet)
+        if fleet and needs_usual and len({*usual}) > 1 and (usual[0] or not names_any):
             raise ValueError(f"the rows {usual[:8]} are depots, so each vehicle must name its own")
         placed = []
         for each in fleet:
@@ -111,9 +123,9 @@ def _row_named(
     instance: Data, name: str, marked: list[int], element_of: Callable[[int], int]
 ) -> int:
     """Text that is a number may be an id or a row. It is the one that can be a depot."""
-    text, found = name.strip().casefold(), set[int]()
+    text, found = re.sub(_PADDING, "", name.strip().casefold()), set[int]()
     for key in _naming_keys(instance):
-        cells = key.astype(str).str.strip().str.casefold().str.removesuffix(".0")
+        cells = key.astype(str).str.strip().str.casefold().str.replace(_PADDING, "", regex=True)
         found |= {*np.flatnonzero(cells == text).tolist()}
     if text.isdecimal():
         with suppress(ValueError):

@@ -15,7 +15,8 @@ from torch_geometric.data import Data
 
 from diconet_geo import Elements, Limits, Recipe, Task
 from diconet_geo.arrays import as_matrix
-from diconet_geo.data.tables import by_name, frame_square, is_unnamed, plain, stacked
+from diconet_geo.data.row_names import is_unnamed
+from diconet_geo.data.tables import by_name, frame_square, plain, stacked
 from diconet_geo.engines import defaults
 from diconet_geo.engines.multilevel.recipes import FRUSTRATED
 from diconet_geo.io import ReadOptions, Record

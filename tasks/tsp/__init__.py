@@ -152,23 +152,20 @@ if TYPE_CHECKING:
     from diconet_geo.plots import Places
 
 
-def draw(solution: Solution, ax: "Axes", depot: int | None = None) -> None:
+def draw(solution: Solution, ax: "Axes") -> None:
     from diconet_geo import plots  # matplotlib is slow to load
 
-    places = _places(solution.instance)
-    if depot is None:
-        plots.draw_tour(ax, places, solution.answer, "ends" not in solution.instance)
-    else:
-        plots.draw_routes(ax, places, solution.routes, depot)
+    places = places_to_draw(solution.instance)
+    plots.draw_tour(ax, places, solution.answer, "ends" not in solution.instance)
 
 
 def draw_levels(solution: Solution, figure: "Figure", levels: list[int] | None) -> None:
     from diconet_geo import plots
 
-    plots.draw_fragments(solution, figure, levels, _places(solution.instance))
+    plots.draw_fragments(solution, figure, levels, places_to_draw(solution.instance))
 
 
-def _places(instance: Data) -> "Places":
+def places_to_draw(instance: Data) -> "Places":
     from diconet_geo import plots
 
     if instance.metric == PRECOMPUTED:

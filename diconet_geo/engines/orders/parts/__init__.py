@@ -28,7 +28,7 @@ from ....core.parts import Answers, GrowingRule, Level, Merge, Option, hierarchy
 from ....core.run import Run, share_of
 from ....data.cells import Cells, Elements
 from ....data.hierarchy import Hierarchy
-from ....data.tables import names_of
+from ....data.row_names import names_of
 from ....limits import Limits, whole_number
 from ....ops.dispatch import side_by_side
 from ....ops.segments import Segments

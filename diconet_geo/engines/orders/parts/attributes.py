@@ -17,7 +17,8 @@ from scipy.spatial.distance import cdist
 from torch_geometric.data import Data
 
 from ....arrays import as_matrix
-from ....data.tables import RowNames, as_asked, in_row_order, is_unnamed
+from ....data.row_names import RowNames, in_row_order, is_unnamed
+from ....data.tables import as_asked
 from ....limits import whole_number
 
 if TYPE_CHECKING:
