@@ -300,6 +300,7 @@ DEGREES = STOPS.set_axis(["lon", "lat"], axis=1)
         (LOADS | {"depot": [0, 1], "vehicles": 3}, "how many each depot has; pass fleet="),
         (LOADS | {"depot": [0, 1], "capacity": [5, 6, 7]}, "which vehicle starts where"),
         ({"demand": LOADS["demand"], "fleet": Vehicle(end=2)}, "row 2, must have no demand"),
+        (LOADS | {"points": Data(pos=CROSS, time_windows=HOURS)}, "name it windows"),
         ({"fleet": []}, "at least one"),
         ({"fleet": [{"count": 2}]}, "list of Vehicle, found dict"),
         ({"fleet": Vehicle(depot=5)}, "from 0 to 4"),

@@ -17,7 +17,7 @@ OPEN = -1
 
 
 class UsualDepot(int):
-    """The depot of a vehicle that names none: row 0, unless the instance has another."""
+    """The depot where none is named: row 0, unless the instance has another."""
 
 
 class End(Enum):
@@ -117,7 +117,7 @@ class Fleet(NamedTuple):
             The first is finite. An open route ends when its last service does.
     """
 
-    count: np.ndarray
+    count: np.ndarray  # type: ignore[assignment]
     capacity: np.ndarray
     depot: np.ndarray
     end: np.ndarray

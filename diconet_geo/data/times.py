@@ -126,7 +126,7 @@ def _cells(value: Any) -> np.ndarray:
     if isinstance(value, Tensor):
         return (value.double() if value.is_floating_point() else value).numpy(force=True)
     if np.ma.is_masked(value):
-        return np.where(value.mask, None, value.data)
+        return np.array(value.tolist(), object)
     try:
         cells = np.asarray(value)
     except ValueError:  # rows of unequal length

@@ -406,7 +406,10 @@ def _read_points(task: Schema, source: Source, options: ReadOptions) -> Record:
 
 
 def _unbounded(cell: str) -> float | None:
-    return np.inf if _INFINITY.fullmatch(cell) else np.nan if is_missing(cell) else None
+    """A spreadsheet's `#N/A`, or a `?`, says that there is a value, and that it is unknown."""
+    if _INFINITY.fullmatch(cell.strip().removeprefix("-")):
+        return -np.inf if "-" in cell else np.inf
+    return np.nan if is_missing(cell) and cell.strip()[:1] not in ("#", "?") else None
 
 
 def _of_numbers(heading: Heading, choice: ChosenColumns) -> list[int]:

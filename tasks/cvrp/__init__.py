@@ -22,7 +22,7 @@ from .fleet_tables import take_tables
 from .formats import read_deliveries
 from .reach import require_reachable
 from .starts import start_from
-from .trips import Trips, fault_of_form
+from .trips import Trips, as_routes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -95,11 +95,11 @@ class CVRP(Task):
         return Trips.of(instance, np.asarray(answer)).cost
 
     def check_form(self, instance: Data, answer: np.ndarray, kind: str) -> str | None:
-        return fault_of_form(instance, answer)
+        return found if isinstance(found := as_routes(instance, answer), str) else None
 
     def check(self, instance: Data, answer: Tensor) -> str | None:
-        rows = np.asarray(answer)
-        return fault_of_form(instance, rows) or Trips.of(instance, rows).problem()
+        found = as_routes(instance, np.asarray(answer))
+        return found if isinstance(found, str) else Trips(instance, found).problem()
 
     def target(self, instance: Data) -> np.ndarray:
         return recipes.target(instance)

@@ -1,6 +1,7 @@
 """From the arguments that a user gives to the checked `Deliveries` that the search gets."""
 
 import math
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -33,6 +34,12 @@ _DOUBLE_ROUNDING = 2.0**-44
 _EXACT = 2**53
 #: The arguments that make it more than a tour, even with no loads.
 _CONDITIONS = ("fleet", "windows", "prizes", "vehicles")
+#: What other libraries call the arguments that would change the routes.
+_OTHER_NAMES = {
+    "windows": re.compile(r"(time_?)?windows?|tw(_\w+)?"),
+    "service": re.compile(r"service_?(time|duration)s?"),
+    "prizes": re.compile(r"prize"),
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,6 +71,11 @@ def check_arguments(instance: Data) -> None:
     Plain numbers by row become float64 tensors. The instance may be checked again.
     """
     size = len(instance.x)
+    for name, pattern in _OTHER_NAMES.items():
+        for other in filter(pattern.fullmatch, () if name in instance else instance.keys()):
+            raise ValueError(
+                f"cvrp would ignore the attribute {other}; name it {name}, or remove it"
+            )
     take_demand(instance)
     depots, loads = Depots.of(instance), load_names(instance)
     vehicles = _vehicles(instance, depots, loads)
@@ -337,7 +349,7 @@ def _shifts(
 def _service(instance: Data, given: np.ndarray, is_depot: np.ndarray) -> np.ndarray:
     given = np.broadcast_to(given.reshape(-1), is_depot.shape)
     service = np.where(is_depot, 0.0, given)
-    for row in np.flatnonzero(~np.isfinite(service)):
+    for row in np.flatnonzero(~np.isfinite(service))[:1].tolist():
         raise ValueError(f"service has no time for {name_of(instance, row)}; 0 stands for none")
     _refuse_negative(instance, "service", service)
     if (given[is_depot] > 0).any() and (given != given[0]).any():
@@ -381,9 +393,8 @@ def _time_rounding(
     bounds = bounds[np.isfinite(bounds) & (bounds > 0)]
     if not len(bounds):
         return 0.0
-    usual = max(
-        bounds.min(), np.median(windows[np.isfinite(windows[:, 0]), 0].tolist() or 0) - start
-    )
+    opens = windows[np.isfinite(windows[:, 0]), 0]
+    usual = max(bounds.min(), np.median(opens) - start if len(opens) else 0)
     share = _rounding(windows, service, 0 if durations is None else durations[:2])
     return float(share * usual + _DOUBLE_ROUNDING * abs(start))
 

@@ -19,7 +19,7 @@ from diconet_geo.data.tables import PRECOMPUTED, REPLACED, frame_heading, plain
 from diconet_geo.data.times import as_windows, unit_of
 from diconet_geo.io import ReadOptions, read_rows
 from diconet_geo.io.parsing import find_layout, parse_table
-from diconet_geo.io.source import Source, is_missing, is_number
+from diconet_geo.io.source import Source, is_number
 from diconet_geo.io.tables import cell_at, read_table
 from diconet_geo.limits import LimitError
 
@@ -60,7 +60,8 @@ _SAME_LOADS = (
     {"weight", "weights", "mass", "kg", "lbs", "payload"},
     {"volume", "m3", "cbm", "litres", "liters"},
 )
-_NO_LIMIT = {"unlimited", "any", "nolimit", "∞"}
+_NO_LIMIT = {"unlimited", "any", "nolimit", "∞", "inf", "infinity"}
+_BLANKS = {"", "-", "none", "null"}
 _OPEN = {"open", "none", "any", "anywhere", "no", "last", "laststop"}
 _KNOWN = "count, capacity, depot, end, fixed_cost, rate, max_duration, max_distance and shift"
 
@@ -104,7 +105,8 @@ def _read_fleet(path: Path, options: ReadOptions) -> pd.DataFrame:
         return 0 if any(map(is_number, row)) else sum(_field(cell) is not None for cell in row)
 
     def no_limit(place: int, column: int, row: list[str]) -> float | None:
-        return np.nan if _is_empty(cell_at(row, column)) else None
+        cell = cell_at(row, column)
+        return np.inf if _is_unlimited(cell) else np.nan if _is_empty(cell) else None
 
     with Source.of(path, options) as source:
         layout = find_layout(table := read_table(source), None, score)
@@ -121,10 +123,12 @@ def _read_fleet(path: Path, options: ReadOptions) -> pd.DataFrame:
     return frame.iloc[:, : len(header)].set_axis(header, axis=1)
 
 
+def _is_unlimited(cell: Any) -> bool:
+    return str(cell).lower().replace(" ", "") in _NO_LIMIT
+
+
 def _is_empty(cell: Any) -> bool:
-    if isinstance(cell, str):
-        return is_missing(cell) or cell.lower().replace(" ", "") in _NO_LIMIT
-    return pd.isna(cell) is True or (isinstance(cell, float) and cell == math.inf)
+    return pd.isna(cell) is True or _is_unlimited(cell) or str(cell).strip().lower() in _BLANKS
 
 
 def vehicles_in(frame: pd.DataFrame, instance: Data) -> list[Vehicle]:
@@ -227,6 +231,8 @@ def _vehicle(cells: dict[str, Any], sizes: list[Any]) -> Vehicle:
     if given.keys() & {"windows", "opens", "closes"}:
         ends = given.pop("opens", None), given.pop("closes", None)
         given["shift"] = given.pop("windows", ends)
+    if any(_is_empty(size) and not _is_unlimited(size) for size in sizes):
+        raise ValueError("a capacity is missing; inf stands for no limit")
     if capacity := [math.inf if _is_empty(size) else _number(size) for size in sizes]:
         given["capacity"] = capacity if capacity[1:] else capacity[0]
     return Vehicle(**given)

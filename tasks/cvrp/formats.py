@@ -11,6 +11,7 @@ import torch
 from torch_geometric.data import Data
 
 from diconet_geo import Task, Vehicle
+from diconet_geo.data.fleets import UsualDepot
 from diconet_geo.data.instances import replaced_by
 from diconet_geo.data.row_names import RowNames
 from diconet_geo.io import ReadOptions, Record, parse_number
@@ -20,7 +21,7 @@ from diconet_geo.io.tables import WEIGHTS, Sections
 from ..tsp import explicit, is_explicit, read_points
 from .arguments import take_demand
 from .fleet_tables import take_tables
-from .vehicles import Depots, limit_kinds
+from .vehicles import Depots, limit_kinds, names_depot
 
 #: The TYPEs that are read, and the legs behind their published costs where a file says EUC_2D.
 _METRICS = dict.fromkeys(("CVRP", "ACVRP", "VRP", "DCVRP", "OVRP"), "EUC_2D")
@@ -52,7 +53,7 @@ _UNSUPPORTED = {
     r"RELEASE": "release times",
     r"RELOAD|TRIP|MTVRP": "second trips",
 }
-_SOLOMON = re.compile(r"^\s*CUST\s*NO\.?\s+X[^,;\n]*READY\s+TIME[^,;\n]*$", re.M | re.I)
+_SOLOMON = re.compile(r"(?im)^[ \t]*CUST ?NO\.?[ \t]+X[^,;\n]*READY[ \t]+TIME[^,;\n]*$")
 _SOLOMON_COLUMNS = ["id", "x", "y", "demand", "ready time", "due date", "service time"]
 #: Li and Lim's layout: vehicles, capacity and speed, and then nine numbers for the depot.
 _LI_AND_LIM = re.compile(r"\s*(\d+[ \t]+){2}\d+\s*\n\s*0([ \t]+\d+){6}([ \t]+0){2}\s*\n")
@@ -83,8 +84,10 @@ def read_deliveries(task: Task, path: Path, options: ReadOptions) -> Record:
     depots = Depots.of(instance, lambda row: record.element_of(row, "the depot"))
     if "fleet" in instance and record.kept is not None:
         instance.fleet = depots.fleet
-    if "depot" in instance or (len(depots.usual) == 1 and (depots.usual != [0] or record.kept)):
+    if names_depot(instance) or len(depots.marked) == 1:
         instance.depot = depots.usual if depots.usual[1:] else depots.usual[0]
+    elif not depots.marked:
+        instance.depot = UsualDepot()
     if "demand" in instance and "demand" not in given:
         instance.demand[depots.all] = instance.demand[depots.all].nan_to_num()
         for row in instance.demand.isnan().nonzero()[:1, 0].tolist():
@@ -98,7 +101,7 @@ def _from_solomon(source: Source) -> Record:
     """Legs are exact lengths. The depot is the first row."""
     lines = [(number, cells) for number, cells in source.lines("#") if cells]
     texts = [" ".join(cells).upper() for _, cells in lines]
-    top = next(place for place, text in enumerate(texts) if _SOLOMON.match(text))
+    top = next((place for place, text in enumerate(texts) if _SOLOMON.match(text)), 0)
     if not re.fullmatch(r".*DEMAND READY TIME DUE DATE SERVICE( TIME)?", texts[top]):
         raise ValueError(f"cvrp takes Solomon's seven columns, found {texts[top][:120]!r}")
     if not (body := lines[top + 1 :]):
@@ -232,8 +235,8 @@ def _take_vehicles(
             raise ValueError(str(error)) from None
 
     kinds: dict[tuple[Any, ...], list[int]] = {}
-    for number, values in enumerate(zip(*own.values()), 1):
-        kinds.setdefault(values, []).append(number)
+    for number, traits in enumerate(zip(*own.values()), 1):
+        kinds.setdefault(traits, []).append(number)
     limit_kinds(len(kinds))
     listed = [vehicle(values, len(numbers)) for values, numbers in kinds.items()]
     instance.fleet = listed or [vehicle((), count)]
@@ -258,7 +261,7 @@ def _by_id(
         if not np.isnan(found[row := _row(row_of, line, cells[0], noun), 0]):
             raise ValueError(f"line {line}: expected {expected}, found {cells[:8]}")
         found[row] = own[1:]
-    for row in np.flatnonzero(np.isnan(found[:, 0])):
+    for row in np.flatnonzero(np.isnan(found[:, 0]))[:1].tolist():
         raise ValueError(f"{name} has no line for {noun} {list(row_of)[row]}")
     return found
 

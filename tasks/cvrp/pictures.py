@@ -1,5 +1,7 @@
 """Pictures of routes on their places, and of each vehicle's day."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -59,7 +61,7 @@ def draw_schedule(trips: Trips, ax: Axes) -> None:
     opens, closes = windows.clip(left, right).T
     width = float(np.clip(250 / len(route), 1.2, 5))
 
-    def draw(label: str, x: tuple, y: tuple, where: np.ndarray, **style: object) -> None:
+    def draw(label: str, x: tuple, y: tuple, where: np.ndarray, **style: Any) -> None:
         lines = np.stack([np.stack(x, 1), np.stack(y, 1)], 2)[where].reshape(-1, 2, 2)
         ax.add_collection(LineCollection(list(lines), label=label, **style))
 

@@ -41,8 +41,8 @@ def require_reachable(instance: Data) -> None:
             f"the window of {name_of(instance, row)} closes at {last}, before it opens at "
             f"{first}; {advice}"
         )
-    for first in range(0, len(required), _AT_ONCE):
-        rows = reach.unserved(required[first : first + _AT_ONCE], reach.direct)
+    for start in range(0, len(required), _AT_ONCE):
+        rows = reach.unserved(required[start : start + _AT_ONCE], reach.direct)
         for row in reach.unserved(rows, reach.least)[:1]:
             raise Infeasible(reach.reason(row))
     if "vehicles" in instance:

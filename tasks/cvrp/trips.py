@@ -48,8 +48,8 @@ def time_unit(instance: Data) -> str:
     return f"at a speed of {instance.speed:.10g} {per}, {distance_unit(instance)}"
 
 
-def fault_of_form(instance: Data, answer: np.ndarray) -> str | None:
-    """Return what keeps `answer` from being routes. They may leave stops out."""
+def as_routes(instance: Data, answer: np.ndarray) -> Routes | str:
+    """Return the routes of `answer`, or what is wrong with its form. It may leave stops out."""
     given = deliveries_of(instance)
     fleet, is_depot = given.fleet, given.is_depot
     if len(strangers := answer[(answer < 0) | (answer >= len(is_depot))]):
@@ -59,7 +59,7 @@ def fault_of_form(instance: Data, answer: np.ndarray) -> str | None:
     if len(answer) and is_depot[answer[0]]:
         routes = Routes.of(answer, fleet, is_depot)
         if (routes.kinds >= 0).all() and np.array_equal(routes.indices(fleet), answer):
-            return None
+            return routes
     if len(fleet.depot) == 1:
         return f"each route must follow the depot, row {fleet.depot[0]}, and serve a customer"
     return (

@@ -57,8 +57,16 @@ def _naming_keys(instance: Data) -> list[pd.Index]:
 
 
 class Depots(NamedTuple):
-    """The `usual` rows, which `depot` gives or a table marks; any `fleet`, with rows; and `all`."""
+    """An instance's depots.
 
+    Attributes:
+        marked: the rows that its table marks.
+        usual: those that `depot` gives, or else the marked ones, or else row 0 if it is needed.
+        fleet: its vehicles, if it has a `fleet`, with rows for their depots and ends.
+        all: the rows that are never served.
+    """
+
+    marked: list[int]
     usual: list[int]
     fleet: list[Vehicle]
     all: list[int]
@@ -76,8 +84,9 @@ class Depots(NamedTuple):
                 return _row_named(instance, depot, marked, element_of)
             return whole_number("depot", element_of(depot), 0, len(instance.x) - 1)
 
-        given = instance.get("depot", [])
+        given = instance.depot if names_depot(instance) else []
         given = list(given) if isinstance(given, list | tuple | range) else [given]
+        given = [each.tolist() if hasattr(each, "tolist") else each for each in given]
         given = [row_of(x if isinstance(x, str) else whole_number("depot", x, 0)) for x in given]
         if marked and (strangers := {*given} - {*marked}):
             raise ValueError(
@@ -93,7 +102,11 @@ class Depots(NamedTuple):
             end = each.end if isinstance(each.end, End | None) else row_of(each.end)
             placed.append(replace(each, depot=depot, end=end))
         own = {row for each in placed for row in (each.depot, each.end) if isinstance(row, int)}
-        return cls(usual, placed, sorted({*usual, *marked, *own}))
+        return cls(marked, usual, placed, sorted({*usual, *marked, *own}))
+
+
+def names_depot(instance: Data) -> bool:
+    return not isinstance(instance.get("depot"), UsualDepot | None)
 
 
 def listed_fleet(fleet: Any) -> list[Vehicle]:
@@ -159,7 +172,7 @@ def marked_depots(instance: Data, must_know: bool) -> list[int]:
             by_role |= {row for row, cell in enumerate(key) if _DEPOTS & {*words(str(cell))}}
         elif is_text:
             by_name |= {row: str(cell) for row, cell in enumerate(key) if _NAMED.search(str(cell))}
-    if by_role or "depot" in instance:
+    if by_role or names_depot(instance):
         return sorted(by_role)
     # A customer may be called so too, but has a demand, or a name that starts otherwise.
     idle = sorted(row for row in by_name if _is_idle(instance, row))
@@ -195,7 +208,7 @@ def usual_fleet(instance: Data, depots: list[int], loads: Sequence[str]) -> list
         limit_kinds(len(depots))
         return [Vehicle(count=count, capacity=sizes[0], depot=depot) for depot in depots]
     listed = max(len(sizes), len(depots))
-    if {len(sizes), len(depots)} - {1, listed} or (depots[1:] and "depot" not in instance):
+    if {len(sizes), len(depots)} - {1, listed} or (depots[1:] and not names_depot(instance)):
         raise ValueError(
             f"there are {len(sizes)} capacities and {len(depots)} depots, and it is unclear which "
             f"vehicle starts where; {_USE_FLEET}"
