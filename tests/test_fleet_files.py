@@ -253,7 +253,7 @@ def test_a_fleets_table(file):
         (VANS.replace("max hours", "max stops"), "fleet's column 'max stops'"),
         (VANS.replace("van,2", "van,2.5"), "vans.csv: vehicle 0, in data row 1: count must be"),
         (VANS.replace("van,2,4", "van,2,"), "a capacity is missing"),
-        (VANS.replace("van,2", "van,#N/A"), "line 2, column 2"),
+        (VANS.replace("van,2", "van,#N/A"), "count must be .*#N/A"),
         (VANS.replace("yard", "barn"), "'barn' is neither"),
         (VANS.replace("capacity_volume", "capacity_kg"), "which of the columns"),
         ("name,kg,m3\nAnn,5,5\nBob,5,5\n", "some rows of the fleet are alike"),
