@@ -12,13 +12,15 @@ from diconet_geo.data.instances import as_instance
 from diconet_geo.engines.orders import joining, training
 from diconet_geo.engines.orders.distances import Distances, near_sites
 from diconet_geo.engines.orders.fragments import Fragments, mates
+from diconet_geo.engines.orders.lin_kernighan import Search
 from diconet_geo.engines.orders.network import EndNetwork
 from diconet_geo.engines.orders.ruin_and_recreate_kernels import ruin_and_recreate
 from diconet_geo.engines.orders.shared import JoinSchedule, RuinEffort
 from diconet_geo.nn import Segments
 from diconet_geo.ops.graph_kernels import CLOCK
 from diconet_geo.tasks.cvrp.samples import demands, loaded, uniform
-from diconet_geo.tasks.tsp import streets
+from diconet_geo.tasks.tsp import TSP, streets
+from diconet_geo.tasks.tsp.distances import costed
 
 SCHEDULE = JoinSchedule(share=0.3, noise=1.5, sure=4.0)
 
@@ -147,3 +149,70 @@ def test_passes_are_the_same_where_the_modules_run(kind, monkeypatch):
     assert shipped(task).solve(given, passes=0).cost == pytest.approx(first.cost, rel=0.02)
     found = shipped(task).solve(given, passes=3, start=first)
     assert found.valid and found.cost < first.cost and found.history == expected.history
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def search_on(size, kind, ends, rng):
+    """Return a search from a random order, its sites, and the length of an order."""
+    points = rng.integers(9, size=(size, size if kind == "one-way" else 2))
+    metric = "precomputed" if kind == "one-way" else kind
+    given = Data(pos=torch.from_numpy(1 + 100 * points), metric=metric, ends=ends)
+    sites = costed(as_instance(TSP(), given, {}, Limits())).sites
+    distances, last = Distances([sites], torch.device("cpu")), len(sites.demand) - 1
+
+    def length(order):
+        return float(distances.costs(*map(torch.from_numpy, (order, np.roll(order, -1)))).sum())
+
+    return Search(sites, np.r_[0, 1 + rng.permutation(last - 1), last], size), sites, length
+
+
+@pytest.mark.parametrize("ends", [None, (3, 1), (None, 2), (None, None)])
+@pytest.mark.parametrize("kind", ["euclidean", "MAN_2D", "one-way"])
+def test_no_move_or_kick_lengthens_a_tour_or_cuts_its_given_link(kind, ends, rng):
+    for size in (4, 5, 9, 70):
+        search, sites, length = search_on(size, kind, ends, rng)
+        search.offer_nearest()
+        search.begin()
+        lengths = [length(search.order)]
+        for _ in range(120):
+            search.run(100, np.inf)
+            order = search.order
+            assert sorted(order) == list(range(len(order))) and order[0] == 0
+            assert order[-1] == len(order) - 1 or not sites.is_path
+            lengths.append(length(order))
+        assert np.diff(lengths).max() < 1e-9
+    assert lengths[-1] < lengths[0] / 2
+
+
+def test_a_move_for_which_the_journal_has_no_room_is_left_out(rng):
+    search, _, length = search_on(70, "euclidean", None, rng)
+    whole, before = np.full(200, -7, np.int32), length(search.order)
+    search._tour = search._tour._replace(journal=whole[:30])
+    search.offer_nearest()
+    search.begin()
+    search.run(20_000, np.inf)
+    assert sorted(search.order) == list(range(70)) and length(search.order) < before
+    assert (whole[30:] == -7).all()
+
+
+def test_chains_need_candidates(rng):
+    search, _, _ = search_on(30, "euclidean", None, rng)
+    before = search.order
+    search.begin()
+    search.descend()
+    assert search.order.tolist() == before.tolist()
+
+
+@pytest.mark.parametrize("kind", ["euclidean", "one-way"])
+def test_candidates_are_ranked_by_their_best_score(kind, rng):
+    search, _, _ = search_on(20, kind, None, rng)
+    a, scores = rng.integers(20, size=900), rng.normal(size=900).astype(np.float32)
+    b, best = (a + rng.integers(1, 20, 900)) % 20, np.full((20, 20), -np.inf)
+    search.offer(a, b, scores)
+    np.maximum.at(best, (a, b), scores)
+    sides = np.array([best.T, best] if kind == "one-way" else [np.maximum(best, best.T)])
+    assert search._tour.candidates["site"].tolist() == np.argsort(-sides)[..., :8].tolist()

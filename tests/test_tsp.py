@@ -1,4 +1,4 @@
-"""Tours: their lengths, their awkward inputs, and the parts that keep them one cycle."""
+"""Tours: their lengths, their awkward inputs, and the passes that shorten them."""
 
 import itertools
 
@@ -11,10 +11,7 @@ from scipy.spatial import distance_matrix
 from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet, read
-from diconet_geo.engines.orders import ruin_and_recreate
-from diconet_geo.engines.orders.fragments import places
-from diconet_geo.engines.orders.ruin_and_recreate import old_neighbours, partners, shorter
-from diconet_geo.nn import Segments
+from diconet_geo.engines.orders import lin_kernighan
 from diconet_geo.ops import neighbours
 from diconet_geo.tasks.tsp import MIXTURE, TSP, clustered
 from diconet_geo.tasks.tsp.classical import greedy_edge, local_search
@@ -46,9 +43,39 @@ def test_passes_shorten_a_tour_and_beat_the_controls():
     tour = solve(points)
     assert tour.indices[0] == 0 and tour.cost == pytest.approx(length(points, tour.indices))
     assert len(tour.history) == 21 and tour.history == sorted(tour.history, reverse=True)
-    by_length = DiCoNet.from_pretrained("tsp", by_length=True).solve(points)
+    untrained = DiCoNet("tsp").solve(points)
     searched = length(points, local_search(tour.instance))
-    assert tour.cost < min(0.98 * tour.history[0], 0.98 * by_length.cost, searched)
+    assert tour.cost < 0.99 * min(tour.history[0], untrained.cost, searched)
+
+
+@pytest.mark.parametrize("by_length", [False, True])
+def test_passes_find_the_best_tour_of_a_grid(by_length):
+    points = np.indices((20, 20)).reshape(2, -1).T
+    assert DiCoNet.from_pretrained("tsp", by_length=by_length).solve(points).cost == 400
+
+
+def test_the_upper_levels_offer_the_links_between_towns():
+    angle = 2 * np.pi * np.random.default_rng(0).permutation(12).repeat(30) / 12
+    points = np.stack([np.cos(angle), np.sin(angle)], 1) + 1e-4 * cities(360)
+    around, first = 24 * np.sin(np.pi / 12), solve(points, start=np.arange(360), passes=0)
+    assert first.cost > 2 * around
+    assert solve(points, start=first).cost == pytest.approx(around, rel=0.002)
+
+
+def test_passes_go_on_without_the_network_where_its_merge_would_take_too_long(monkeypatch):
+    def after_a_slow_merge(self, first_answer, last_pass):
+        return shortest_pass(self, 1000.0, last_pass)
+
+    shortest_pass = lin_kernighan.ChainedLinKernighan.shortest_pass
+    monkeypatch.setattr(lin_kernighan.ChainedLinKernighan, "shortest_pass", after_a_slow_merge)
+    first, hurried = solve(cities(300), passes=0), solve(cities(300), passes=2, seconds=900)
+    assert hurried.cost < 0.99 * first.cost and hurried.stats == first.stats
+
+
+def test_the_links_are_ranked_again_now_and_then(monkeypatch):
+    monkeypatch.setattr(lin_kernighan, "_FIRST_ROUND", 2)
+    scores = [solve(cities(60), passes=passes).stats.pointer_scores for passes in range(6)]
+    assert (np.diff(scores) > 0).tolist() == [True, False, True, False, True]
 
 
 def test_small_answers_are_the_best():
@@ -123,12 +150,6 @@ def test_a_batch_may_mix_metrics_paths_and_tours():
         alone = solve(each, metric=metric, ends=own, passes=3)
         assert found.history == alone.history and (found.tree.order == alone.tree.order).all()
         torch.testing.assert_close(found.hierarchy.x, alone.hierarchy.x, atol=1e-4, rtol=1e-4)
-
-
-def test_blocks_of_cells_do_not_change_a_pass(monkeypatch):
-    expected = solve(cities(350), passes=4).history
-    monkeypatch.setattr(ruin_and_recreate, "BLOCK", 50)
-    assert solve(cities(350), passes=4).history == expected
 
 
 def test_a_start_from_anywhere_is_improved():
@@ -262,24 +283,3 @@ def test_neighbours_are_exact_and_stay_in_their_group(search, monkeypatch):
     np.testing.assert_allclose(distance, np.sort(apart)[:, :7])
     exists = np.isfinite(distance)
     np.testing.assert_allclose(np.take_along_axis(apart, rows, 1)[exists], distance[exists])
-
-
-def test_alternating_cycles_keep_one_cycle_and_never_lengthen_it():
-    rng, tours, gains = np.random.default_rng(0), Segments(torch.tensor([25, 35])), []
-    for seed in range(40):
-        points, new = torch.from_numpy(cities(60, seed)), old_neighbours(tours)
-        for first, size in ((0, 25), (25, 35)):
-            order = first + np.arange(size)
-            for i, j in np.sort(rng.integers(size, size=(6, 2))):
-                order[i:j] = order[i:j][::-1]
-            new[order] = torch.from_numpy(np.stack([np.roll(order, 1), np.roll(order, -1)], 1))
-        distance = torch.cdist(points, points)
-        kept = shorter(tours, new, tours.index, lambda a, b, d=distance: d[a, b])
-        graph = nx.Graph([(city, other) for city in range(60) for other in kept[city].tolist()])
-        assert sorted(map(len, nx.cycle_basis(graph))) == [25, 35]
-        place = places(partners(kept), tours)
-        assert set((place[kept] - place[:, None]).abs().view(-1).tolist()) == {1, 24, 34}
-        old = old_neighbours(tours)
-        ours, *parents = (tours.sum(distance.gather(1, each).sum(1)) for each in (kept, old, new))
-        gains.append(torch.minimum(*parents) - ours)
-    assert torch.cat(gains).min() > -1e-9 and torch.cat(gains).max() > 0.1

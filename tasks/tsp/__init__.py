@@ -21,7 +21,7 @@ from diconet_geo.data.instances import as_instance
 from diconet_geo.data.tables import PRECOMPUTED, WINDOWS, TableForm
 from diconet_geo.engines.orders.distances import ends_of
 from diconet_geo.engines.orders.joining import Chain, TourChain
-from diconet_geo.engines.orders.ruin_and_recreate import TourRuinAndRecreate
+from diconet_geo.engines.orders.lin_kernighan import ChainedLinKernighan
 from diconet_geo.engines.orders.training import TourLinks
 from diconet_geo.io import ReadOptions, Record, read_rows
 from diconet_geo.io.source import Source, format_of
@@ -43,7 +43,6 @@ from .classical import (
 from .distances import (
     LATITUDE_FIRST,
     SPHERICAL,
-    Ruler,
     check_ways,
     coordinates,
     costed,
@@ -51,6 +50,7 @@ from .distances import (
     lengths,
     rounding_error,
     sites,
+    sites_in_a_plane,
 )
 
 # Random cities: uniform, clustered, like the holes of a circuit board, or on streets.
@@ -250,7 +250,7 @@ class TSP(Task):
     table_form = TableForm(has_places=True, refuses=(WINDOWS, "demands", "an order of visits"))
     compound_arguments = ("ends",)
     #: How the passes measure legs.
-    ruler = Ruler
+    sites_in_a_plane = staticmethod(sites_in_a_plane)
 
     @property
     def optional_arguments(self) -> Mapping[str, Any]:
@@ -266,7 +266,7 @@ class TSP(Task):
             settings,
             self.sample_solved,
             TourLinks,
-            resplit=TourRuinAndRecreate,
+            resplit=ChainedLinKernighan,
             passes=8,
             hand_set={"by_length": True},
         )

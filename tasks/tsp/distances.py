@@ -3,7 +3,7 @@
 import functools
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
@@ -389,27 +389,6 @@ def _matrix_legs(matrix: np.ndarray) -> DistanceArrays:
     return DistanceArrays(matrix, MATRIX, is_directed=is_directed)
 
 
-# Lengths of edges across a batch, each by its own instance's metric.
-
-
-class Ruler:
-    """Measures between the elements of `jobs`, numbered as in their packed batch."""
-
-    def __init__(self, jobs: Sequence[Job], device: torch.device) -> None:
-        points = [coordinates(job.instance).numpy()[job.seen.input_rows] for job in jobs]
-        self.points = torch.from_numpy(np.concatenate(points)).to(device)
-        names, metric = np.unique([job.instance.metric for job in jobs], return_inverse=True)
-        self.metrics = [METRICS[name] for name in names]
-        self.metric = torch.from_numpy(metric.repeat([len(each) for each in points])).to(device)
-
-    def __call__(self, a: Tensor, b: Tensor) -> Tensor:
-        start, end, metric = self.points[a], self.points[b], self.metric[a]
-        lengths = self.metrics[0](start, end)
-        for number, measure in enumerate(self.metrics[1:], 1):
-            lengths = measure(start, end).where(metric == number, lengths)
-        return lengths
-
-
 # The distinct places of an instance, as the network sees them.
 
 
@@ -470,6 +449,13 @@ def _in_a_plane(instance: Data) -> Elements:
     element = np.empty_like(original)
     element[rows] = np.arange(len(rows))
     return Elements(plane[rows], rows, element_of=element[original], is_path=is_path)
+
+
+def sites_in_a_plane(job: Job) -> Sites:
+    """Return the elements of `_in_a_plane` as sites, with the costs of the instance's metric."""
+    rows, _, legs = by_costs(job.instance, 0)
+    legs = legs._replace(table=legs.table[rows.argsort()[job.seen.input_rows]])
+    return Sites(legs, np.zeros(len(job.seen)), is_path=job.seen.is_path)
 
 
 def _originals(points: np.ndarray, ends: tuple[int, ...]) -> np.ndarray:

@@ -37,7 +37,7 @@ class BottomUp(GrowingRule):
 
     def grow(self, run: Run, merge: Chain) -> Hierarchy:
         batch, instances, seen = run.batch, run.batch.instances, run.batch.members[0]
-        first = _first_fragments(batch)
+        first = first_fragments(batch)
         is_swept = isinstance(seen, Costed) and seen.is_swept and merge.rescore
         grown, ports, routes, place = (_swept if is_swept else _merged)(first, run, merge)
         if first.instances.total < instances.total:
@@ -116,7 +116,7 @@ def _placed(first: Fragments, ports: Tensor, closing: Tensor, routes: Segments) 
     return places(first.given_partners().index_put_((ports,), ports.flip(1)), first.ends)
 
 
-def _first_fragments(batch: Packed) -> Fragments:
+def first_fragments(batch: Packed) -> Fragments:
     """A path is a tour in which the link from its last element to its first is given."""
     roots, instances = Cells.roots(batch), batch.instances
     first = instances.ptr[:-1]
