@@ -65,7 +65,8 @@ from diconet_geo.reproduce.partitions import (
     mt_kahypar,
     public,
 )
-from diconet_geo.reproduce.races import fast_tsp, planar_files, pyvrp, tabu_search, x_files
+from diconet_geo.reproduce.races import fast_tsp, planar_files, pyvrp, tabu_search
+from diconet_geo.reproduce.routes import x_files
 from diconet_geo.tasks.clustering import gaussian_grid
 from diconet_geo.tasks.cuts import as_data, delaunay, netlist, uniform
 from diconet_geo.tasks.groups import Stated, dominating_set, satisfiability, set_cover

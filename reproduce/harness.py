@@ -134,9 +134,9 @@ class Lab:
         if self.data is None or not (path := self.data / folder / table).is_file():
             return {}
         with path.open() as file:
-            rows = [row for row in csv.DictReader(file) if "/" not in row["file"]]
+            rows = [r for r in csv.DictReader(file) if r["file"].count("/") == pattern.count("/")]
         rows = [row for row in rows if Path(row["file"]).match(pattern)][: self.most]
-        return {path.with_name(row["file"]): row for row in rows}
+        return {path.parent / row["file"]: row for row in rows}
 
     def files(self, task: str, folder: str, pattern: str = "*") -> list[Case]:
         """Return a case for each of those files, with its best known cost."""

@@ -1,4 +1,4 @@
-"""Colouring, independent sets, groups, tours and routes, racing classical searches."""
+"""Colouring, independent sets, groups and tours, racing classical searches."""
 
 import heapq
 import time
@@ -14,16 +14,12 @@ import torch
 from scipy.spatial.distance import cdist
 from torch_geometric.data import Data
 
-from diconet_geo import DiCoNet, Limits, read
+from diconet_geo import DiCoNet, read
 from diconet_geo.base.seeding import Stream
 from diconet_geo.data.graphs import as_graph
 from diconet_geo.data.groups import GroupTerms
-from diconet_geo.data.instances import as_instances
 from diconet_geo.ops.graph_kernels import CLOCK
 from diconet_geo.tasks.coloring import Coloring, best_of, dsatur, largest_first, random_graph, rlf
-from diconet_geo.tasks.cvrp import CVRP
-from diconet_geo.tasks.cvrp.classical import clarke_wright
-from diconet_geo.tasks.cvrp.samples import uniform
 from diconet_geo.tasks.groups import Mixture, Stated, dominating_set, satisfiability, set_cover
 from diconet_geo.tasks.independent_set import IndependentSet, greedy
 from diconet_geo.tasks.tsp import streets
@@ -44,26 +40,20 @@ from .harness import (
     checked,
     classical,
     gap,
-    isolated,
     joined,
     mean,
     over_seeds,
-    peak_megabytes,
     solver,
     timed,
 )
 from .partitions import as_networkx
 from .search_kernels import annealed_cover, annealed_set, recolored
 
-COLORING, INDEPENDENT_SET, ROUTES = Coloring(), IndependentSet(), CVRP()
+COLORING, INDEPENDENT_SET = Coloring(), IndependentSet()
 COLORING_SECONDS = 5
 _OURS, _DSATUR = f"`seconds={COLORING_SECONDS}`", "networkx's DSATUR"
 #: `fast-tsp` takes distances of 16 bits. Its matrix is measured in this many blocks of rows.
 _LONGEST, _BLOCKS = 2**16 - 1, 50
-#: PyVRP runs on every so many of the X files in the long race, and on Belgian files of this size.
-_PEER_EVERY, _PEER_MOST = 6, 4000
-#: The nearest customers among which our first merge looks for links.
-_CANDIDATES = 18
 #: The race of tours begins with the fewest passes, of so many, that come this near the reference.
 _MOST_PASSES, _GOAL = 32, 1.02
 #: The annealer's first and last temperatures are the best of these, in units of the mean price.
@@ -352,86 +342,12 @@ def fast_tsp(name: str, model: DiCoNet, **fields: Any) -> Method:
     return replace(pyvrp(name, model, **fields), run=run)
 
 
-def _gap(header: str, method: str | None = None) -> Column:
+def gap_column(header: str, method: str | None = None) -> Column:
     return Column(header, over_seeds(gap), ".2f", method=method)
 
 
-def _seconds(header: str, method: str | None = None, style: str = ".2f") -> Column:
+def seconds_column(header: str, method: str | None = None, style: str = ".2f") -> Column:
     return Column(header, lambda runs: runs["seconds"].mean(), style, method=method)
-
-
-def x_files(lab: Lab, every: int = 1, **fields: Any) -> Case:
-    files = sorted(lab.files("cvrp", "routing", "X-*"), key=lambda case: case.name)
-    return joined("{} X files", files[::every], **fields)
-
-
-@benchmark(needs=["pyvrp"])
-def routes_x(lab: Lab) -> Iterator[Comparison]:
-    """Routes of the X files: in the time of our default solve, and in half a minute"""
-    model = lab.default("cvrp")
-    controls = {
-        "savings in place of the network": variant(model, by_length=True),
-        "pooled embeddings zeroed": variant(model, pooled=False),
-        "no recursion": variant(model, rescore=False),
-        "untrained": lab.untrained("cvrp"),
-    }
-    brief = [
-        solver("DiCoNet", model),
-        solver("its first answer", model, {"passes": 0}),
-        *(solver(name, control, as_long_as="DiCoNet") for name, control in controls.items()),
-        pyvrp("PyVRP", model, as_long_as="DiCoNet"),
-        classical("Clarke and Wright", ROUTES, clarke_wright),
-    ]
-    beside = [solver("the same, on every sixth file", model), pyvrp("PyVRP, on those", model)]
-    columns = [_gap("% above the best known"), _seconds("seconds a file")]
-    for case, methods in (
-        (x_files(lab), brief),
-        (x_files(lab, seconds=30), [solver("DiCoNet, with more time", model)]),
-        (x_files(lab, _PEER_EVERY, seconds=30), beside),
-    ):
-        yield Comparison([case], methods, columns, corner=["method"])
-
-
-def _generated_routes(size: int, stops: int) -> list[Data]:
-    instance = uniform(size + 1, Stream.EVALUATION.rng(0, size), stops=stops)
-    return list(as_instances(ROUTES, [instance], {}, Limits()))
-
-
-def _large_routes(lab: Lab, case: Case, has_pyvrp: bool) -> list[Any]:
-    """Return a case's row. Our peak memory is read before any peer has run on it."""
-    model, is_timed = lab.default("cvrp"), case.seconds is not None
-    savings = clarke_wright if is_timed else partial(clarke_wright, neighbours=_CANDIDATES)
-    methods = [solver("DiCoNet", model), classical("savings", ROUTES, savings)]
-    methods += [pyvrp("PyVRP", model)] * has_pyvrp
-    memory = Column("peak MB", lambda runs: runs["MB"][0, 0], ".0f")
-    if is_timed:
-        columns = [_gap("DiCoNet, %"), _gap("Clarke and Wright, %", "savings")]
-        columns += [_gap("PyVRP, %", "PyVRP"), _seconds("seconds", style=".0f"), memory]
-    else:
-        columns = [_gap("% above Clarke and Wright"), _seconds("seconds", style=".1f"), memory]
-        columns.append(_seconds("its seconds", "savings", ".1f"))
-    corner, small = ["instance" if is_timed else "customers"], Case("", _generated_routes(30, 5))
-    race = Comparison([case], methods, columns, "cases", corner, warm_up=small)
-    race = replace(race, details=lambda _: {"MB": peak_megabytes(lab.device)})
-    return list(race.table(race.measure(lab)))
-
-
-@benchmark(needs=["pyvrp"])
-def routes_large(lab: Lab) -> Iterator[Any]:
-    """Routes of the Belgian files, and long routes, in two minutes"""
-    size = lab.size(5000)
-    long = Case(f"{size:,} generated, routes of 100 stops", _generated_routes(size, 100), "savings")
-    for case in *sorted(lab.files("cvrp", "routing", "[A-W]*1.vrp"), key=lambda c: c.name), long:
-        has_pyvrp = case is long or len(case.instances[0].x) <= _PEER_MOST
-        yield from isolated(_large_routes, lab, replace(case, seconds=120), has_pyvrp)
-
-
-@benchmark()
-def routes_scaling(lab: Lab) -> Iterator[Any]:
-    """The default solve of many customers, beside Clarke and Wright"""
-    for size in map(lab.size, (100_000, 1_000_000)):
-        case = Case(f"{size:,}", _generated_routes(size, 20), "savings")
-        yield from isolated(_large_routes, lab, case, False)
 
 
 @benchmark(needs=["fast_tsp"])
@@ -455,8 +371,13 @@ def tsp_race(lab: Lab) -> Iterator[Comparison]:
         solver("by length", variant(model, by_length=True), {"passes": None}, **brief),
         solver("untrained", lab.untrained("tsp"), {"passes": None}, **brief),
     ]
-    ours, theirs, *controls = (_gap(f"{each.name}, %", each.name) for each in methods)
-    columns = [ours, _seconds("seconds", "DiCoNet"), theirs, _seconds("seconds", "fast-tsp")]
+    ours, theirs, *controls = (gap_column(f"{each.name}, %", each.name) for each in methods)
+    columns = [
+        ours,
+        seconds_column("seconds", "DiCoNet"),
+        theirs,
+        seconds_column("seconds", "fast-tsp"),
+    ]
     small = Case("", [cities[:100]])
     yield Comparison(cases, methods, columns + controls, "cases", ["limit"], warm_up=small)
 
@@ -472,7 +393,7 @@ def tsp_matrices(lab: Lab) -> Iterator[Comparison]:
         cases.append(Case("streets", [grid], "PyVRP", {"metric": "precomputed"}, 10))
     methods = [solver("DiCoNet", model), solver("by length", variant(model, by_length=True))]
     methods.append(pyvrp("PyVRP", model))
-    columns = [_gap(f"{method.name}, %", method.name) for method in methods]
+    columns = [gap_column(f"{method.name}, %", method.name) for method in methods]
     for case in cases:
         yield Comparison([case], methods, columns, "cases", ["matrix"])
 
@@ -595,6 +516,6 @@ def groups(lab: Lab) -> Iterator[Comparison]:
             methods = [solver("shipped", shipped), solver("after `fit`", fitted), *controls]
             methods += _covering_peers(instance, small)
             columns = by_method(methods, _total, ",.0f")
-            columns.insert(2, _seconds("seconds", "after `fit`"))
+            columns.insert(2, seconds_column("seconds", "after `fit`"))
             cases, warm_up = [Case(f"{name}, {n:,}", [instance])], Case("", [small])
             yield Comparison(cases, methods, columns, "cases", ["problem"], warm_up=warm_up)

@@ -121,6 +121,7 @@ _RENAMED = (
     (2, "Coloring", "default", "gnn"),
     (2, "IndependentSet", "default", "gnn"),
     (2, "TSP", "default", "planar"),
+    (4, "CVRP", "default", "links"),
 )
 
 

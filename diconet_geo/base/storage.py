@@ -57,7 +57,8 @@ def check_writable(path: Path) -> None:
 #: Format 2 added the settings' `options`, and gave the name `default` to new recipes.
 #: Format 3 gave that name to new recipes again. `api/pretrained.py` has the table of names.
 #: Format 4 added the `guide`.
-FORMAT_VERSION = 4
+#: Format 5 gave the name `default` to a new recipe of `cvrp`.
+FORMAT_VERSION = 5
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 _FIELDS: dict[str, Any] = {"task": str, "recipe": str, "settings": dict, "training": list}
 

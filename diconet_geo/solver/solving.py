@@ -27,6 +27,7 @@ from .engine import (
     attempt_all,
     empty_attempt,
     given_attempt,
+    has_routes,
     judge,
     under_parts,
 )
@@ -177,23 +178,25 @@ class Incumbent:
 
     def __init__(self, engine: Engine, job: Job, answer: np.ndarray) -> None:
         self._engine, self.job, self.answer = engine, job, answer
-        self.problem, self.cost = self._verdict(answer)
+        self.problem, self.cost, self.badness = self._verdict(answer)
         self.history = [self.cost]
-
-    @property
-    def badness(self) -> tuple[bool, float]:
-        return self.problem is not None, self._engine.task.sense * self.cost
 
     def offer(self, answer: np.ndarray) -> None:
         """Take `answer` if it is no worse. Ties are taken, so that passes can cross a plateau."""
         if np.array_equal(answer, self.answer):
             return
-        problem, cost = self._verdict(answer)
-        if (problem is not None, self._engine.task.sense * cost) <= self.badness:
-            self.answer, self.problem, self.cost = answer, problem, cost
+        problem, cost, badness = self._verdict(answer)
+        if badness <= self.badness:
+            self.answer, self.problem, self.cost, self.badness = answer, problem, cost, badness
 
-    def _verdict(self, answer: np.ndarray) -> tuple[str | None, float]:
-        return judge(self._engine.task, self.job.instance, answer, self._engine.merge.answer)
+    def _verdict(self, answer: np.ndarray) -> tuple[str | None, float, tuple[int, float]]:
+        """Of routes that are not valid, those that leave the fewest stops over are the best."""
+        task, instance = self._engine.task, self.job.instance
+        problem, cost = judge(task, instance, answer, self._engine.merge.answer)
+        faults = int(problem is not None)
+        if faults and has_routes(routing := task):
+            faults += routing.trips(instance, answer).shortfall
+        return problem, cost, (faults, task.sense * cost)
 
 
 def improve(

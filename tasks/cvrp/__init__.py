@@ -60,7 +60,7 @@ class CVRP(Task):
         return recipes.recipes(self)
 
     def sample(self, size: int, rng: np.random.Generator) -> Data:
-        return samples.mixed(size, rng)
+        return samples.varied(size, rng)
 
     def sample_test(self, size: int, rng: np.random.Generator) -> Data:
         return samples.uniform(size, rng)

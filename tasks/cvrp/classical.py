@@ -4,38 +4,28 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
-from diconet_geo.engines.orders.distances import Costed, Distances, among, near_sites
+from diconet_geo.engines.orders.distances import Distances, among, near_sites
 from diconet_geo.engines.orders.shared import Sites
 
 from ..tsp.classical import Paths, improved_order
-from ..tsp.distances import by_costs
-from .arguments import deliveries_of
+from .recipes import customers
+from .trips import Trips
 
 _NEIGHBOURS = 100
 
 
-def customers(instance: Data) -> Costed:
-    """Return the depot and then the customers."""
-    if not (given := deliveries_of(instance)).is_plain:
-        raise ValueError("the search takes one kind of vehicle, one load and no times")
-    fleet = given.fleet
-    rows, values, legs = by_costs(instance, int(fleet.depot[0]), fixed=1)
-    demand = given.demand[rows, 0]
-    capacity = float(fleet.capacity[0, 0] * (1 + given.load_rounding[0] / 2))
-    unit = float(demand.sum() / max(len(rows) - 1, 1)) or capacity / len(rows)
-    sites = Sites(legs, demand, capacity, unit, int(fleet.count[0]), has_depot=True)
-    return Costed(values, rows, sites=sites)
-
-
 def clarke_wright(instance: Data, neighbours: int = _NEIGHBOURS) -> np.ndarray:
-    """Join routes by falling savings, between customers among each other's nearest."""
+    """Join routes by falling savings, between customers among each other's nearest.
+
+    The rule sees only the first load and the first kind of vehicle, so other conditions may fail.
+    """
     seen = customers(instance)
-    paths = Paths(seen.sites)
+    paths, stops = Paths(seen.sites), ~seen.deliveries.is_depot[seen.input_rows]
     if len(seen) > 1:
-        paths.join_all(_by_savings(seen.sites, neighbours))
-    return seen.answer_of(
-        np.array([site for path in paths.listed()[1:] for site in (0, *path)] or [0])
-    )
+        pairs = _by_savings(seen.sites, neighbours)
+        paths.join_all(pairs[stops[pairs].all(1)])
+    routes = [path for path in paths.listed() if stops[path[0]]]
+    return seen.answer_of(np.array([site for path in routes for site in (0, *path)] or [0]))
 
 
 def _by_savings(sites: Sites, neighbours: int) -> np.ndarray:
@@ -58,9 +48,17 @@ def _by_savings(sites: Sites, neighbours: int) -> np.ndarray:
 
 
 def polished(instance: Data, answer: np.ndarray) -> np.ndarray:
-    """Return the routes, each after 2-opt and Or-opt within it."""
-    seen = customers(instance)
-    order, routes = seen.sites_of(answer), []
-    for route in np.split(order, np.flatnonzero(order == 0)[1:]):
-        routes.append(route[improved_order(among(seen.sites, route), np.arange(len(route)))])
-    return seen.answer_of(np.concatenate(routes))
+    """Return the routes, each after 2-opt and Or-opt within it, where it stays allowed."""
+    seen, trips = customers(instance), Trips.of(instance, answer)
+    site_of, routes = seen.input_rows.argsort(), trips.routes.listed()
+    for number, (rows, kind) in enumerate(zip(routes, trips.routes.kinds)):
+        sites = site_of[np.append(trips.fleet.depot[kind], rows)]
+        order = improved_order(among(seen.sites, sites), np.arange(len(sites)))
+        routes[number] = rows[order[1:] - 1]
+    stops = np.concatenate([trips.routes.stops[:0], *routes])
+    new = Trips(instance, trips.routes._replace(stops=stops))
+    is_broken = np.any([is_broken for is_broken, _ in new.faults()], 0)
+    is_kept = (~is_broken & (new.costs <= trips.costs)).repeat(trips.routes.sizes)
+    return trips.routes._replace(stops=np.where(is_kept, stops, trips.routes.stops)).indices(
+        trips.fleet
+    )

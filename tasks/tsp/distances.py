@@ -327,12 +327,14 @@ def by_costs(
     offsets = points - points[first]
     exponent = math.frexp(span := np.abs(offsets).max())[1] + math.ceil(math.log2(points.shape[1]))
     values = np.ldexp(offsets, -exponent)
+    legs = DistanceArrays(
+        points, norm, factor, rounding, grain=1 / factor if rounding == DOWN else 1.0
+    )
     if norm != ARC and (rounding == EXACT or span > _WHOLE):
-        points, factor, rounding = values, 1.0, EXACT
+        legs = DistanceArrays(values, norm, unit=float(np.ldexp(factor * legs.grain, exponent)))
     between = between[KDTree(values[between]).indices]
     rows = np.concatenate([given[:1], between, given[1:]]).astype(np.int64)
-    grain = 1 / factor if rounding == DOWN else 1.0
-    return rows, values[rows], DistanceArrays(points[rows], norm, factor, rounding, grain=grain)
+    return rows, values[rows], legs._replace(table=legs.table[rows])
 
 
 #: Streets alone can make the least detours through the stops this share of their shortest legs.
@@ -384,9 +386,12 @@ def _matrix_legs(matrix: np.ndarray) -> DistanceArrays:
     matrix[is_forbidden] = 0
     with np.errstate(over="ignore"):
         np.ldexp(matrix, -math.frexp(usual)[1], out=matrix).clip(max=_DEAREST, out=matrix)
-    matrix[is_forbidden] = 2 * len(matrix) * max(matrix.max(), 1)
+    matrix[is_forbidden] = forbidden = float(2 * len(matrix) * max(matrix.max(), 1))
     is_directed = bool((matrix > (1 + _SYMMETRIC) * matrix.T).any())
-    return DistanceArrays(matrix, MATRIX, is_directed=is_directed)
+    legs = DistanceArrays(
+        matrix, MATRIX, is_directed=is_directed, unit=float(np.ldexp(1.0, math.frexp(usual)[1]))
+    )
+    return legs._replace(forbidden=forbidden) if is_forbidden.any() else legs
 
 
 # The distinct places of an instance, as the network sees them.

@@ -51,7 +51,7 @@ def _length(table: Array, norm: int, a: int, b: int) -> float:
             length = along if along > length else length
         else:
             length += along if norm == MANHATTAN else along * along
-    if norm == MANHATTAN or norm == CHESSBOARD:
+    if norm in (MANHATTAN, CHESSBOARD):
         return length
     length = math.sqrt(length)
     return 2 * math.asin(length / 2 if length < 2 else 1.0) if norm == ARC else length

@@ -21,6 +21,8 @@ class DistanceArrays(NamedTuple):
         is_directed: whether the way back may cost something else.
         to_anywhere: the cost to and from site `n`, which stands for the free ends of a path.
         grain: multiplies a distance after it is rounded `DOWN`.
+        unit: what a cost of 1 is in the input's own unit.
+        forbidden: the cost that stands for a forbidden leg, if there is one.
     """
 
     table: Any
@@ -30,6 +32,8 @@ class DistanceArrays(NamedTuple):
     is_directed: bool = False
     to_anywhere: float = 0.0
     grain: float = 1.0
+    unit: float = 1.0
+    forbidden: float = float("inf")
 
 
 class Sites(NamedTuple):

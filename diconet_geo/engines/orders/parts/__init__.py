@@ -5,10 +5,10 @@ is left out. A task that asks for one order hands that over as a list of rows in
 
 This module holds what such a task declares, and its recipe. `attributes` reads an instance, and
 `search` steers the kernels. `pointer` defines the network, and `ranking_kernels` runs it.
+`log_kernels`, `annealer` and `passes` are the search whatever the cost; `fleets` is built on them.
 """
 
 import math
-import time
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
@@ -29,16 +29,15 @@ from ....core.run import Run, share_of
 from ....data.cells import Cells, Elements
 from ....data.hierarchy import Hierarchy
 from ....data.row_names import names_of
-from ....limits import Limits, whole_number
-from ....ops.dispatch import side_by_side
+from ....limits import whole_number
 from ....ops.segments import Segments
 from ....recipe import Recipe
 from ....settings import Settings
-from ....solver.engine import Engine, Job
 from ....solver.resplit import Resplit, RoomPasses
 from ....solver.solution import Solution, parts_in
 from ....training.loop import fingerprint
 from .attributes import Attributes, Layout, Survey, arrays_of
+from .passes import Annealing, each_of
 from .pointer import BestSlots, SlotPointer, recurring
 
 if TYPE_CHECKING:
@@ -254,8 +253,8 @@ def _listed(names: Any) -> str:
 # The rule, the merge and the passes.
 
 
-#: The work on an instance, counted in edges visited, and the share of the time for first answers.
-_WORK, _FIRST_SHARE = 10**6, 0.2
+#: The share of the time for first answers.
+_FIRST_SHARE = 0.2
 
 
 class PointIntoSlots(Merge):
@@ -316,12 +315,8 @@ class PointIntoOrder(PointIntoSlots):
         return Answers(torch.empty_like(placed).scatter_(0, at, placed), listed)
 
 
-def _each(job: Callable[[int], Any], members: Sequence[Arranged]) -> list[Any]:
-    """Return `job` of each instance's number; side by side, unless a cost runs in Python."""
-    is_compiled = all(each.survey.cost.is_compiled for each in members)
-    work = np.arange(len(members) + 1) * _WORK * is_compiled
-    runs = side_by_side(lambda first, end: [job(number) for number in range(first, end)], work)
-    return [found for run in runs for found in run]
+def _are_compiled(members: Sequence[Arranged]) -> bool:
+    return all(each.survey.cost.is_compiled for each in members)
 
 
 class CutStrings(GrowingRule):
@@ -331,14 +326,16 @@ class CutStrings(GrowingRule):
         return nn.Identity()
 
     def improver(self, merge: PointIntoSlots) -> Callable[..., Resplit]:
-        return partial(Annealing, merge)
+        return partial(PartPasses, merge)
 
     def grow(self, run: Run, merge: PointIntoSlots) -> Hierarchy:
         batch, seeds = run.batch, run.batch.seed.tolist()
         members: Any = batch.members
         searches = [merge.search(seen, seed) for seen, seed in zip(members, seeds)]
         deadline = share_of(run.deadline, _FIRST_SHARE)
-        answers = _each(lambda number: searches[number].first_answer(deadline), members)
+        answers = each_of(
+            lambda n: searches[n].first_answer(deadline), len(members), _are_compiled(members)
+        )
         run.pointer_scores += batch.joined([np.array([each.state.scores for each in searches])])
         labels = (
             np.where(each < 0, -1, each % seen.budget) for each, seen in zip(answers, members)
@@ -353,33 +350,19 @@ class CutStrings(GrowingRule):
         return hierarchy_of(levels, batch.joined(answers))
 
 
-class Annealing(Resplit):
-    """One annealing for each job, which cools over all the passes and gives its best so far."""
+class PartPasses(Annealing):
+    """Anneals under the user's cost."""
 
-    def __init__(
-        self, merge: PointIntoSlots, engine: Engine, jobs: Sequence[Job], seed: int, limits: Limits
-    ) -> None:
-        super().__init__(engine, jobs, seed, limits)
-        self._members: Any = [job.seen for job in jobs]
-        self._searches = [merge.search(seen, seed) for seen in self._members]
-        self._began = time.monotonic()
+    def __init__(self, merge: PointIntoSlots, *given: Any) -> None:
+        super().__init__(*given)
+        self._members: Any = [job.seen for job in self.jobs]
+        self._made = [merge.search(seen, self.seed) for seen in self._members]
+        self.is_compiled = _are_compiled(self._members)
 
-    def shortest_pass(self, first_answer: float, last_pass: float) -> float:
-        return 0.0
+    def begun(self, answers: Sequence[np.ndarray]) -> list[Any]:
+        for search, seen, answer in zip(self._made, self._members, answers):
+            search.place(seen.declaration.encoded(answer, len(seen)))
+        return self._made
 
-    def propose(self, answers: Sequence[np.ndarray], number: int) -> list[np.ndarray]:
-        def job(owner: int) -> np.ndarray:
-            search, seen = self._searches[owner], self._members[owner]
-            if not number:
-                search.place(seen.declaration.encoded(answers[owner], len(seen)))
-            search.anneal(
-                search.pass_work, partial(self._progress, number), self.deadline < math.inf
-            )
-            self.pointer_scores[owner] = search.state.scores
-            return seen.declaration.handed_over(search.plan.best)
-
-        return _each(job, self._members)
-
-    def _progress(self, number: int, done: float) -> float:
-        by_time = (time.monotonic() - self._began) / max(self.deadline - self._began, 1e-9)
-        return max(by_time, (number + done) / (self.planned or math.inf))
+    def answer_of(self, owner: int, search: Any) -> np.ndarray:
+        return self._members[owner].declaration.handed_over(search.plan.best)

@@ -1,7 +1,6 @@
 """Where a string might go: the slots on offer, ranked by the hand-set rule or by the pointer.
 
-The parts lie in a log, each between two copies of the boundary, which is element `n`. A slot `at`
-lies before the element at that place. A string is a stretch of the log.
+A slot `at` lies before the element at that place.
 """
 
 import math
@@ -12,47 +11,8 @@ import numpy as np
 from ....ops.jit import Array, inlined
 from ....ops.lanes import filled, load, maximum, minimum, store, total
 from ....ops.random_kernels import below
+from .log_kernels import OUT, Arrangement, position
 
-
-def _record(whole: str, real: str) -> np.dtype:
-    """Return the type of a record with these int64 and float64 fields."""
-    fields = [(name, np.int64) for name in whole.split()]
-    return np.dtype(fields + [(name, np.float64) for name in real.split()], align=True)
-
-
-#: The numbers of one search.
-#: `function`, `table`, `sense`: the cost. `failed_part`, `failed_size`: a call that gave NaN.
-#: `top`, `limit`: the log's end, and where it is compacted. `touched`, `dirty`, `outs`: lengths.
-#: `owed`: a part that was cut, and not yet costed. `spare`, `cursor`, `turn`: the next empty part,
-#: centre and move. `seeks`: whether elements left out come first. `insists`: no step is undone.
-#: `total`, `faults`: the answer's finite cost, and its infinite terms. `change`: this step's.
-#: `heat`: the temperature; below 0, steps only measure the `least` rise, and count their `ties`.
-#: `shape`, `level`, `softness`, `load_price`, `packing`, `forbidden`: how costs become values.
-#: `work`, `called`: all the work so far, and that of the calls, each by `call_work` and `row_work`.
-STATE = _record(
-    "random function table is_ordered is_alike is_max shape step stamp top limit touched dirty "
-    "outs owed spare cursor turn seeks insists faults best_faults failed_size failed_part "
-    "calls scores ties proposals",
-    "sense heat level softness load_price packing forbidden tiny change least total best "
-    "work call_work row_work called",
-)
-#: `value` is what the search makes of `cost`. A load of `fails` was seen to be forbidden.
-PART = _record(
-    "start size old_start old_size is_touched is_pooled is_dirty stamp",
-    "cost value load old_cost old_value old_load fits fails",
-)
-#: `skip` is the true cost of leaving it out, and `price` the search's. `worth` is for ejecting.
-ELEMENT = _record("part out_at is_dirty moved_in", "skip price worth priority")
-#: A kind of step, with its share of the work and what it has gained. `Move` explains the rest.
-MOVE = _record(
-    "kind ranking is_near is_guided longest reach parts checks listed removed ejections",
-    "whole flips rate cutoff spread share credit work gain",
-)
-#: The slots from `at` to `last` of a part; or one slot with its score; or a loose string.
-SPAN = _record("part at last start count is_flipped", "score")
-
-#: The part of an element that is left out.
-OUT = -1
 UNRANKED, HAND_SET, POINTER = range(3)
 #: The rows of an element in `PointerArrays.tables`, of `states`, and of `readout`.
 READY, ADD, DUE, WEIGHT, FIRST, LAST = range(6)
@@ -67,34 +27,6 @@ _FOLLOWING, _SPARE_TRIES = 0.05, 8
 #: Work, in about nanoseconds: a slot by hand; a swap, or a slot between points; and for the
 #: pointer, a slot and a row that is pooled.
 _SLOT_WORK, _SWAP_WORK, _POINTER_WORK, _POOL_WORK = 3.0, 14.0, 20.0, 20.0
-
-
-class Arrangement(NamedTuple):
-    """The parts, and room for a step's work.
-
-    Attributes:
-        trial: the rows that the cost is called on.
-        queue: the elements, in the order in which steps take them as their centres.
-        touched, dirty, outs: the parts that this step has changed; the parts and, after `k`, the
-            elements that have changed since the `best` answer; the elements that are left out.
-        ranges, slots, loose: the slots on offer, those to check, and the strings to merge.
-        scores: those of one range of slots.
-    """
-
-    state: Array
-    parts: Array
-    elements: Array
-    log: Array
-    trial: Array
-    queue: Array
-    touched: Array
-    dirty: Array
-    outs: Array
-    ranges: Array
-    slots: Array
-    loose: Array
-    scores: Array
-    best: Array
 
 
 class Hints(NamedTuple):
@@ -132,16 +64,6 @@ class PointerArrays(NamedTuple):
     points: Array
     own: Array
     is_pooled: bool
-
-
-@inlined
-def position(plan: Arrangement, number: int, element: int) -> int:
-    """Return an element's place in a part, or -1 if this step has cut it out."""
-    part = plan.parts[number]
-    for place in range(part.size):
-        if plan.log[np.uintp(part.start + place)] == element:
-            return place
-    return -1
 
 
 @inlined

@@ -4,51 +4,27 @@ import math
 import signal
 import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from ....solver.solution import parts_in
 from ....solver.solving import deferred_interrupt
+from .annealer import MOST_CHECKS, SLICE_WORK, Annealer, Move, records_of
 from .attributes import FEW, Survey
-from .ranking_kernels import (
-    ELEMENT,
-    HAND_SET,
-    MOVE,
-    OUT,
-    PART,
-    SPAN,
-    STATE,
-    UNRANKED,
-    Arrangement,
-    Hints,
-    PointerArrays,
-)
-from .search_kernels import (
-    EXCHANGE,
-    MOST_LOOSE,
-    PLAIN,
-    RELOCATE,
-    RUIN,
-    SMOOTH_MAX,
-    SQUARED,
-    search,
-)
+from .log_kernels import EXCHANGE, OUT, RELOCATE, RUIN
+from .ranking_kernels import HAND_SET, UNRANKED, Hints, PointerArrays
+from .search_kernels import PLAIN, SMOOTH_MAX, SQUARED, search
 
-#: More than any part has elements, and more slots than any move checks.
-_ALL, _MOST_CHECKS = 2**30, 1024
+#: More than any part has elements.
+_ALL = 2**30
+#: How often a ruin cuts a part once more, where there are others.
+_CUTS_AGAIN = 0.2
 #: Work is counted in about nanoseconds. A call of the cost takes this much, and this for each row.
 _COMPILED_CALL, _PYTHON_CALL = (20.0, 4.0), (5000.0, 800.0)
-#: Between two looks at the clock and at the moves' gains: the least work, and the fewest calls.
-_SLICE_WORK, _SLICE_CALLS = 4e6, 300
-#: A slice also has this much work for each element; against the clock, this much at most.
-_SLICE_ELEMENT_WORK, _LONGEST_TIMED_SLICE = 100, 2e7
+#: The fewest calls between two looks at the clock and at the moves' gains.
+_SLICE_CALLS = 300
 #: The turns that each move gets in a slice.
 _ROUNDS_PER_SLICE = 30
-#: A forbidden part's value, and a change that may be rounding, over the greatest cost of a part.
-_FORBIDDEN, _TINY = 1e6, 1e-11
-#: The log of a small instance has this many more entries, so that it is seldom compacted.
-_SPARE_LOG = 2**13
 #: The first and the last temperature, in units of the `scale`; and how often that is measured.
 _HOT, _COLD, _MEASURES = 0.7, 0.045, 5
 #: In this last share of the cooling, the temperature falls on to 0.
@@ -75,36 +51,6 @@ _NO_POINTER = PointerArrays._make(
 )
 
 
-class Move(NamedTuple):
-    """A kind of step.
-
-    Attributes:
-        is_near: whether other parts are those of related elements, and not any.
-        is_guided: whether the strings are cut so that two near elements come to follow each other.
-        longest, removed: the longest string, and the mean number of elements that a ruin cuts.
-        reach, parts: slots are on offer this far to either side, in so many other parts.
-        checks, listed: the cost is called until so many slots are allowed, on so many at most.
-        ejections: how often in a row an element with no slot may take another's place.
-        whole, flips: how often a ruin merges whole strings back, and a lone string is reversed.
-        rate: the share of the steps that call the cost at all; those whose best slot scores best.
-    """
-
-    kind: int
-    ranking: int
-    is_near: bool = False
-    is_guided: bool = False
-    longest: int = 1
-    reach: int = 64
-    parts: int = 1
-    checks: int = 1
-    listed: int = 0
-    removed: int = 0
-    ejections: int = 0
-    whole: float = 0.0
-    flips: float = 0.0
-    rate: float = 1.0
-
-
 def _is_local(survey: Survey) -> bool:
     """Return whether an element's slots are best looked for in the parts of its related ones."""
     is_large = survey.parts > 8 or survey.size > FEW
@@ -117,7 +63,7 @@ def moves_for(survey: Survey, rankings: list[int]) -> Iterator[Move]:
     is_near = _is_local(survey)
     parts = 6 if is_near else 8 if is_ordered else 64
     for ranking in rankings:
-        move = Move(RELOCATE, ranking, is_near, parts=parts)
+        move = Move(RELOCATE, ranking, is_near, parts=parts, again=_CUTS_AGAIN if several else 1)
         if ranking == UNRANKED:
             for longest in (1, 3, 8) if is_ordered else (1, 2):
                 yield Move(RELOCATE, ranking, is_near, longest=longest, flips=0.3 * has_legs)
@@ -128,7 +74,7 @@ def moves_for(survey: Survey, rankings: list[int]) -> Iterator[Move]:
             if several and not is_near:
                 yield Move(EXCHANGE, ranking, is_near=True)
             if len(rankings) == 1 and not survey.is_whole:
-                yield move._replace(kind=RUIN, longest=4, removed=3, checks=_MOST_CHECKS)
+                yield move._replace(kind=RUIN, longest=4, removed=3, checks=MOST_CHECKS)
             if several or np.isfinite(survey.skip).any():
                 yield move._replace(ejections=2, checks=4)
             continue
@@ -153,39 +99,6 @@ def moves_for(survey: Survey, rankings: list[int]) -> Iterator[Move]:
             yield move._replace(ejections=12, checks=1)
 
 
-def _records(moves: list[Move], spare: int) -> np.ndarray:
-    """`spare` more slots are listed than are checked, as some may be forbidden."""
-    records = np.zeros(len(moves), MOVE)
-    for name, values in zip(Move._fields, zip(*moves)):
-        records[name] = values
-    records["listed"] = np.maximum(records["listed"], records["checks"] + spare).clip(
-        max=_MOST_CHECKS
-    )
-    records["share"] = 1
-    return records
-
-
-def _arrangement(survey: Survey, limit: int) -> Arrangement:
-    """Return room for a search. Past its `limit`, the log has room for the longest step."""
-    n, k = survey.size, survey.parts
-    return Arrangement(
-        state=np.zeros(1, STATE),
-        parts=np.zeros(k, PART),
-        elements=np.zeros(n, ELEMENT),
-        log=np.empty(limit + (2 * MOST_LOOSE + 2) * (n + 3) + 2 * k, np.int64),
-        trial=survey.cost.trial(),
-        queue=survey.sweep.astype(np.int64),
-        touched=np.zeros(k, np.int64),
-        dirty=np.zeros(n + k, np.int64),
-        outs=np.zeros(n, np.int64),
-        ranges=np.zeros(k + _MOST_CHECKS, SPAN),
-        slots=np.zeros(_MOST_CHECKS, SPAN),
-        loose=np.zeros(MOST_LOOSE + 1, SPAN),
-        scores=np.zeros(n + 1, np.float32),
-        best=np.zeros(n, np.int64),
-    )
-
-
 def _hints(survey: Survey) -> Hints:
     """Return the legs in units of the cost, and the loads in units of their mean."""
     seen, none = survey.attributes, np.zeros((survey.size, 0))
@@ -199,7 +112,7 @@ def _hints(survey: Survey) -> Hints:
     return Hints(survey.near, legs, points, alone, np.ascontiguousarray(load))
 
 
-class Search:
+class Search(Annealer):
     """The search on one instance.
 
     It minimises the parts' values: their costs, or under `max` their terms in a smooth maximum.
@@ -207,24 +120,23 @@ class Search:
     out has a price, which grows until it is placed.
 
     Attributes:
-        plan, hints, net, moves: what the kernel takes. `state` is the plan's.
+        hints, net, moves: what the kernel takes besides the plan.
         scale: the cost of a usual small step uphill. Temperatures are multiples of it.
     """
 
     def __init__(
         self, survey: Survey, net: PointerArrays | None, rankings: list[int], seed: int
     ) -> None:
-        self.survey, self.net, self.rng = survey, net or _NO_POINTER, np.random.default_rng(seed)
+        super().__init__(survey.sweep, survey.parts, survey.skip, seed)
+        self.survey, self.net = survey, net or _NO_POINTER
         is_informed = survey.leg is not None or survey.load is not None or not survey.is_alike
         self.rankings = [each for each in rankings if each != HAND_SET or is_informed] or [UNRANKED]
         self.has_load, cost = survey.load is not None, survey.cost
-        self.moves = _records(list(moves_for(survey, self.rankings)), 2 * self.has_load)
-        limit = 3 * (survey.size + 2 * survey.parts) + _SPARE_LOG
-        self.plan, self.hints = _arrangement(survey, limit), _hints(survey)
-        self.plan.parts["fails"], self.plan.elements["skip"] = np.inf, survey.skip
+        self.moves = records_of(list(moves_for(survey, self.rankings)), 2 * self.has_load)
+        self.plan, self.hints = self.plan._replace(trial=cost.trial()), _hints(survey)
+        self.plan.parts["fails"], state = np.inf, self.state
         self.plan.elements["priority"] = (self.hints.load if self.has_load else survey.alone).min(1)
-        self.state = state = self.plan.state.view(np.recarray)[0]
-        state.random, state.limit, state.failed_part = self.rng.integers(2**62), limit, -1
+        state.failed_part = -1
         state.function, state.table, state.sense = cost.function, cost.table, cost.sense
         state.is_ordered, state.is_alike = survey.is_ordered, survey.is_alike
         state.is_max = survey.is_max
@@ -235,42 +147,24 @@ class Search:
     # The answer.
 
     def place(self, answer: np.ndarray) -> None:
-        """Start from an `answer`: each element's part plus `k` times its place, or -1."""
-        plan, state, (n, k) = self.plan, self.state, (self.survey.size, self.survey.parts)
-        part = np.where(answer < 0, OUT, answer % k)
-        placed, outs = np.flatnonzero(answer >= 0), np.flatnonzero(answer < 0)
-        rows = placed[np.lexsort((answer[placed], part[placed]))]
-        sizes = np.bincount(part[rows], minlength=k)
-        bounds = np.append(0, sizes.cumsum())
-        state.top, state.outs, state.dirty = len(rows) + 2 * k, len(outs), 0
-        plan.log[: state.top] = n
-        plan.log[np.arange(len(rows)) + 2 * part[rows] + 1] = rows
-        parts, elements, load = plan.parts, plan.elements, self.hints.load
-        parts["start"], parts["size"] = bounds[:-1] + 2 * np.arange(k) + 1, sizes
+        """Start from an `answer`."""
+        rows, parts, state = self.lay_out(answer), self.plan.parts, self.state
+        k, part, load = len(parts), self.plan.elements["part"][rows], self.hints.load
+        bounds = np.append(0, parts["size"].cumsum())
         parts["cost"] = self.survey.cost.of_joined(rows, bounds, range(k))
         if load.size:
-            parts["load"] = np.bincount(part[rows], load[rows, part[rows] % load.shape[1]], k)
-        parts["is_pooled"] = parts["is_dirty"] = elements["is_dirty"] = False
-        plan.outs[: len(outs)], elements["part"], plan.best[:] = outs, part, answer
-        elements["out_at"][outs] = np.arange(len(outs))
-        self._count()
+            parts["load"] = np.bincount(part, load[rows, part % load.shape[1]], k)
+        self.count()
         state.best_faults, state.best = state.faults, state.total + self._greatest()
 
-    def _count(self) -> None:
-        """Sum the cost anew, so that rounding does not add up."""
-        state, costs = self.state, self.plan.parts["cost"]
-        skips = self.survey.skip[self.plan.outs[: state.outs]]
-        state.faults = np.isinf(costs).sum() + np.isinf(skips).sum()
-        costs, skips = costs[np.isfinite(costs)], skips[np.isfinite(skips)]
-        state.total = skips.sum() + (0 if state.is_max else costs.sum())
-        usual = max(np.abs(np.r_[costs, skips]).max(initial=0), self._opening) or 1.0
-        usual *= max(usual, 1) if state.shape == SQUARED else 1
-        state.forbidden, state.tiny = _FORBIDDEN * usual, _TINY * usual
+    def usual_value(self, greatest: float) -> float:
+        usual = max(greatest, self._opening) or 1.0
+        return usual * max(usual, 1) if self.state.shape == SQUARED else usual
 
     def _recount(self) -> None:
         """Cost the best answer anew, if huge penalties have come and gone and spoilt the sums."""
         state, survey, running = self.state, self.survey, self.state.total
-        self._count()
+        self.count()
         if abs(state.total - running) > state.tiny * survey.size:
             costs = survey.cost.of(parts_in(self.plan.best, survey.parts), range(survey.parts))
             costs, skips = costs[np.isfinite(costs)], survey.skip[self.plan.best < 0]
@@ -364,55 +258,46 @@ class Search:
         state.heat, state.seeks, state.insists, elements["price"] = 0, False, True, 0
         state.packing = _TIE_BREAK * state.tiny
         ranking = UNRANKED if survey.is_max else max(self.rankings)
-        checks = int(np.clip(work / (survey.size * self.call), 3, 8 if ranking else _MOST_CHECKS))
+        checks = int(np.clip(work / (survey.size * self.call), 3, 8 if ranking else MOST_CHECKS))
         slots = survey.length if survey.is_ordered else 1
         parts = min(_FIRST_LOOKS // (survey.size * slots) + 2, survey.parts + 1)
         is_near = survey.size > FEW and bool(len(survey.attributes.points))
         move = Move(RELOCATE, ranking, is_near, reach=FEW, checks=checks, listed=checks + 24)
         move = move._replace(parts=8 if is_near else parts)
-        everywhere = move._replace(is_near=False, parts=survey.parts, listed=_MOST_CHECKS)
+        everywhere = move._replace(is_near=False, parts=survey.parts, listed=MOST_CHECKS)
         everywhere = everywhere._replace(checks=checks if ranking else max(checks, 64))
         for each in move, everywhere:
             waiting = order[elements["part"][order] == OUT]
             self.plan.queue[: len(waiting)], state.cursor = waiting, 0
-            moves, steps = _records([each], 0), len(waiting)
+            moves, steps = records_of([each], 0), len(waiting)
             moves["share"] = np.inf
             while steps:
-                steps = self._run(moves, 25 * _SLICE_WORK, steps)
+                steps = self._run(moves, 25 * SLICE_WORK, steps)
         self.plan.queue[:] = survey.sweep
         state.insists, state.shape, state.packing = False, PLAIN, 0
-
-    def present(self) -> np.ndarray:
-        """Return the answer at which the search stands, which need not be its best."""
-        parts, k = self.plan.parts, self.survey.parts
-        part = np.arange(k).repeat(parts["size"])
-        place = np.arange(len(part)) - (parts["size"].cumsum() - parts["size"])[part]
-        answer, rows = np.full(self.survey.size, OUT), self.plan.log[parts["start"][part] + place]
-        answer[rows] = part + k * place * self.survey.is_ordered
-        return answer
 
     # Annealing.
 
     def anneal(
         self, work: float, progress: Callable[[float], float], is_timed: bool = False
     ) -> None:
-        """Search for `work`. `progress` turns the share of that done into the share of the whole.
-
-        If it `is_timed`, calls of the cost count as much work as they take time.
-        """
-        state, survey, began = self.state, self.survey, float(self.state.work)
         self._recount()
-        while (done := (state.work - began) / work) < 1 and (now := progress(done)) < 1:
-            self._steer(now)
-            usual = max(_SLICE_WORK, _SLICE_CALLS * self.call)
-            budget = min(usual, work / 4, _LONGEST_TIMED_SLICE if is_timed else math.inf)
-            budget += _SLICE_ELEMENT_WORK * survey.size
-            self._share_out(usual / _ROUNDS_PER_SLICE, _MEMORY ** (budget / usual))
-            clock, before, called = time.monotonic(), state.work, state.called
-            self._run(self.moves, budget)
-            if is_timed and state.called > called:
-                others = (state.work - before) - (state.called - called)
-                self._correct((1e9 * (time.monotonic() - clock) - others) / (state.called - called))
+        super().anneal(work, progress, is_timed)
+
+    @property
+    def slice_work(self) -> float:
+        return max(SLICE_WORK, _SLICE_CALLS * self.call)
+
+    def search(self, progress: float, work: float, is_timed: bool) -> None:
+        """If it `is_timed`, calls of the cost count as much work as they take time."""
+        state, usual = self.state, self.slice_work
+        self._steer(progress)
+        self._share_out(usual / _ROUNDS_PER_SLICE, _MEMORY ** (work / usual))
+        clock, before, called = time.monotonic(), state.work, state.called
+        self._run(self.moves, work)
+        if is_timed and state.called > called:
+            others = (state.work - before) - (state.called - called)
+            self._correct((1e9 * (time.monotonic() - clock) - others) / (state.called - called))
 
     def _correct(self, error: float) -> None:
         """Go halfway towards counting calls at `error` times their present work."""
@@ -469,7 +354,7 @@ class Search:
         """Set `scale`: the median over some elements of the least cost of moving one uphill."""
         state, ranking = self.state, min(max(self.rankings), HAND_SET)
         move = Move(RELOCATE, ranking, _is_local(self.survey), parts=8, checks=8 if ranking else 24)
-        probes = [_records([move._replace(kind=kind)], 4) for kind in (RELOCATE, EXCHANGE)]
+        probes = [records_of([move._replace(kind=kind)], 4) for kind in (RELOCATE, EXCHANGE)]
         state.heat, state.ties, state.proposals, found = -np.inf, 0, 0, []
         for centre in self.rng.integers(
             self.survey.size, size=_MEASURED // (1 if self.survey.cost.is_compiled else 2)

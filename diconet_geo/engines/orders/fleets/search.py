@@ -1,0 +1,256 @@
+"""The search over routes: annealing over ruins, and over exchanges of two routes' tails."""
+
+import math
+
+import numpy as np
+
+from ....data.fleets import Routes
+from ..parts.annealer import Annealer, Move, records_of
+from ..parts.log_kernels import EXCHANGE, MOST_LOOSE, OUT, RUIN
+from ..shared import MATRIX
+from .pointer import Pointers
+from .route_kernels import KIND, NODE, NONE, Roads, pool_all
+from .search_kernels import search
+from .stops import Stops
+
+#: Up to this many stops, the search has room for a route to each.
+_FEW_STOPS = 20_000
+#: The work of a pass: this much, and this much for each stop; but at most this much for each.
+_PASS_WORK, _STOP_WORK, _MOST_STOP_WORK = 6e7, 7e3, 3e5
+#: The first and the last temperature, in units of the `scale`, given ample work for each stop.
+_HOT, _COLD, _AMPLE_WORK = 1.2, 0.03, 1e6
+#: With less work, the temperatures fall by this power of its share, as there is no time to cool.
+_HOT_POWER, _COLD_POWER = 0.7, 0.3
+#: The first temperature is this much lower for a caller's start.
+_FROM_A_START = 0.3
+#: In this last share of the cooling, the temperature falls on to 0.
+_QUENCH = 0.05
+#: The `scale` is measured so many times in a cooling. No link counts as more than so many medians.
+_MEASURES, _LONGEST_LINK = 20, 3
+#: What an affinity of 1 is worth when slots are compared, in units of the `scale`.
+_TRUST = 0.5
+_RUIN = Move(RUIN, is_near=True, longest=10, removed=10, again=0.15, reach=16, opens=0.1)
+#: Gathers room from routes anywhere, for the stops that are left over.
+_FAR_RUIN = _RUIN._replace(is_near=False, longest=3, again=1.0, opens=0.0)
+#: How often a ruin begins by giving a route another vehicle.
+_REFITS = 0.1
+#: How often an exchange reverses a stretch: without times, and with them.
+_FLIPS, _TIMED_FLIPS = 0.5, 0.05
+#: The work of the ruins in one turn of the moves, and the others' as a share of it.
+_TURN_WORK, _EXCHANGE_SHARE, _FAR_SHARE = 2e5, 0.2, 0.3
+#: Once this share of the vehicles is used, a stop with no slot is tried in so many more routes.
+_SCARCE, _MORE_ROUTES = 0.95, 256
+#: While required stops are left over, their price grows by this factor in each slice, up to a most,
+#: and for each one that is still out by this share more.
+_URGING, _MOST_URGENCY, _ABSENCE = 1.2, 1e3, 0.1
+#: The temperature is then at least this share of the usual price, up to so much of the cooling.
+_URGENT_HEAT, _URGED = 0.0, 0.7
+#: The stops that a first answer places in one call of the kernel.
+_FILLED_AT_ONCE = 256
+
+
+class FleetSearch(Annealer):
+    """The search on one instance, from some `routes` that need not be complete or allowed.
+
+    Its routes are always allowed. A required stop that is left over has a price, which grows until
+    the stop is placed.
+
+    Attributes:
+        scale: what a usual link between two stops costs. Temperatures are multiples of it.
+    """
+
+    def __init__(self, stops: Stops, pointers: Pointers, routes: Routes, seed: int) -> None:
+        size, fleet = len(stops), stops.fleet
+        self._vehicles, room = int(fleet.count.sum()), size
+        if size > _FEW_STOPS and len(fleet.count) == 1:
+            room = 3 * len(routes.sizes) // 2 + size - len(routes.stops) + MOST_LOOSE
+        room = max(min(room, self._vehicles), len(routes.sizes))
+        super().__init__(np.arange(size), room, stops.prizes, seed)
+        self.plan = self.plan._replace(trial=np.zeros(6 * MOST_LOOSE, np.int64))
+        self.stops, self._near, self._keys = stops, pointers.near, _keys(stops)
+        self._given_kind, kinds = _kinds(stops)
+        self.roads, self._moves = (
+            _roads(stops, pointers, kinds, self._given_kind, room),
+            _moves(stops),
+        )
+        there_and_back = stops.way_out + stops.way_back
+        self.plan.elements["worth"] = fleet.fixed_cost.min() + fleet.rate.min() * there_and_back
+        self._dearest = fleet.fixed_cost.max() + fleet.rate.max() * stops.longest_trip or 1.0
+        self._absences, self._urgency = np.ones(size), 1.0
+        # Where a stop's insertion cannot lower the cost, a step can end as soon as it is too dear.
+        self.state.slack = 0 if len(kinds) == 1 and stops.legs.norm != MATRIX else np.inf
+        self.state.is_ordered, self.scale, self._measured_at = True, 0.0, -math.inf
+        self._hot, self._cold = _HOT, _COLD
+        self._place(routes)
+        self._fill()
+
+    def usual_value(self, greatest: float) -> float:
+        return greatest or 1.0
+
+    # The answer.
+
+    @property
+    def best(self) -> Routes:
+        return self._routes(self.plan.best, self.plan.parts["best_kind"])
+
+    @property
+    def current(self) -> Routes:
+        """The routes at which the search stands."""
+        return self._routes(self.present(), self.plan.parts["kind"])
+
+    def _routes(self, answer: np.ndarray, kinds: np.ndarray) -> Routes:
+        placed = np.flatnonzero(answer >= 0)
+        place, route = np.divmod(answer[placed], len(kinds))
+        sizes, stops = np.bincount(route, minlength=len(kinds)), np.empty_like(placed)
+        stops[(sizes.cumsum() - sizes)[route] + place] = placed
+        return Routes(stops, sizes[sizes > 0], self._given_kind[kinds[sizes > 0]])
+
+    def _place(self, routes: Routes) -> None:
+        """Start from those of the `routes` that are allowed; if they are too many, the longest."""
+        parts, state, count = self.plan.parts, self.state, len(routes.sizes)
+        rank, answer = (
+            (-routes.sizes).argsort(kind="stable").argsort(),
+            np.full(len(self.stops), OUT),
+        )
+        number = np.arange(count) if count <= self._vehicles else rank
+        place = np.arange(len(routes.stops)) - (routes.sizes.cumsum() - routes.sizes).repeat(
+            routes.sizes
+        )
+        answer[routes.stops] = number.repeat(routes.sizes) + len(parts) * place
+        parts["kind"][number] = self._given_kind.argsort()[routes.kinds]
+        while True:
+            self.lay_out(answer)
+            pool_all(self.plan, self.roads, count)
+            if not (is_refused := np.isinf(parts["cost"])).any():
+                break
+            answer[routes.stops[is_refused[number.repeat(routes.sizes)]]] = OUT
+        parts["best_kind"] = parts["kind"]
+        self.count()
+        state.best_faults, state.best = state.faults, state.total
+
+    def _fill(self) -> None:
+        """Give every stop that is left out a slot, if there is one, whatever its prize."""
+        plan, state, moves = self.plan, self.state, records_of([_RUIN._replace(opens=0.0)])
+        moves["share"], plan.elements["price"] = np.inf, self._prices()
+        for first in range(0, len(self.stops) * bool(state.outs), _FILLED_AT_ONCE):
+            waiting = first + np.flatnonzero(plan.elements["part"][first:][:_FILLED_AT_ONCE] == OUT)
+            plan.queue[: len(waiting)], state.cursor = waiting, 0
+            moves["parts"] = self._more_routes(is_urged=False)
+            self._run(moves, np.inf, len(waiting))
+        plan.queue[:], state.cursor = np.arange(len(self.stops)), 0
+        self._set_prices()
+
+    def _run(self, moves: np.ndarray, work: float, steps: int = -1) -> None:
+        state = self.state
+        state.turn %= len(moves)
+        search(self.plan, self.roads, self._near, self._keys, moves, state.work + work, steps)
+
+    # Annealing.
+
+    @property
+    def pass_work(self) -> float:
+        size = len(self.stops)
+        return min(_PASS_WORK + _STOP_WORK * size, _MOST_STOP_WORK * size)
+
+    def expect(self, work: float, is_given: bool = False) -> None:
+        """Set the temperatures for so much `work` in all. A caller's start `is_given`."""
+        share = min(work / (_AMPLE_WORK * len(self.stops)), 1)
+        self._cold = _COLD * share**_COLD_POWER
+        self._hot = max(_HOT * share**_HOT_POWER * (_FROM_A_START if is_given else 1), self._cold)
+
+    def search(self, progress: float, work: float, is_timed: bool) -> None:
+        state, moves = self.state, self._moves
+        if progress - self._measured_at > 1 / _MEASURES:
+            self.count()
+            self.scale, self._measured_at = self._usual_link(), progress
+        heat = self._hot ** (1 - progress) * self._cold**progress
+        state.heat = self.scale * heat * min((1 - progress) / _QUENCH, 1)
+        state.seeks = is_urged = bool(state.faults)
+        if is_urged:
+            self._urge(progress)
+        moves["parts"], moves["trust"] = self._more_routes(is_urged), _TRUST * self.scale
+        moves["share"] = _TURN_WORK * np.array([1, _EXCHANGE_SHARE, _FAR_SHARE * is_urged])
+        self._run(moves, work)
+
+    def _usual_link(self) -> float:
+        size = len(self.stops)
+        own = self.roads.nodes[:size]
+        legs = own["leg"][(own["route"] != OUT) & (own["after"] < size)]
+        legs = legs[legs > 0] if legs.any() else self.stops.way_out
+        usual = np.minimum(legs, _LONGEST_LINK * np.median(legs)).mean()
+        return float(usual * self.stops.fleet.rate.mean()) or float(self._dearest / size)
+
+    def _urge(self, progress: float) -> None:
+        """Raise the price of leaving a required stop over, most for those that stay out."""
+        elements = self.plan.elements
+        self._absences += _ABSENCE * ((elements["part"] == OUT) & np.isinf(elements["skip"]))
+        self._urgency = min(_URGING * self._urgency, _MOST_URGENCY)
+        self._set_prices()
+        if progress < _URGED:
+            self.state.heat = max(self.state.heat, _URGENT_HEAT * self._dearest * self._urgency)
+
+    def _prices(self) -> np.ndarray:
+        """Return prices above what any stop can cost, and higher for bulky stops."""
+        weight = (1 + self.stops.bulk) * self._absences / self._absences.mean()
+        return 2 * self._dearest * self._urgency * weight
+
+    def _set_prices(self) -> None:
+        prizes = self.stops.prizes
+        self.plan.elements["price"] = np.where(np.isinf(prizes), self._prices(), prizes)
+
+    def _more_routes(self, is_urged: bool) -> int:
+        is_scarce = self.roads.kinds["used"].sum() >= _SCARCE * self._vehicles
+        return min(_MORE_ROUTES, len(self.plan.parts)) if is_urged or is_scarce else 0
+
+
+def _moves(stops: Stops) -> np.ndarray:
+    ruin = _RUIN._replace(refits=_REFITS if len(stops.fleet.count) > 1 else 0.0)
+    flips = 0.0 if stops.legs.is_directed else _TIMED_FLIPS if stops.is_timed else _FLIPS
+    return records_of([ruin, Move(EXCHANGE, flips=flips), _FAR_RUIN])
+
+
+def _keys(stops: Stops) -> np.ndarray:
+    """Return `[m, P]`: orders in which loose stops may be merged, the greatest key first.
+
+    They are those of Christiaens and Vanden Berghe (2020). One that is listed twice is used more.
+    """
+    bulk, far, narrow = stops.bulk, stops.way_out, stops.opens - stops.closes
+    keys = [bulk, bulk, bulk, far, far, -far]
+    if stops.is_timed:
+        keys = [bulk, far, narrow, narrow, -stops.opens, stops.closes]
+    return np.stack([key / (np.abs(key).max() or 1) for key in keys], 1, dtype=np.float32)
+
+
+def _kinds(stops: Stops) -> tuple[np.ndarray, np.ndarray]:
+    """Return an order of the kinds of vehicle in which like ones are neighbours, and them in it."""
+    fleet = stops.fleet
+    shared = np.column_stack([fleet.depot, fleet.end, fleet.shift, fleet.max_duration])
+    group = np.unique(shared, axis=0, return_inverse=True)[1].ravel()
+    order, kinds = group.argsort(kind="stable"), np.zeros(len(group), KIND)
+    for name in "count", "depot", "end", "fixed_cost", "rate", "max_duration", "max_distance":
+        kinds[name] = getattr(fleet, name)[order]
+    kinds["opens"], kinds["closes"], group = *fleet.shift[order].T, group[order]
+    kinds["first"], kinds["last"] = group.searchsorted(group), group.searchsorted(group, "right")
+    return order, kinds
+
+
+def _roads(
+    stops: Stops, pointers: Pointers, kinds: np.ndarray, order: np.ndarray, routes: int
+) -> Roads:
+    size, durations = len(stops), np.zeros((0, 0))
+    nodes = np.zeros(size + 2 * routes, NODE)
+    own, demand = nodes[:size], np.zeros((len(nodes), stops.demand.shape[1]))
+    own["site"], own["service"], own["towards"], demand[:size] = (
+        stops.sites,
+        stops.service,
+        NONE,
+        stops.demand,
+    )
+    own["opens"], own["closes"] = stops.windows.T
+    own["as_first"], own["as_last"] = pointers.ends.T
+    if stops.is_timed and stops.given.durations is not None:  # the last site is an open end
+        durations = np.pad(stops.given.durations[np.ix_(stops.site_rows, stops.site_rows)], (0, 1))
+        np.fill_diagonal(durations, 0)
+    loads = np.ascontiguousarray(stops.fleet.capacity[order]), demand, np.zeros(demand.shape)
+    links, legs = (pointers.links, pointers.affinities), stops.legs
+    return Roads(nodes, kinds, *loads, *links, legs, durations, float(stops.pace), stops.is_timed)
