@@ -191,6 +191,7 @@ def test_what_a_file_asks_for_is_honoured_or_refused_by_name(text, message, file
         "Weight,Volume,Deliver after,Deliver before,duration,Prize",
         "load1,load2,twStart,twEnd,service_min,skip cost",
         "kg,m3,time_from,time_to,unloading time,prizes",
+        "kg,m3,not_before,not_after,service,prize",
         "kg,m3,earliest,latest,service,prize",
     ],
 )
@@ -218,6 +219,16 @@ def test_windows_in_one_column_a_workbook_and_beside_a_matrix(file, tmp_path):
     matrix = matrix.join(spans.set_axis(names).iloc[:, 3:])
     for given in matrix, read("cvrp", file(matrix.to_csv()), metric="precomputed")[0]:
         assert same(checked(given, metric="precomputed", **others), expected)
+
+
+def test_windows_as_pairs_or_in_named_units(file):
+    stops = pd.DataFrame(CROSS[:2], columns=["x", "y"])
+    expected, pairs = checked(CROSS[:2], windows=HOURS[:2]), stops.assign(window=HOURS[:2])
+    apart = stops.assign(start_min=[480, 540], end_min=[1020, 600])
+    for found in checked(pairs), opened(file(pairs.to_csv())), checked(apart):
+        assert same(found, expected)
+    with pytest.raises(ValueError, match="different units"):
+        checked(apart.assign(service_hours=0.25))
 
 
 def test_arguments_and_columns_take_the_place_of_a_tables_own(file):
@@ -300,3 +311,15 @@ def test_written_routes_keep_their_vehicles_and_skip_bad_rows(suffix, file):
         ends = [",".join(line.split(",")[-4:]) for line in lines]
         assert ends == [",,,", ",,,", "2,2,0,09:13", ",,,", "2,1,0,08:30", "1,1,1,13:00"]
         assert same(quietly(started, saved, [], **options).solution.instance, again.instance)
+
+
+def test_the_command_plans_a_day_and_draws_it(cli, file, tmp_path):
+    solve = "solve", "cvrp", file(STOPS), "--fleet", file(VANS, "vans.csv"), "--speed", 30
+    plan, day = tmp_path / "plan.csv", tmp_path / "day.svg"
+    status, out, _ = cli(*solve, "--service", "00:10", "--output", plan, "--plot-schedule", day)
+    assert status == 0 and ", valid" in out and "waiting" in day.read_text()
+    served = pd.read_csv(plan).dropna(subset="arrival").fillna({"open": "0", "close": "3"})
+    assert {"mill", "farm", "'=shop"} <= {*served.name}
+    assert served.arrival.between(served.open, served.close).all()
+    assert "never overwritten" in cli(*solve, "--output", solve[4])[2]
+    assert "is for routes" in cli("solve", "tsp", solve[2], "--plot-schedule", day)[2]

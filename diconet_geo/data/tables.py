@@ -42,6 +42,7 @@ CONDITIONS = {
         r"|(start|end|begin|finish|from|to|min|max|arrival|delivery|visit) ?(time|hour)s?"
         r"|(time|hour|available|arrival|delivery|service) ?(from|to|start|end|begin|min|max)"
         r"|(business|working|delivery) hours|(deliver|delivery|arrive) by|(after|before|until)$"
+        r"|^(start|end) (at|h|s|secs?|seconds|mins?|minutes?)$"
         r"|^(start|end|early|late|hours|availability)$"
     ),
     "demands": r"demands?",

@@ -26,6 +26,8 @@ _WITH_UNIT = re.compile(r"pt?\d.*|\d[\d.]* ?(d|days?|h|hrs?|hours?|m|mins?|minut
 _NO_TIME = {"", "-", "\u2013", "na", "n/a", "nan", "nat", "none", "null", "any", "anytime"}
 #: What stands between the ends of a window. A bare hyphen does only where there is no date.
 _BETWEEN = re.compile(r"\s+(?:-|to|bis)\s+|\s*[\u2013\u2014]\s*|(?<=[\dZ])/(?=\d{4}-)")
+#: A pair of Python's or JSON's, as it is written into a table.
+_PAIR = re.compile(r"""[(\[]['"]?([^,'"]*)['"]?, ?['"]?([^,'"]*)['"]?[)\]]""")
 _UNITS = {r"h|hrs?|hours?": 60.0, r"mins?|minutes?": 1.0, r"s|secs?|seconds?": 1 / 60}
 
 
@@ -113,6 +115,8 @@ def ends_of(window: Any) -> tuple[Any, Any] | None:
     if isinstance(window, str):
         if (text := window.strip()).lower() in _NO_TIME:
             return None, None
+        if pair := _PAIR.fullmatch(text):
+            return pair[1], pair[2]
         ends = _BETWEEN.split(text) if _BETWEEN.search(text) else text.split("-")
     elif np.ndim(cells := _cells(window)) == 0:
         return (None, None) if pd.isna(window) is True else None

@@ -75,13 +75,13 @@ def side_of_window(name: str, cells: Sequence[str]) -> str | None:
     """Return whether a column gives whole "windows", or when they "opens" or "closes"."""
     for cell in filter(_DISGUISED.fullmatch, cells):
         raise ValueError(f"column {name} has {cell.strip()!r}; write a time of day as 08:30")
-    pairs = [ends_of(cell) for cell in cells if re.match(r"\s*\d", cell)]
+    pairs = [ends_of(cell) for cell in cells if re.match(r"\s*[\d(\[]", cell)]
     if 2 * sum(pair is not None for pair in pairs) > len(pairs):
         return "windows"
     for patterns in _SIDES:
         is_first, is_second = (has_name(pattern, name) for pattern in patterns)
         if is_first != is_second:
-            return "opens" if is_first else "closes"
+            return "opens" if is_first != has_name("not?", name) else "closes"
     return None if any(map(str.strip, cells)) else REPLACED
 
 
