@@ -243,6 +243,8 @@ def test_arguments_and_columns_take_the_place_of_a_tables_own(file):
         opened(path, capacity=9, speed=30)
     with pytest.warns(UserWarning, match=r"--columns leaves out 6 \(open\), 7 \(close\)"):
         assert deliveries_of(opened(path, columns="x,y,kg", capacity=9)).is_plain
+    with pytest.raises(ValueError, match="clock times in open and close need travel times"):
+        quietly(opened, path, capacity=(9, 9))
     with pytest.raises(ValueError, match="tsp does not support time windows"):
         read("tsp", path)
 

@@ -11,7 +11,7 @@ from ..data.instances import as_instances, as_sequence
 from ..data.schema import split_keywords
 from ..limits import MAX_SEED, Limits, whole_number
 from ..recipe import Recipe
-from ..solver.engine import Engine
+from ..solver.engine import Engine, has_routes
 from ..solver.solution import Solution
 from ..solver.solving import Effort, Passes, solve_all
 from ..solver.starts import checked_start
@@ -96,7 +96,7 @@ class Call:
                 stacklevel=_CALLER,
             )
         if problems := [solution.problem for solution in solutions if not solution.valid]:
-            is_unused = task.refines and not self.effort.refine
+            is_unused = task.refines and not self.effort.refine and not has_routes(task)
             advice = "; refine=True adds a classical finish" if is_unused else ""
             warnings.warn(
                 f"{len(problems)} of {len(solutions)} answers failed the check of "

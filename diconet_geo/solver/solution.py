@@ -232,7 +232,7 @@ class Solution:
         if self.weight_range:
             facts.append(self.weight_range)
         if has_routes(self.task):
-            facts.append(self.trips.summary)
+            facts.insert(1, self.trips.summary)
         shown = [*map(str, answer[:_SHOWN].tolist()), *["..."] * (len(answer) > _SHOWN)]
         return (
             f"Solution of {self.task.name} for {self.tree.size:,} elements\n"

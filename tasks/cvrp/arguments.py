@@ -399,6 +399,12 @@ def _time_rounding(
     return float(share * usual + _DOUBLE_ROUNDING * abs(start))
 
 
+def clock_times(instance: Data) -> str:
+    """Return the clock times in words, with the names of their columns."""
+    names = [str(name) for name in getattr(instance.get("windows"), "columns", ()) if name]
+    return f"the clock times in {' and '.join(names)}" if names else "clock times"
+
+
 def _check_travel_times(instance: Data, deliveries: Deliveries, clock: Clock) -> None:
     """Times are not compared with kilometres or degrees, unless the user has been told."""
     if deliveries.durations is not None:
@@ -419,7 +425,7 @@ def _check_travel_times(instance: Data, deliveries: Deliveries, clock: Clock) ->
         )
     if clock.is_used and "speed" not in instance:
         raise ValueError(
-            "clock times need travel times: pass speed= or --speed, in units of distance an hour "
+            f"{clock_times(instance)} need travel times: pass speed= or --speed, in units of distance an hour "
             "(60 if the legs' costs are minutes), or durations= or --durations, in minutes"
         )
     is_on_globe = is_in_degrees or instance.metric in SPHERICAL

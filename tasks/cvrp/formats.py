@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch_geometric.data import Data
 
@@ -19,7 +20,7 @@ from diconet_geo.io.source import Row, Source, format_of, warn
 from diconet_geo.io.tables import WEIGHTS, Sections
 
 from ..tsp import explicit, is_explicit, read_points
-from .arguments import take_demand
+from .arguments import clock_times, take_demand
 from .fleet_tables import take_tables
 from .vehicles import Depots, limit_kinds, names_depot
 
@@ -79,6 +80,13 @@ def read_deliveries(task: Task, path: Path, options: ReadOptions) -> Record:
             "it has no column of demands; name it demand, list it last in --columns, "
             "or pass demand="
         )
+    has_clock = "windows" not in given and isinstance(instance.get("windows"), pd.DataFrame)
+    if (
+        has_clock
+        and given.keys() & {"capacity", "fleet"}
+        and not given.keys() & {"speed", "durations"}
+    ):
+        warn(f"{clock_times(instance)} will need a speed, or durations")
     take_demand(instance)
     take_tables(task, instance, options)
     depots = Depots.of(instance, lambda row: record.element_of(row, "the depot"))
