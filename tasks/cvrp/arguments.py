@@ -425,8 +425,9 @@ def _check_travel_times(instance: Data, deliveries: Deliveries, clock: Clock) ->
         )
     if clock.is_used and "speed" not in instance:
         raise ValueError(
-            f"{clock_times(instance)} need travel times: pass speed= or --speed, in units of distance an hour "
-            "(60 if the legs' costs are minutes), or durations= or --durations, in minutes"
+            f"{clock_times(instance)} need travel times: pass speed= or --speed, in units of "
+            "distance an hour (60 if the legs' costs are minutes), or durations= or --durations, "
+            "in minutes"
         )
     is_on_globe = is_in_degrees or instance.metric in SPHERICAL
     if is_on_globe and deliveries.is_timed and "speed" not in instance:
