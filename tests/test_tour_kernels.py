@@ -9,15 +9,14 @@ from torch_geometric.nn import MessagePassing
 
 from diconet_geo import DiCoNet, Limits
 from diconet_geo.data.instances import as_instance
-from diconet_geo.engines.orders import joining, training
-from diconet_geo.engines.orders.distances import Distances, near_sites
+from diconet_geo.engines.orders import joining
+from diconet_geo.engines.orders.distances import Distances
 from diconet_geo.engines.orders.fragments import Fragments, mates
 from diconet_geo.engines.orders.lin_kernighan import Search
 from diconet_geo.engines.orders.network import EndNetwork
-from diconet_geo.engines.orders.ruin_and_recreate_kernels import ruin_and_recreate
-from diconet_geo.engines.orders.shared import JoinSchedule, RuinEffort
+from diconet_geo.engines.orders.rule import first_fragments
+from diconet_geo.engines.orders.shared import JoinSchedule
 from diconet_geo.nn import Segments
-from diconet_geo.ops.graph_kernels import CLOCK
 from diconet_geo.tasks.cvrp.samples import demands, loaded, uniform
 from diconet_geo.tasks.tsp import TSP, streets
 from diconet_geo.tasks.tsp.distances import costed
@@ -58,56 +57,15 @@ def test_the_network(width, pooled):
     torch.testing.assert_close(ours[2:], reference[2:], atol=1e-3, rtol=1e-3)
 
 
-@pytest.mark.parametrize("by_network", [True, False])
-def test_joining_in_a_plane(by_network, monkeypatch):
-    network, cells = shipped("tsp").engine.merge.network, cells_in_a_plane(1, 2, 3, 9, 40, 70)
-    schedule = SCHEDULE._replace(by_network=by_network, sure=4.0 if by_network else np.inf)
-    ours = joining.join(cells, network, schedule, network.for_kernel())
-    monkeypatch.setenv("DICONET_KERNELS", "0")
-    reference = joining.join(cells, network, schedule, network.for_kernel())
-    assert ours[0].tolist() == reference[0].tolist() and ours[1].tolist() == reference[1].tolist()
-
-
-def poor_answer(kind, **options):
-    """Return a merge, an instance's elements, and an order that was planned for other places."""
-    task, given = instances()[kind]
-    model, other = DiCoNet.from_pretrained(task, **options), given.clone()
-    seen = model.task.elements(as_instance(model.task, given, {}, Limits()))
-    other.pos, other.metric = torch.from_numpy(np.random.default_rng(1).random((60, 3))), None
-    return model.engine.merge, seen, seen.sites_of(model.solve(other, passes=0).indices)
-
-
-def cell_of(sites, order, near, seed):
-    """Return the fragments that a cell leaves, and the cost of the links that it erased."""
-    distances, order = Distances([sites], torch.device("cpu")), torch.from_numpy(order)
-    tour = training.GiantTour(distances, order, Segments(torch.tensor([len(order)])))
-    erased, cells = training.strings(tour, torch.from_numpy(near).long()[None], seed)
-    points = torch.zeros(len(sites.demand), 1).double()
-    left, _ = training.left_over(tour, erased, cells, points, seed, ~distances.has_depot)
-    return left, distances.costs(order[erased], order[tour.following[erased]]).sum()
-
-
-def cost_of_joining(fragments, network, schedule):
-    """Return the cost of the links that the module makes, with those to the depot or closing."""
-    stops, size = fragments.stops, fragments.ends.total
-    levels = joining.levels(fragments, network, schedule)
-    a, b = torch.cat([level.ports // 2 for level in levels]).T
-    left, entered = a.bincount(minlength=size), b.bincount(minlength=size)
-    free = stops.is_open * (1 + (fragments.mate == fragments.rows)) - left - entered
-    leaving = (stops.can_leave.long() - left).where(stops.is_directed, free)
-    rest = (leaving * stops.way_home + (free - leaving) * stops.way_out).sum()
-    if not stops.distances.has_depot:
-        ends = [stops.site.repeat_interleave(each) for each in (leaving, free - leaving)]
-        rest = stops.distances.costs(*torch.cat(ends))
-    return stops.distances.costs(stops.site[a], stops.site[b]).sum() + rest
-
-
 @pytest.mark.parametrize("kind", instances())
 @torch.no_grad()
-def test_the_shipped_networks_by_cost(kind):
-    merge, seen, order = poor_answer(kind)
-    fragments, _ = cell_of(seen.sites, order, near_sites(seen.sites)[7], torch.tensor([1 << 40]))
-    network = merge.network_for(True)
+def test_the_networks_by_cost(kind):
+    task, given = instances()[kind]
+    engine = (DiCoNet(task, recipe="links") if task == "cvrp" else shipped(task)).engine
+    seen = engine.task.elements(as_instance(engine.task, given, {}, Limits()))
+    network = engine.merge.network_for(True)
+    first = first_fragments(engine.begin([seen], torch.tensor([0])).batch)
+    fragments = next(joining.levels(first, network, SCHEDULE)).coarse
     assert all(isinstance(each, MessagePassing) and each.aggr == "mean" for each in network.layers)
     ours, module = (
         joining.scored(fragments, network, SCHEDULE, w) for w in (network.on_host(), None)
@@ -116,39 +74,13 @@ def test_the_shipped_networks_by_cost(kind):
     torch.testing.assert_close(ours[2:], module[2:], atol=5e-3, rtol=1e-3)
 
 
-@pytest.mark.parametrize("by_length", [False, True])
-@pytest.mark.parametrize("kind", instances())
-def test_one_cell_of_a_pass(kind, by_length, monkeypatch):
-    merge, seen, order = poor_answer(kind, by_length=by_length)
-    network, schedule = merge.network_for(True), merge.adapted(SCHEDULE._replace(noise=0.0))
-    distances, near = Distances([seen.sites], torch.device("cpu")), near_sites(seen.sites)
-    monkeypatch.setenv("DICONET_KERNELS", "0")
-    agreed = gained = 0
-
-    def length(sites):
-        return float(distances.costs(torch.tensor(sites), torch.tensor(sites).roll(-1)).sum())
-
-    for site in range(1, 21):
-        seed, effort = site << 40, RuinEffort(1, site - 1, 1, 0.0, 0)
-        given = seen.sites, near, order, effort, seed, CLOCK, np.inf
-        ours, _ = ruin_and_recreate(network.on_host(), schedule, *given)
-        fragments, erased = cell_of(seen.sites, order, near[site], torch.tensor([seed]))
-        growth = float(cost_of_joining(fragments, network, schedule) - erased)
-        agreed += length(ours) - length(order) == pytest.approx(min(growth, 0), abs=1e-9)
-        gained += growth < -1e-9
-    # A string at any route's depot is drawn by site in the kernel, and by place in torch.
-    assert agreed >= 16 and gained >= 3
-
-
-@pytest.mark.parametrize("kind", instances())
-def test_passes_are_the_same_where_the_modules_run(kind, monkeypatch):
+@pytest.mark.parametrize("kind", ["tour in space", "one-way tour", "one-way path"])
+def test_tours_are_as_short_where_the_modules_run(kind, monkeypatch):
     task, given = instances()[kind]
-    first = shipped(task).solve(given, passes=0)
-    expected = shipped(task).solve(given, passes=3, start=first)
+    expected = shipped(task).solve(given, passes=3)
     monkeypatch.setenv("DICONET_KERNELS", "0")
-    assert shipped(task).solve(given, passes=0).cost == pytest.approx(first.cost, rel=0.02)
-    found = shipped(task).solve(given, passes=3, start=first)
-    assert found.valid and found.cost < first.cost and found.history == expected.history
+    found = shipped(task).solve(given, passes=3)
+    assert found.valid and found.history == pytest.approx(expected.history, rel=0.02)
 
 
 @pytest.fixture

@@ -20,7 +20,6 @@ from .shared import (
     EXACT,
     MANHATTAN,
     MATRIX,
-    NEAR,
     NEAREST,
     WHOLE_WITHIN,
     DistanceArrays,
@@ -30,6 +29,8 @@ from .shared import (
 _ORDERS = {MANHATTAN: 1.0, CHESSBOARD: torch.inf}
 #: Rows of a matrix that are ranked at once.
 _ROWS = 256
+#: The nearest sites that are listed for each, itself included.
+NEAR = 32
 
 
 class Distances:
@@ -141,10 +142,6 @@ def near_sites(sites: Sites, count: int = NEAR) -> np.ndarray:
 
 
 # Where a tour starts, and where an open path also stops.
-
-
-#: Fewer sites have only one tour.
-FEWEST = 4
 
 
 def ends_of(instance: Data) -> tuple[int | None, int | None] | None:

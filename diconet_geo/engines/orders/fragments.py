@@ -19,26 +19,11 @@ from .distances import Distances
 # Node `i` has the ports `2i` and `2i + 1`, and `partner[port]` is the port that it is linked to.
 
 
-#: A jump too many changes nothing, and costs less than asking the device whether it was needed.
-_JUMPS_PER_WAIT = 3
-
-
 def around(rings: Segments, step: int) -> Tensor:
     """Return `[M]`: the row `step` places on in each row's group, which is closed into a ring."""
     first = rings.spread(rings.ptr[:-1])
     rows = torch.arange(rings.total, device=first.device)
     return first + (rows - first + step) % rings.spread(rings.sizes)
-
-
-def cycles(one: Tensor, other: Tensor) -> Tensor:
-    """Return `[P]`: the least member of each cycle that alternates between two pairings `[P]`."""
-    ahead, least = other[one], torch.arange(len(one), device=one.device)
-    while True:
-        for _ in range(_JUMPS_PER_WAIT):
-            before, least = least, torch.minimum(least, least.index_select(0, ahead))
-            ahead = ahead.index_select(0, ahead)
-        if torch.equal(before, least):
-            return torch.minimum(least, least.index_select(0, one))
 
 
 def places(partner: Tensor, rings: Segments) -> Tensor:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,26 +14,17 @@ from ...core.parts import Answers, Merge, Option
 from ...core.run import Run
 from ...data.cells import Cells
 from ...data.hierarchy import Hierarchy
-from ...ops.dispatch import arrays, side_by_side
 from ...ops.segments import Segments, positions_of
 from ...ops.shared import hashed, staged
 from ...settings import Settings
 from .fragments import Fragments, Links, Stops, cheapest
 from .network import EndNetwork
-from .shared import (
-    KEY_FACTOR,
-    KEY_SHIFT,
-    LEAST_SCALE,
-    LENGTH_WEIGHT,
-    POOLED,
-    JoinSchedule,
-    LinkWeights,
-)
+from .shared import LEAST_SCALE, POOLED, JoinSchedule, LinkWeights
 
-#: The kernel compares all pairs of a cell's ends, so larger cells are joined in torch.
-_MOST_ENDS = 2048
-#: The work on an end, counted in edges visited.
-_WORK = 1000
+#: With no network, scores by length in a plane spread as widely as log-odds do.
+_LENGTH_WEIGHT = 6.0
+#: The bits by which a link's second key is moved, and the factor of its first, for its noise.
+_KEY_SHIFT, _KEY_FACTOR = 21, 3
 
 
 class Scored(NamedTuple):
@@ -79,7 +69,7 @@ def scored(
         embedding = scores.new_zeros(fragments.instances.total, POOLED)
     if stops is None and not schedule.by_network:
         length = (fragments.points[a] - fragments.points[b]).norm(dim=1)
-        scores = -LENGTH_WEIGHT * length.log().float()
+        scores = -_LENGTH_WEIGHT * length.log().float()
     if stops is not None and schedule.savings:
         assert links.cost is not None
         saved = (stops.way_home[a] + stops.way_out[b]) * stops.distances.has_depot[stops.owner[a]]
@@ -96,7 +86,7 @@ def levels(fragments: Fragments, network: EndNetwork, schedule: JoinSchedule) ->
         fine = scored(fragments, network, schedule, weights)
         links = fine.links
         left, right = fragments.key[links.a], fragments.key[links.b]
-        noise = hashed(staged((KEY_FACTOR * left) ^ (right << KEY_SHIFT), number))
+        noise = hashed(staged((_KEY_FACTOR * left) ^ (right << _KEY_SHIFT), number))
         scores = fine.scores + schedule.noise * noise
         count = (schedule.share * _joins_needed(fine)).ceil().long()
         best = surest(links, scores, count.maximum(links.instances.sum(scores > schedule.sure)))
@@ -127,32 +117,6 @@ def surest(links: Links, scores: Tensor, count: Tensor) -> Tensor:
     groups = links.instances
     is_early = groups.ranges(-count) < 0
     return groups.descending(scores)[positions_of(is_early)]
-
-
-def join(
-    fragments: Fragments, network: EndNetwork, schedule: JoinSchedule, weights: LinkWeights | None
-) -> tuple[Tensor, Tensor]:
-    """Join each cell of a plane into one cycle; with the network's `weights`, in the kernel.
-
-    Returns the partner `[2M]` of each port, and the number of links scored `[B]`.
-    """
-    partner, ends = fragments.given_partners(), fragments.ends
-    work = torch.zeros_like(ends.sizes)
-    if weights is not None and int(ends.sizes.max()) <= _MOST_ENDS:
-        from .joining_kernels import join_cells
-
-        bounds, *cells = arrays(ends.ptr, fragments.points, fragments.mate, fragments.key, partner)
-
-        def job(first: int, end: int) -> np.ndarray:
-            return join_cells(weights, schedule, bounds[first : end + 1], *cells)
-
-        return partner, torch.from_numpy(np.concatenate(side_by_side(job, _WORK * bounds)))
-    for level in levels(fragments, network, schedule):
-        partner[level.ports] = level.ports.flip(1)
-        work += level.fine.links.instances.sizes
-    ports = level.coarse.closing_ports()
-    partner[ports] = ports.flip(1)
-    return partner, work
 
 
 # The first merge of many customers: a band of open ends moves in towards the depot.
@@ -246,7 +210,7 @@ class Chain(Merge):
     rescore = Option(True)
     #: Whether `network` sees costs and loads, in place of a plane.
     by_cost = False
-    #: In a plane. Nothing takes the first merge back, so it goes more slowly than a pass.
+    #: In a plane.
     first_schedule = JoinSchedule(share=0.1, noise=0.1, sure=4.0)
 
     def __init__(self, settings: Settings, probe: Cells, run: Run, scorer: Builder) -> None:

@@ -8,24 +8,21 @@ from ...core.networks import squash
 from ...ops.dispatch import arrays, runs_kernels
 from ...ops.segments import positions_of
 from .fragments import Fragments, Links, Stops
-from .shared import (
-    CHANNELS,
-    COST_END_FEATURES,
-    COST_LINK_FEATURES,
-    FIRST_POOLED_END,
-    FIRST_POOLED_LINK,
-    LARGEST_SAVING,
-    LEAST_SCALE,
-    LOAD_TOLERANCE,
-    PLANE_END_FEATURES,
-    PLANE_LINK_FEATURES,
-    POOLED,
-    SHORTEST,
-    SUM_WEIGHT,
-    LinkWeights,
-)
+from .shared import CHANNELS, LEAST_SCALE, POOLED, SUM_WEIGHT, LinkWeights
 
 # What the network sees of links and of their ends: in a plane, or by costs and loads.
+
+
+#: The number of features of a link and of an end, in a plane and by costs.
+_IN_A_PLANE, _BY_COST = (9, 5), (15, 13)
+#: By costs, those after so many are pooled over a fragment.
+_UNPOOLED_BY_COST = 8, 5
+#: No length counts as less than this share of the local scale.
+_SHORTEST = 0.03
+#: A saving is seen up to this many times the local scale.
+_LARGEST_SAVING = 1e3
+#: Sums of loads that differ by this share of the capacity count as equal in a feature.
+_LOAD_TOLERANCE = 1e-7
 
 
 def features_of(fragments: Fragments, links: Links) -> tuple[Tensor, Tensor]:
@@ -47,7 +44,7 @@ def _plane_links(fragments: Fragments, links: Links, scale: Tensor) -> Tensor:
     left, right = scale.index_select(0, a), scale.index_select(0, b)
     local = left.sqrt() * right.sqrt()
     x, y = _offsets(fragments.points, a, b, local)
-    length = x.hypot(y) + SHORTEST
+    length = x.hypot(y) + _SHORTEST
     mate = fragments.mate
     span = torch.hypot(*_offsets(fragments.points, mate[a], mate[b], local))
     features = {
@@ -58,7 +55,7 @@ def _plane_links(fragments: Fragments, links: Links, scale: Tensor) -> Tensor:
         "cosine": x / length,
         "sine": y / length,
         "change of scale": 3 * (left.log() - right.log()),
-        "log span of the joined fragment": (span + SHORTEST).log(),
+        "log span of the joined fragment": (span + _SHORTEST).log(),
         "nearness of its ends": 2 / (1 + span * span),
     }
     return squash(torch.stack(list(features.values()))).T
@@ -86,7 +83,11 @@ def _offsets(points: Tensor, start: Tensor, end: Tensor, unit: Tensor) -> tuple[
 
 
 class _ByCost:
-    """Loads are shares of the capacity here. The tensors are `[M]`."""
+    """Loads are shares of the capacity here. The tensors are `[M]`.
+
+    A fragment is anchored once an end is at the depot. Its spare room is what is left after joining
+    the heaviest other anchored one that fits. The slack is the room that the fewest routes have.
+    """
 
     def __init__(self, fragments: Fragments, stops: Stops, links: Links) -> None:
         self.fragments, self.stops, self.links, ends = fragments, stops, links, fragments.ends
@@ -97,14 +98,14 @@ class _ByCost:
         self.spare = self._spare()
         is_counted = stops.is_open & (fragments.rows <= fragments.partner)
         total = ends.sum(self.load * is_counted)
-        routes = (total - LOAD_TOLERANCE).maximum(ends.sum(self.is_anchored) / 2).ceil()
+        routes = (total - _LOAD_TOLERANCE).maximum(ends.sum(self.is_anchored) / 2).ceil()
         self.slack = ends.spread((routes - total).clamp(min=0))
 
     def _spare(self) -> Tensor:
         at = positions_of(self.is_anchored)
         base = 2.0 * self.fragments.ends.index[at]
         ranked, order = (base + self.load[at]).sort()
-        best = torch.searchsorted(ranked, base + 1 + LOAD_TOLERANCE - self.load[at]) - 1
+        best = torch.searchsorted(ranked, base + 1 + _LOAD_TOLERANCE - self.load[at]) - 1
         best = best - (best == order.argsort()).long()
         other = (ranked[best] - base).clamp(min=0) * (best >= 0)
         return torch.zeros_like(self.load).index_put_((at,), 1 - self.load[at] - other).clamp(min=0)
@@ -115,7 +116,7 @@ class _ByCost:
         assert cost is not None and least is not None
         local, unit = (self.scale[a] + self.scale[b]) / 2, self.unit[a]
         saving = (stops.way_home[a] + stops.way_out[b] - cost) / local
-        saving = saving.where(stops.distances.has_depot[stops.owner[a]], LARGEST_SAVING)
+        saving = saving.where(stops.distances.has_depot[stops.owner[a]], _LARGEST_SAVING)
         costs = stops.distances.costs
         back = costs(stops.site[b], stops.site[a]) if stops.distances.any_directed else cost
         span = costs(stops.site[mate[b]], stops.site[mate[a]])
@@ -128,18 +129,18 @@ class _ByCost:
             "regret of the tail": 3 * (cost - least[a]) / local - 1,
             "regret of the head": 3 * (cost - least[b]) / local - 1,
             "change of scale": 3 * (self.scale[a] - self.scale[b]) / local,
-            "outwardness": 2 * (stops.way_out[b] - stops.way_out[a]) / (cost + SHORTEST * local),
-            "saving": saving.clamp(max=LARGEST_SAVING) / 2,
+            "outwardness": 2 * (stops.way_out[b] - stops.way_out[a]) / (cost + _SHORTEST * local),
+            "saving": saving.clamp(max=_LARGEST_SAVING) / 2,
             "way back": 2 * (back - cost) / local,
             "nearness of the joined fragment's ends": 3 * local / (local + span) * (anchors == 0),
             "completes a route": 2.0 * (anchors == 2),
             "load": 2 - 2 * room,
             "tightness": 3 * unit / (unit + room),
-            "share of the slack": 3 * room / (room + self.slack[a] + SHORTEST * unit),
-            "spare room left": 2 * (spare - added + unit * SHORTEST) / unit * (anchors == 1),
+            "share of the slack": 3 * room / (room + self.slack[a] + _SHORTEST * unit),
+            "spare room left": 2 * (spare - added + unit * _SHORTEST) / unit * (anchors == 1),
             "spare room missed": (2 * room - spare) / unit * (anchors == 2),
         }
-        return _stacked(features, COST_LINK_FEATURES)
+        return _stacked(features)
 
     def of_ends(self) -> Tensor:
         fragments, stops, scale, unit = self.fragments, self.stops, self.scale, self.unit
@@ -161,12 +162,14 @@ class _ByCost:
             "lack of spare room": 3 * unit / (unit + self.spare) * self.is_anchored,
             "lack of slack": 3 * unit / (unit + self.slack),
         }
-        return _stacked(features, COST_END_FEATURES)
+        return _stacked(features)
 
 
-def _stacked(features: dict[str, Tensor], names: tuple[str, ...]) -> Tensor:
+def _stacked(features: dict[str, Tensor]) -> Tensor:
     bound = 1 / LEAST_SCALE
-    return squash(torch.stack([features[name].float() for name in names], 1).clamp_(-bound, bound))
+    return squash(
+        torch.stack([each.float() for each in features.values()], 1).clamp_(-bound, bound)
+    )
 
 
 # The GNN that scores the links between fragments.
@@ -182,18 +185,15 @@ class EndNetwork(nn.Module):
 
     def __init__(self, width: int, layers: int, by_cost: bool = False, pooled: bool = True) -> None:
         super().__init__()
-        of_links = len(COST_LINK_FEATURES if by_cost else PLANE_LINK_FEATURES)
-        of_ends = len(COST_END_FEATURES if by_cost else PLANE_END_FEATURES) + POOLED
+        of_links, of_ends = _BY_COST if by_cost else _IN_A_PLANE
         self.link_input = nn.Linear(of_links, width)
-        self.end_input = nn.Linear(of_ends, width)
+        self.end_input = nn.Linear(of_ends + POOLED, width)
         self.layers = nn.ModuleList(EndConv(width) for _ in range(layers))
         self.last = LinkMessages(width)
         self.score = nn.Linear(width, 1)
         self.embed = nn.Linear(width, POOLED)
-        unpooled = (
-            (FIRST_POOLED_LINK, FIRST_POOLED_END) if by_cost else (of_links, of_ends - POOLED)
-        )
-        self.pooled, self._seen = pooled, (of_links, of_ends) if pooled else unpooled
+        unpooled = _UNPOOLED_BY_COST if by_cost else (of_links, of_ends)
+        self.pooled, self._seen = pooled, (of_links, of_ends + POOLED) if pooled else unpooled
 
     def forward(
         self, x: Tensor, edge_index: Tensor, edge_attr: Tensor, partner: Tensor

@@ -1,7 +1,5 @@
-"""The rule for tours and routes: the hierarchy that `Chain` grows, and the passes over it."""
+"""The rule for tours and routes: the hierarchy that `Chain` grows."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +15,6 @@ from ...ops.segments import Segments
 from .distances import Costed, distances_of
 from .fragments import Fragments, Stops, around, places
 from .joining import Chain, levels, sweep
-from .ruin_and_recreate import RuinInPlane
 from .shared import POOLED, JoinSchedule
 
 #: Routes are begun far from the depot, as by Clarke and Wright, so that what is left lies near it.
@@ -31,9 +28,6 @@ class BottomUp(GrowingRule):
 
     def network(self) -> nn.Module:
         return nn.Identity()
-
-    def improver(self, merge: Chain) -> Callable[..., RuinInPlane]:
-        return partial(RuinInPlane, merge)
 
     def grow(self, run: Run, merge: Chain) -> Hierarchy:
         batch, instances, seen = run.batch, run.batch.instances, run.batch.members[0]

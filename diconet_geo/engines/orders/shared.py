@@ -63,71 +63,7 @@ POOLED = 8
 CHANNELS = 16
 #: Brings a sum over one side of an end near the size of its terms.
 SUM_WEIGHT = 0.5
-#: No length counts as less than this share of the local scale.
-SHORTEST = 0.03
 LEAST_SCALE = 1e-30
-
-#: What is seen of a link and of an end in a plane.
-PLANE_LINK_FEATURES = (
-    "length",
-    "log length",
-    "x",
-    "y",
-    "cosine",
-    "sine",
-    "change of scale",
-    "log span of the joined fragment",
-    "nearness of its ends",
-)
-PLANE_END_FEATURES = (
-    "x of the mate",
-    "y of the mate",
-    "nearness of the mate",
-    "is a lone city",
-    "fewness of fragments",
-)
-#: What is seen of them by their costs alone. A fragment is anchored once an end is at the depot.
-#: Its spare room is what is left after joining the heaviest other anchored one that fits, and the
-#: slack is the room that the fewest possible routes would have.
-COST_LINK_FEATURES = (
-    "cost",
-    "cheapness",
-    "regret of the tail",
-    "regret of the head",
-    "change of scale",
-    "outwardness",
-    "saving",
-    "way back",
-    "nearness of the joined fragment's ends",
-    "completes a route",
-    "load",
-    "tightness",
-    "share of the slack",
-    "spare room left",
-    "spare room missed",
-)
-COST_END_FEATURES = (
-    "is a lone stop",
-    "nearness of the depot",
-    "fewness of ends",
-    "has a depot",
-    "is directed",
-    "is anchored",
-    "nearness of the mate",
-    "outwardness of the mate",
-    "load",
-    "tightness",
-    "lightness",
-    "lack of spare room",
-    "lack of slack",
-)
-#: From these on, the features are pooled over a fragment.
-FIRST_POOLED_LINK = COST_LINK_FEATURES.index("nearness of the joined fragment's ends")
-FIRST_POOLED_END = COST_END_FEATURES.index("is anchored")
-#: A saving is seen up to this many times the local scale.
-LARGEST_SAVING = 1e3
-#: Sums of loads that differ by this share of the capacity count as equal in a feature.
-LOAD_TOLERANCE = 1e-7
 
 
 class LinkWeights(NamedTuple):
@@ -178,43 +114,3 @@ class JoinSchedule(NamedTuple):
     by_network: bool = True
     neighbours: int = 6
     turns: int = 4
-
-
-#: With no network, scores by length in a plane spread as widely as log-odds do.
-LENGTH_WEIGHT = 6.0
-#: The bits by which a link's second key is moved, and the factor of its first, for its noise.
-KEY_SHIFT, KEY_FACTOR = 21, 3
-
-# The cells of a pass over routes
-
-#: The fewest and the most strings of links that a cell erases, and the most links in them all.
-FEWEST_STRINGS, MOST_STRINGS, MOST_ERASED = 2, 7, 24
-#: A cell's strings lie at this many nearest sites for each string, at most.
-WIDEST = 5.0
-#: The nearest sites that are listed for each, itself included.
-NEAR = 32
-#: How often a string is moved to the start or the end of its route, and to any route's.
-AT_OWN_DEPOT, AT_ANY_DEPOT = 0.08, 0.04
-#: The seeds of two cells are further apart than a cell has ends.
-CELL_SHIFT = 32
-#: A gain below this share of the links erased may be rounding.
-LEAST_GAIN = 1e-12
-
-
-class RuinEffort(NamedTuple):
-    """What a pass over routes does.
-
-    Attributes:
-        cells: how many are joined again, one after another.
-        first_centre: the site at which the first lies. The others follow in the sites' order.
-        stride: the sites from one to the next.
-        detours: the share of the seeds at which a detour starts. Its first cell is taken whatever
-            it costs, more are joined around that, and the whole is kept if it is no longer.
-        patience: a detour ends after so many cells in a row that gain nothing.
-    """
-
-    cells: int
-    first_centre: int
-    stride: int
-    detours: float
-    patience: int

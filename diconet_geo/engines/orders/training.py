@@ -17,27 +17,17 @@ from ...ops.segments import Segments, positions_of
 from ...ops.shared import hashed, staged
 from ...solver.engine import as_answer
 from ...training.objectives import Loss, Muon, Objective
-from .distances import Costed, Distances, distances_of, near_sites
+from .distances import NEAR, Costed, Distances, distances_of, near_sites
 from .fragments import Fragments, Stops, around, mates
 from .joining import scored, surest
-from .shared import (
-    AT_ANY_DEPOT,
-    AT_OWN_DEPOT,
-    CELL_SHIFT,
-    FEWEST_STRINGS,
-    MOST_ERASED,
-    MOST_STRINGS,
-    NEAR,
-    WIDEST,
-    JoinSchedule,
-)
+from .shared import JoinSchedule
 
 #: Levels of the merge that one step goes up. Each makes a random share of the joins still needed.
 _LEVELS = 3
 _SHARES = (0.25, 0.75)
 _TURNS = 6
 #: How often a tour is erased whole, as for a first merge, and how often around its long edges.
-#: Otherwise it is erased in one patch. Passes do both of these.
+#: Otherwise it is erased in one patch.
 _WHOLE, _AT_LONG_EDGES = 0.25, 0.25
 #: The share of a tour's cities in a patch, and how many times longer than wide it may be.
 _PATCH_SHARES = (0.35, 0.9)
@@ -45,7 +35,7 @@ _SLENDEREST = 8.0
 #: The share of a tour's cities around its long edges, and how many are taken at each end of one.
 _LONG_EDGE_SHARES = (0.15, 0.7)
 _WIDTHS = (1, 1, 3, 6, 10)
-#: By costs, an example gives this many cells of a pass, and now and then is erased whole.
+#: By costs, an example gives this many cells of strings, and now and then is erased whole.
 _CELLS, _WHOLE_BY_COST = 7, 0.06
 
 
@@ -114,7 +104,7 @@ class TourLinks(Objective):
         tour = GiantTour(distances, batch.joined(orders), places)
         near = [rng.choice(near_sites(each.sites), _CELLS) + at for each, at in zip(costed, firsts)]
         near = [each[:, np.arange(NEAR) % each.shape[1]].astype(np.int64) for each in near]
-        seeds = batch.joined([rng.integers(2**28, size=(_CELLS + 1) * len(seen)) << CELL_SHIFT])
+        seeds = batch.joined([rng.integers(2**28, size=(_CELLS + 1) * len(seen)) << _CELL_SHIFT])
         erased, cells = strings(tour, batch.joined(near), seeds[: _CELLS * len(seen)])
         is_whole = rng.random(len(seen)) < _WHOLE_BY_COST
         counts = np.array([len(order) - e.sites.is_path for order, e in zip(orders, costed)])
@@ -186,7 +176,17 @@ def _at_long_edges(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return inside
 
 
-# The cells of a pass by costs, as its kernel cuts them, but many at once.
+# By costs, a cell erases a few strings of links near one site.
+
+
+#: The fewest and the most strings that a cell erases, and the most links in them all.
+_FEWEST_STRINGS, _MOST_STRINGS, _MOST_ERASED = 2, 7, 24
+#: A cell's strings lie at this many nearest sites for each string, at most.
+_WIDEST = 5.0
+#: How often a string is moved to the start or the end of its route, and to any route's.
+_AT_OWN_DEPOT, _AT_ANY_DEPOT = 0.08, 0.04
+#: The seeds of two cells are further apart than a cell has ends.
+_CELL_SHIFT = 32
 
 
 @dataclass(frozen=True)
@@ -230,24 +230,24 @@ def strings(tour: GiantTour, near: Tensor, seed: Tensor) -> tuple[Tensor, Segmen
     def draw(key: Tensor, stage: int) -> Tensor:
         return (hashed(staged(key, stage)).double() + 1) / 2
 
-    counts = FEWEST_STRINGS + (draw(seed, 0) * (MOST_STRINGS + 1 - FEWEST_STRINGS)).long()
-    longest = 2 + (draw(seed, 1) * (2 * MOST_ERASED // counts - 2)).long()
-    reach = (counts * (1 + draw(seed, 2) * (WIDEST - 1))).clamp(max=near.shape[1])
+    counts = _FEWEST_STRINGS + (draw(seed, 0) * (_MOST_STRINGS + 1 - _FEWEST_STRINGS)).long()
+    longest = 2 + (draw(seed, 1) * (2 * _MOST_ERASED // counts - 2)).long()
+    reach = (counts * (1 + draw(seed, 2) * (_WIDEST - 1))).clamp(max=near.shape[1])
     cells = Segments(counts)
     key, is_first = cells.ranges(seed), cells.ranges(0 * seed) == 0
     site = near[cells.index, (draw(key, 3) * cells.spread(reach)).long() * ~is_first]
     owner, place, chance = distances.sites.index[site], tour.place[site], draw(key, 4) + is_first
     anywhere = places.ptr[owner] + (draw(key, 5) * places.sizes[owner]).long()
-    route = routes.index[anywhere.where(chance < AT_ANY_DEPOT, place)]
+    route = routes.index[anywhere.where(chance < _AT_ANY_DEPOT, place)]
     first, end = routes.ptr[route], routes.ptr[route + 1]
     at_depot = first.where(draw(key, 6) < 0.5, end)
-    place = at_depot.where(chance < AT_ANY_DEPOT + AT_OWN_DEPOT, place)
+    place = at_depot.where(chance < _AT_ANY_DEPOT + _AT_OWN_DEPOT, place)
     is_path = site.new_tensor([each.is_path for each in distances.members])
     end = end - is_path[owner]
     length = (1 + (draw(key, 7) * cells.spread(longest)).long()).minimum(end - first)
     start = (place - (draw(key, 8) * (length + 1)).long()).clamp(first, end - length)
 
-    links = Segments(length * (cells.cumsum(length) - length < MOST_ERASED))
+    links = Segments(length * (cells.cumsum(length) - length < _MOST_ERASED))
     erased = (links.spread(cells.index) * places.total + links.ranges(start)).unique()
     return erased % places.total, Segments.of(erased // places.total, cells.count)
 
