@@ -21,6 +21,8 @@ from .shared import LEAST_SCALE, JoinSchedule, Sites
 
 #: The merge that ranks the links, and how many more neighbours it gives an end than a first merge.
 _RANKING, _MORE_NEIGHBOURS = JoinSchedule(share=0.5, noise=0.1, sure=2.0), 4
+#: With more sites than this it gives none, as they would set the peak of memory.
+_MANY_SITES = 50_000
 #: The links are ranked again after so many passes, and whenever their number has doubled.
 _FIRST_ROUND = 128
 #: That is left out unless there is time for so many merges.
@@ -168,7 +170,7 @@ class ChainedLinKernighan(Resplit):
         every = (x.seen.sites if isinstance(x.seen, Costed) else in_a_plane(x) for x in jobs)
         self._sites = {owner: sites for owner, sites in enumerate(every) if has_choices(sites)}
         self._searches: dict[int, Search] = {}
-        self._merge_seconds = 0.0
+        self._merge, self._merge_seconds = cast(Chain, engine.merge), 0.0
 
     @classmethod
     def adopted(cls, instance: Data, start: np.ndarray) -> np.ndarray:
@@ -204,30 +206,31 @@ class ChainedLinKernighan(Resplit):
     def _begin_round(self, answers: Sequence[np.ndarray], seconds_left: float) -> None:
         """Start every search afresh from its answer, with the candidates of a new merge."""
         self._searches.clear()
-        kinds: dict[bool, list[int]] = {}
+        kinds: dict[tuple[bool, int], list[int]] = {}
         for owner, sites in self._sites.items():
             seen = self.jobs[owner].seen
             order_of = seen.sites_of if isinstance(seen, Costed) else seen.elements_of
             seed = int(self.rngs[owner].integers(2**60))
             self._searches[owner] = Search(sites, order_of(answers[owner]), seed)
-            kinds.setdefault(isinstance(seen, Costed), []).append(owner)
+            neighbours = self._merge.neighbours + _MORE_NEIGHBOURS * (len(seen) <= _MANY_SITES)
+            kinds.setdefault((isinstance(seen, Costed), neighbours), []).append(owner)
         if seconds_left > self._merge_seconds:
             latest = self.deadline - min(seconds_left, self._merge_seconds) / 2
-            for by_cost, owners in kinds.items():
-                self._rank(owners, by_cost, latest)
+            for (by_cost, neighbours), owners in kinds.items():
+                self._rank(owners, by_cost, neighbours, latest)
         else:
             for search in self._searches.values():
                 search.offer_nearest()
         for search in self._searches.values():
             search.begin()
 
-    def _rank(self, owners: list[int], by_cost: bool, deadline: float) -> None:
+    def _rank(self, owners: list[int], by_cost: bool, neighbours: int, deadline: float) -> None:
         """Offer to the searches of `owners` the links of a merge's levels, at least its first."""
-        merge = cast(Chain, self.engine.merge)
+        merge = self._merge
         run = self.begin([self.jobs[owner].seen for owner in owners], owners)
         firsts = run.batch.instances.ptr.tolist()
         every = torch.arange(len(owners), device=run.batch.device)
-        schedule = merge.adapted(_RANKING)._replace(neighbours=merge.neighbours + _MORE_NEIGHBOURS)
+        schedule = merge.adapted(_RANKING)._replace(neighbours=neighbours)
         for level in levels(first_fragments(run.batch), merge.network_for(by_cost), schedule):
             fine, groups = level.fine, level.fine.links.instances
             run.note_work(every, groups.sizes, groups.total)
