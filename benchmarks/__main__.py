@@ -13,6 +13,7 @@ from diconet_geo.reproduce.harness import Lab, discover
 ROOT = Path(__file__).parents[1]
 PACKAGES = ("benchmarks", "diconet_geo.reproduce")
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+_PROGRAM = click.Path(exists=True, dir_okay=False, executable=True, path_type=Path)
 _COUNT = click.IntRange(1)
 
 
@@ -37,6 +38,7 @@ def write(name: str, lines: list[str]) -> None:
 @click.option(
     "--scale", type=click.FloatRange(0, min_open=True), default=1.0, help="Shrink inputs and times."
 )
+@click.option("--beside", type=_PROGRAM, help="Another installation's Python, for `compiling`.")
 @click.option("--write", "writes", is_flag=True, help="Put the tables into the manual.")
 def main(names: tuple[str, ...], **options: Any) -> None:
     """Measure the tables NAMES, each named as in the manual's source; by default all."""

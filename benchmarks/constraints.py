@@ -27,11 +27,10 @@ from diconet_geo.reproduce.harness import (
     benchmark,
     by_method,
     gap,
-    isolated,
-    peak_megabytes,
     solver,
     timed,
 )
+from diconet_geo.reproduce.processes import added_megabytes, isolated
 from diconet_geo.tasks import cuts, groups, qubo
 
 # Problems with groups. Each is a `Data` that holds its own terms.
@@ -362,16 +361,15 @@ def one_second(lab: Lab) -> Iterator[dict[str, str]]:
     yield from rows.values()
 
 
-def _added_megabytes(n: int) -> tuple[float, float]:
+def _in_parts_of_four(n: int) -> tuple[float, float]:
     model, side = DiCoNet.from_pretrained("partition"), round(n**0.5)
     grid = cuts.as_data(
         np.array(nx.to_scipy_sparse_array(nx.grid_2d_graph(side, side)).nonzero()).astype(np.int64),
         side**2,
     )
     model.solve(nx.grid_2d_graph(20, 20), k=100)
-    before = peak_megabytes()
-    took, _ = timed(partial(model.solve, grid, k=side**2 // 4))
-    return peak_megabytes() - before, took
+    added, (took, _) = added_megabytes(lambda: timed(partial(model.solve, grid, k=side**2 // 4)))
+    return added, took
 
 
 @benchmark()
@@ -393,5 +391,5 @@ def tenfold(lab: Lab) -> Iterator[dict[str, str]]:
             case = f"{name}, from {small:,} to {10 * small:,} variables"
             yield {"case": case, "seconds": f"{long:.1f}", "growth": f"{long / short:.1f} times"}
     if lab.wants(case := f"a grid of about {lab.size(50_000):,} vertices, in parts of four"):
-        added, took = isolated(_added_megabytes, lab.size(50_000))
+        added, took = isolated(_in_parts_of_four, lab.size(50_000))
         yield {"case": case, "seconds": f"{took:.1f}", "growth": f"{added:.0f} MB more"}

@@ -31,12 +31,11 @@ from diconet_geo.reproduce.harness import (
     benchmark,
     by_method,
     checked,
-    isolated,
     mean,
-    peak_megabytes,
     solver,
     timed,
 )
+from diconet_geo.reproduce.processes import added_megabytes, isolated
 from diconet_geo.solver.engine import Job
 
 COLORS, DEGREE, NOISE_COLUMNS = 8, 36, 4
@@ -310,9 +309,9 @@ def _guides_share(lab: Lab, n: int) -> tuple[float, float, float]:
     family, rng = partial(colors_in_x, 0.5), np.random.default_rng(0)
     model = lab.trained("guide.half.0", DiCoNet(Clashes), MINUTES, data=_examples(lab, family))
     model.solve(family(TRAINING_SIZE, rng))
-    before, graph = peak_megabytes(), family(n, rng)
-    seconds, found = timed(partial(model.solve, graph))
-    added, job = peak_megabytes() - before, Job(found.instance, model.task.elements(found.instance))
+    solve = partial(model.solve, family(n, rng))
+    added, (seconds, found) = added_megabytes(partial(timed, solve))
+    job = Job(found.instance, model.task.elements(found.instance))
     assert job.seen.costs is not None
     job.seen.costs()  # the search needs these too
     return seconds, timed(partial(model.engine.advised, [job], 0))[0], added

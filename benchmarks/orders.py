@@ -30,12 +30,11 @@ from diconet_geo.reproduce.harness import (
     benchmark,
     by_method,
     gap,
-    isolated,
     over_seeds,
-    peak_megabytes,
     solver,
     timed,
 )
+from diconet_geo.reproduce.processes import added_megabytes, isolated
 
 # The problems, as a user would declare them.
 
@@ -537,16 +536,16 @@ def _large(size: int) -> tuple[float, float, float, bool]:
     """Return the seconds to a new cost's first answer; then a solve's seconds, MB and validity."""
     small, large = (RushHour().sample(each, np.random.default_rng(size)) for each in (100, size))
     first, _ = timed(lambda: DiCoNet(RushHour()).solve(small, passes=0))
-    model, before = DiCoNet(RushHour()), peak_megabytes()
-    seconds, found = timed(lambda: model.solve(large, passes=8))
-    return first, seconds, peak_megabytes() - before, found.valid
+    solve = partial(DiCoNet(RushHour()).solve, large, passes=8)
+    added, (seconds, found) = added_megabytes(partial(timed, solve))
+    return first, seconds, added, found.valid
 
 
 @benchmark()
 def orders_scaling(lab: Lab) -> Iterator[dict[str, str]]:
     """Solves with 8 passes of rush-hour routes of about 20 stops, each in a new process
 
-    The memory is what the solve adds to the process's peak. The last column is a first answer for
+    The memory is the most that the solve adds to the process. The last column is a first answer for
     100 stops, which includes compiling the cost and loading the kernels.
     """
     DiCoNet(RushHour()).solve(RushHour().probe, passes=0)  # the kernels are cached from here on

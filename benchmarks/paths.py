@@ -15,6 +15,7 @@ from diconet_geo.reproduce import harness
 from diconet_geo.reproduce.hand_set import variant
 from diconet_geo.reproduce.harness import Column, Lab, Method, Trial, benchmark, solver, timed
 from diconet_geo.reproduce.partitions import as_matrix
+from diconet_geo.reproduce.processes import isolated, peak_megabytes
 from diconet_geo.tasks.dissection import Dissection, streets
 
 
@@ -98,13 +99,13 @@ def shortest_paths(lab: Lab) -> Iterator[dict[str, str]]:
 def _built(lab: Lab, n: int, repeats: int) -> tuple[float, float]:
     ShortestPaths(_roads(streets(1000, np.random.default_rng(0))))
     graph = _roads(streets(n, np.random.default_rng(0)))
-    return lab.time(lambda: len(ShortestPaths(graph).order), repeats)[0], harness.peak_megabytes()
+    return lab.time(lambda: len(ShortestPaths(graph).order), repeats)[0], peak_megabytes()
 
 
 @benchmark()
 def paths_scaling(lab: Lab) -> Iterator[dict[str, str]]:
     """Ordering and indexing generated streets, each size in a process of its own"""
-    fast, _ = harness.isolated(_built, lab, lab.size(200_000), lab.repeats)
-    slow, peak = harness.isolated(_built, lab, n := lab.size(2_000_000), 1)
+    fast, _ = isolated(_built, lab, lab.size(200_000), lab.repeats)
+    slow, peak = isolated(_built, lab, n := lab.size(2_000_000), 1)
     row = {"vertices": f"{n:,}", "seconds": f"{slow:.1f}", "peak MB": f"{peak:,.0f}"}
     yield row | {"time over that of a tenth as many": f"{slow / fast:.1f}"}

@@ -43,13 +43,10 @@ from diconet_geo.reproduce.harness import (
     benchmark,
     gap,
     geometric,
-    isolated,
     joined,
     over_seeds,
-    peak_megabytes,
     restarted,
     solver,
-    threads,
     timed,
 )
 from diconet_geo.reproduce.learning import HULL, papers_second_run
@@ -65,6 +62,7 @@ from diconet_geo.reproduce.partitions import (
     mt_kahypar,
     public,
 )
+from diconet_geo.reproduce.processes import added_megabytes, isolated, peak_megabytes, threads
 from diconet_geo.reproduce.races import fast_tsp, planar_files, pyvrp, tabu_search
 from diconet_geo.reproduce.routes import x_files
 from diconet_geo.tasks.clustering import gaussian_grid
@@ -410,38 +408,52 @@ def deadlines(lab: Lab) -> Iterator[Row]:
                 yield {"case": case} | {name: f"{each:.2f}" for name, each in figures.items()}
 
 
-#: Prints the seconds of the import, and how much longer the first solve takes than the second.
-_FIRST_CALL = """
-from timeit import timeit
-imported = timeit("import torch_geometric", number=1)
-import networkx as nx
+#: Prints the seconds of a process's first solve, and of the quickest of five more.
+_SOLVES = """
+from timeit import repeat
+import networkx as nx, numpy as np
 from diconet_geo import DiCoNet
-model, graph = DiCoNet.from_pretrained("partition"), nx.grid_2d_graph(70, 70)
-first, second = (timeit(lambda: model.solve(graph, k=4), "gc.enable()", number=1) for _ in "12")
-print(imported, first - second)
+model = DiCoNet.from_pretrained({task!r})
+instance = {instance}
+solve = lambda: model.solve(instance, **{arguments})
+first, *later = repeat(solve, "gc.enable()", repeat=6, number=1)
+print(first, min(later))
 """
+_FIRST_SOLVES = {
+    "partition": ("nx.grid_2d_graph(70, 70)", {"k": 4}),
+    "coloring": ("nx.gnp_random_graph(200, 0.1, seed=0)", {}),
+    "cvrp": ("model.task.sample(200, np.random.default_rng(0))", {}),
+}
 
 
 @benchmark()
 def compiling(lab: Lab) -> Iterator[Row]:
-    """What kernels cost before the first answer"""
-    with tempfile.TemporaryDirectory() as folder:
-        for case in "compiling", "loading from the cache":
-            settings = os.environ | {"NUMBA_CACHE_DIR": folder}
-            printed = subprocess.check_output([sys.executable, "-c", _FIRST_CALL], env=settings)
-            imported, extra = map(float, printed.split())
-            row = {"the first `partition` of a process": case, "extra seconds": f"{extra:.2f}"}
-            yield row | {"over `import torch_geometric`": f"{extra / imported:.2f}"}
+    """The seconds of a process's first solve, and of later ones
+
+    `--beside` adds the same for another installation, such as an earlier release.
+    """
+    pythons = {"": Path(sys.executable)}
+    if lab.beside:
+        pythons[", the other installation"] = lab.beside.absolute()
+    for task, (instance, arguments) in _FIRST_SOLVES.items():
+        code = _SOLVES.format(task=task, instance=instance, arguments=arguments)
+        for whose, python in pythons.items() if lab.wants(task) else ():
+            with tempfile.TemporaryDirectory() as folder:
+                command, settings = [python, "-c", code], os.environ | {"NUMBA_CACHE_DIR": folder}
+                run = partial(subprocess.check_output, command, env=settings, cwd=folder)
+                (empty, _), (full, later) = (map(float, run().split()) for _ in range(2))
+            yield {
+                "task": f"`{task}`{whose}",
+                "first solve with an empty cache, s": f"{empty:.1f}",
+                "with a full cache, s": f"{full:.2f}",
+                "a later solve, s": f"{later:.3f}",
+            }
 
 
-def _added_megabytes(reader: Any, small: Path, path: Path) -> float:
-    """Return what `path` adds to the peak of a process that has already read a small file."""
+def _megabytes_to_read(reader: Any, small: Path, path: Path) -> float:
+    """Return what `path` adds to a process that has already read a small file."""
     reader(small)
-    with suppress(OSError):  # on Linux, forget the peak of the imports
-        Path("/proc/self/clear_refs").write_text("5")
-    before = peak_megabytes()
-    reader(path)
-    return peak_megabytes() - before
+    return added_megabytes(partial(reader, path))[0]
 
 
 def _refuse(task: str, path: Path, limits: dict[str, int]) -> None:
@@ -471,7 +483,7 @@ def reading(lab: Lab) -> Iterator[Row]:
             frame[:10].to_csv(small, index=False)
             readers = partial(read, task), pd.read_csv
             ours, theirs = (lab.time(partial(each, path))[0] for each in readers)
-            used, needed = (isolated(_added_megabytes, each, small, path) for each in readers)
+            used, needed = (isolated(_megabytes_to_read, each, small, path) for each in readers)
             refusal = lab.time(partial(_refuse, task, path, {limit: n // 1000 or 1}))[0]
             yield {
                 "file": f"{n:,} {name}",

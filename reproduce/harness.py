@@ -8,7 +8,6 @@ import csv
 import gc
 import inspect
 import pkgutil
-import resource
 import statistics
 import sys
 import time
@@ -16,26 +15,23 @@ import warnings
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import product
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import torch
 from scipy import stats
-from threadpoolctl import threadpool_limits
 from torch_geometric.data import Data
 
 from diconet_geo import DiCoNet, LimitError, Solution, Task, read
 from diconet_geo.base.seeding import Stream
 from diconet_geo.solver.engine import as_answer
+
+from .processes import threads
 
 #: The time that a method which stops by the clock gets for warming up.
 _WARM_UP_SECONDS = 0.1
@@ -69,7 +65,7 @@ class Lab:
 
     `scale` shrinks inputs and time limits, and `most` caps the instances behind a figure. `rows`
     and `methods` choose by parts of names. `trains` says which models are trained, in `out`, and
-    `minutes` replaces each one's own budget.
+    `minutes` replaces each one's own budget. `beside` is the Python of another installation.
     """
 
     data: Path | None = None
@@ -84,6 +80,7 @@ class Lab:
     out: Path = Path("runs", "benchmarks")
     minutes: float | None = None
     writes: bool = False
+    beside: Path | None = None
     #: The last training run of each model that was used, by its name.
     used: dict[str, dict[str, Any]] = field(default_factory=dict)
 
@@ -173,39 +170,6 @@ def timed(run: Callable[[], Any]) -> tuple[float, Any]:
     began = time.perf_counter()
     result = run()
     return time.perf_counter() - began, result
-
-
-@contextmanager
-def threads(count: int) -> Iterator[None]:
-    """Limit torch, and the libraries behind NumPy and scikit-learn, to `count` threads."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        with threadpool_limits(count):
-            yield
-    finally:
-        torch.set_num_threads(before)
-
-
-def isolated(function: Callable[..., Any], *args: Any) -> Any:
-    """Call `function` in a new process of one thread, so that its peak memory is its own."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_on_one_thread, function, *args).result()
-
-
-@threads(1)
-def _on_one_thread(function: Callable[..., Any], *args: Any) -> Any:
-    return function(*args)
-
-
-def peak_megabytes(device: str = "cpu") -> float:
-    """Return this process's peak resident memory, or on a GPU torch's peak allocation."""
-    if torch.device(device).type == "cuda":
-        return torch.cuda.max_memory_allocated(device) / 2**20
-    if (status := Path("/proc/self/status")).exists():  # ru_maxrss would include the parent's
-        return int(status.read_text().split("VmHWM:")[1].split()[0]) / 2**10
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 class Trial(NamedTuple):

@@ -43,13 +43,12 @@ from .harness import (
     by_case,
     by_method,
     geometric,
-    isolated,
     joined,
     over_seeds,
-    peak_megabytes,
     solver,
     timed,
 )
+from .processes import isolated, peak_megabytes
 
 IMBALANCE, CIRCUIT_IMBALANCE = 0.03, 0.04
 SEEDS, METIS_SEEDS, PARTS = 5, 3, (2, 8, 64)

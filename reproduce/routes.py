@@ -30,12 +30,11 @@ from .harness import (
     benchmark,
     checked,
     classical,
-    isolated,
     joined,
     mean,
-    peak_megabytes,
     solver,
 )
+from .processes import isolated, peak_megabytes
 from .races import gap_column, pyvrp, seconds_column
 
 _TASK = CVRP()

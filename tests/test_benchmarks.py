@@ -25,6 +25,7 @@ from diconet_geo.reproduce.harness import (
     over_seeds,
     solver,
 )
+from diconet_geo.reproduce.processes import added_megabytes
 
 ROOT = Path(__file__).parents[1]
 CASES = [Case("small", [1, 2], [1, 1]), Case("large", [10, 30], [10, 10])]
@@ -105,6 +106,13 @@ def test_a_figure_says_when_answers_behind_it_are_not_valid():
     column = Column("", lambda runs: runs["valid"].size, ".0f")
     rows = table(Comparison([Case("", points)], methods, [column], warm_up=False))
     assert rows == [["trained", "2"], ["untrained", "2 (0 valid)"]]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forgets a peak")
+def test_added_memory_is_not_hidden_by_an_earlier_peak():
+    assert np.ones(200 << 20, np.uint8).all()
+    added, result = added_megabytes(lambda: np.ones(80 << 20, np.uint8).all())
+    assert result and 40 < added < 120
 
 
 def test_a_new_file_is_found_and_its_table_written(command, monkeypatch, tmp_path):
