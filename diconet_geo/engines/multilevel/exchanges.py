@@ -168,7 +168,7 @@ class Exchanges:
         at_once = min(offers // _COOLING_STAGES, max(_OFFERS_AT_ONCE, len(labels)))
         warmth = min(offers / (_AMPLE_OFFERS * len(labels)), 1)
         totals[kernel.HEAT], totals[kernel.BEST_EXCESS] = _FIRST_PULL * warmth, math.inf
-        random = rng.integers(2**63, size=1, dtype=np.uint64)
+        random = rng.integers(2**63, size=1, dtype=np.uint64).view([("random", np.int64)])[0]
         walk = kernel.Walk(labels.copy(), labels.copy(), ranking.price.copy(), totals, random)
         began, progress, done = time.monotonic(), 0.0, 0
         latest = max(deadline, began) + self.setup_seconds  # for an answer that is nearly valid

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...ops.jit import Array, inlined, kernel
+from ...ops.random_kernels import uniform
 from .shared import COUNT_ROUNDING
 
 _index: Any = np.uint64
@@ -148,12 +149,6 @@ class _Counts(NamedTuple):
 
 
 @inlined
-def _uniform(random: Array) -> float:
-    random[0] = random[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-    return _whole(random[0] >> np.uint64(11)) * 2.0**-53
-
-
-@inlined
 def _missed(program: Program, group: Any, count: float) -> float:
     missed = max(count - program.most[group], program.least[group] - count)
     return missed if missed > COUNT_ROUNDING else 0.0
@@ -251,7 +246,7 @@ def _mending(
     A member that is to leave may also take the label that the chain's first move has `vacated`.
     """
     first, end = ranking.first_member[group], ranking.first_member[group + 1]
-    at = first + int((end - first) * max(2 * _uniform(walk.random) - 1, 0.0) ** 2)
+    at = first + int((end - first) * max(2 * uniform(walk.random) - 1, 0.0) ** 2)
     is_short, choices = counts.count[group] < program.least[group], ranking.labels.shape[1]
     chosen, lowest, offers, seen, work = -1, math.inf, 0, 0, 0
     while seen < end - first + _FRUITLESS * (end - first > _FRUITLESS) and offers < _OFFERS:
@@ -269,7 +264,7 @@ def _mending(
                 label = ranking.labels[vertex, rank] if rank < choices else vacated
             if label != own:
                 change, offers = _change(program, walk, counts, _whole(vertex), label), offers + 1
-                change += walk.totals[HEAT] * _uniform(walk.random)
+                change += walk.totals[HEAT] * uniform(walk.random)
                 if change < lowest:
                     chosen, lowest = _whole(vertex) * program.parts + label, change
     return chosen, offers + work + seen // _USUAL_TERMS
@@ -310,24 +305,22 @@ def chains(program: Program, ranking: Ranking, walk: Walk, offers: int, uphill: 
                 best[vertex], is_changed[vertex] = labels[vertex], False
             totals[BEST_COST], totals[BEST_EXCESS], changes = totals[COST], excess, 0
         if groups:
-            group = int(groups * _uniform(random))
+            group = int(groups * uniform(random))
             price[group] = max(price[group] * _FALL, ranking.price[group])
         option, waiting[0], offers = -1, 0, offers - 1
-        if broken[0] and _uniform(random) < 0.5:
-            group = broken[1 + int(broken[0] * _uniform(random))]
+        if broken[0] and uniform(random) < 0.5:
+            group = broken[1 + int(broken[0] * uniform(random))]
             waiting[0], waiting[1] = 1, group
             price[group] = min(price[group] * _RISE, _HIGHEST_PRICE)
         else:
-            option = ranking.options[int(len(ranking.options) * _uniform(random) ** 3)]
+            option = ranking.options[int(len(ranking.options) * uniform(random) ** 3)]
             if labels[option // parts] == option % parts:
-                option += (
-                    option + 1 + int((parts - 1) * _uniform(random))
-                ) % parts - option % parts
+                option += (option + 1 + int((parts - 1) * uniform(random))) % parts - option % parts
             if program.cost[option] == math.inf:
                 continue
 
         length = kept = 0
-        total, lowest, patience = 0.0, math.inf, 1 + int(_PATIENCE * _uniform(random))
+        total, lowest, patience = 0.0, math.inf, 1 + int(_PATIENCE * uniform(random))
         while length < min(_LONGEST_CHAIN, kept + patience + 1) and (option >= 0 or waiting[0]):
             if option < 0:
                 group, vacated = waiting[waiting[0]], chain[0, 1] if length else 0
@@ -347,7 +340,7 @@ def chains(program: Program, ranking: Ranking, walk: Walk, offers: int, uphill: 
                 kept, lowest = length, total
 
         totals[HEAT] = min(totals[HEAT] * (1 + _COOLING * uphill), _HOTTEST)
-        if lowest > -totals[HEAT] * math.log(1 - _uniform(random)):
+        if lowest > -totals[HEAT] * math.log(1 - uniform(random)):
             kept = 0
         elif lowest > COUNT_ROUNDING:
             totals[HEAT] *= 1 - _COOLING
