@@ -70,6 +70,18 @@ def test_new_arrays():
             made(*shape)
 
 
+@kernel
+def from_records(records, chosen):
+    records[1].weight += 1
+    return records["weight"], records["weight"][chosen], records[0].weight
+
+
+def test_records_and_arrays_of_indices():
+    records = np.rec.fromarrays([[1, 2, 3], [0.5, 1.5, 2.5]], names="count,weight")
+    weights, chosen, first = from_records(records, np.array([2, 1]))
+    assert (weights.tolist(), chosen.tolist(), first) == ([0.5, 2.5, 2.5], [2.5, 2.5], 0.5)
+
+
 @step
 def _tail(pair):
     first, _ = pair

@@ -64,6 +64,15 @@ def hashed(key: int) -> Any:
 
 
 @step
+def sum_of(values: Array) -> float:
+    """As `values.sum()` for float64, which Numba would compile again in each caller."""
+    total = 0.0
+    for at in range(len(values)):
+        total += values[at]
+    return total
+
+
+@step
 def grouped(group: Array, groups: int) -> tuple[Array, Array]:
     """Return the rows sorted stably by their int32 `group`, and where each group starts."""
     first = np.zeros(groups + 2, np.int64)
@@ -100,7 +109,7 @@ def pieces(first_edge: Array, target: Array, labels: Array) -> Array:
     piece, queue = np.full(len(labels), -1, np.int32), np.empty(len(labels), np.int32)
     for seed in range(len(labels)):
         if piece[seed] < 0:
-            _flood(first_edge, target, labels, seed, piece, queue, np.int64(0))
+            _flood(first_edge, target, labels, seed, piece, queue, 0)
     return piece
 
 
@@ -113,7 +122,7 @@ def pieces_near(
     `piece` is -1 for every vertex, before and after.
     """
     first_edge, target, of_first, of_second = graph.first_edge, graph.target, 0, 0
-    end: Any = np.int64(0)
+    end = 0
     for vertex in near:
         for edge in range(first_edge[vertex] - 1, first_edge[vertex + 1]):
             seed = target[edge] if edge >= first_edge[vertex] else np.int64(vertex)
@@ -217,7 +226,7 @@ def breadth_first(
 
 @kernel
 def nest(parent: Array, count: Array, above: Array) -> Array:
-    free, start = above.copy(), np.empty_like(parent)
+    free, start = above.copy(), np.empty(len(parent), parent.dtype)
     for subtree in range(len(parent)):
         start[subtree] = free[parent[subtree]]
         free[parent[subtree]] += count[subtree]

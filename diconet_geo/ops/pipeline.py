@@ -14,7 +14,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding
-from numba.core import analysis, cgutils, codegen, compiler, ir, lowering, types
+from llvmlite.ir import MDValue
+from numba import types
+from numba.core import analysis, cgutils, codegen, compiler, ir, lowering
 from numba.core import typed_passes as typed
 from numba.core import untyped_passes as untyped
 from numba.core.compiler_machinery import register_pass
@@ -22,8 +24,10 @@ from numba.cpython.builtins import do_minmax
 from numba.np.arrayobj import fix_integer_index
 
 _NUMBER = types.Integer | types.Float | types.Boolean
-_COMPARISONS = {max: operator.gt, min: operator.lt}
+_COMPARISONS: dict[Any, Any] = {max: operator.gt, min: operator.lt}
 _CONSTRUCTORS = (np.empty, np.zeros, np.full)
+#: Like operators, these need no function compiled for the caller, so their types can be remembered.
+_BUILT_IN, _ALWAYS_ALIKE = (len, range, bool, abs, slice), str | types.NumberClass
 
 
 def _members(kind: Any) -> list[Any]:
@@ -74,7 +78,7 @@ class _Typing:
             if (result := _result_of(self._typing, function, kinds)) is not None:
                 return result(*kinds)
             is_operator = getattr(function, "__module__", None) == operator.add.__module__
-            if is_operator or function in (len, range, bool) or isinstance(function, str):
+            if is_operator or function in _BUILT_IN or isinstance(function, _ALWAYS_ALIKE):
                 return _signature(self._typing, callee, tuple(kinds))
         return self._typing.resolve_function_type(callee, kinds, keywords)
 
@@ -133,8 +137,8 @@ class _LowerVariables(lowering.Lower):
         whole = self.typeof(value.value.name)
         is_part = isinstance(whole, types.BaseTuple)
         if isinstance(whole, types.Array) and value.op.endswith("getitem"):
-            index = _members(self.fndesc.calltypes[value].args[1])
-            is_part = _are(index, types.Integer | types.SliceType)
+            call = self.fndesc.calltypes[value]  # `None` for a field of records
+            is_part = call and _are(_members(call.args[1]), types.Integer | types.SliceType)
         return is_part and self._is_borrowed(value.value)
 
     def lower_inst(self, statement: Any) -> None:
@@ -185,6 +189,15 @@ class _Lower(_LowerVariables):
 
     def _not_negative(self, number: Any) -> Any:
         return self.builder.select(cgutils.is_neg_int(self.builder, number), number.type(0), number)
+
+    def lower_block(self, block: Any) -> None:
+        """Keep LLVM from unrolling loops of unknown length: a third more code, and no faster."""
+        label = next(label for label, each in self.blocks.items() if each is block)
+        super().lower_block(block)
+        if any(target <= label for target in block.terminator.get_targets()):
+            loop = MDValue(self.module, [], name=str(len(self.module.metadata)))
+            loop.operands = loop, self.module.add_metadata(["llvm.loop.unroll.runtime.disable"])
+            self.builder.block.terminator.set_metadata("llvm.loop", loop)
 
     def lower_binop(self, result: Any, expr: Any, operation: Any) -> Any:
         signature, typing = self.fndesc.calltypes[expr], self.context.typing_context

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...ops.graph_kernels import hashed, now
+from ...ops.graph_kernels import hashed, now, sum_of
 from ...ops.jit import Array, inlined, kernel, step
 from ...ops.shared import FREE, NOISE_INCREMENT, NOISE_MULTIPLIER, Graph
 from .shared import ROUNDING, Cooling
@@ -61,7 +61,7 @@ def _parts(graph: Graph, instance: int, labels: Array) -> _Parts:
     shape = graph.first_part[instance + 1] - part, graph.low.shape[1]
     held, low, high = np.zeros(shape), np.empty(shape), np.empty(shape)
     loads = np.empty((len(labels), shape[1]))
-    grain = graph.weight[first : first + len(labels)].sum() / len(labels) or 1.0
+    grain = sum_of(graph.weight[first : first + len(labels)]) / len(labels) or 1.0
     for load in range(shape[1]):
         for vertex in range(len(labels)):
             own = graph.loads[first + vertex, load - 1] if load else graph.weight[first + vertex]

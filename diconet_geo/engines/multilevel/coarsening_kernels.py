@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...ops.graph_kernels import grouped, hashed, staged
+from ...ops.graph_kernels import grouped, hashed, staged, sum_of
 from ...ops.jit import Array, kernel, step
 from ...ops.lanes import LANES, filled, load, log, maximum, store, total
 from ...ops.shared import FREE, Graph
@@ -42,7 +42,7 @@ def match(
             own[vertex] = vertex
         if active[instance]:
             weight = graph.weight[first:last]
-            grain = weight.sum() / len(weight)
+            grain = sum_of(weight) / len(weight)
             a, b, cost, degree = _links(graph, instance, kept, HEAVY * grain)
             scores = _scores(graph, instance, network, a, b, cost, _sizes(weight, degree))
             favourite, is_single = _shake_hands(a, b, cost, scores, own, flips)
@@ -102,7 +102,7 @@ def _take_log_ratios(values: Array) -> None:
 @step
 def _sizes(weight: Array, degree: Array) -> Array:
     """Return `[n, 2]`: the logarithms of each vertex's weight and degree over their means."""
-    own, sizes = np.empty_like(degree), np.empty((len(weight), 2), np.float32)
+    own, sizes = np.empty(len(degree), np.float32), np.empty((len(weight), 2), np.float32)
     for vertex in range(len(weight)):
         own[vertex] = weight[vertex]
     _take_log_ratios(own)
@@ -198,7 +198,7 @@ def _shake_hands(
 ) -> tuple[Array, Array]:
     """Join mutual choices. Returns each vertex's first choice of link, and who is left single."""
     size, bits = len(leader), scores.view(np.int32)
-    favourite, is_single = np.full(size, _NO_LINK), np.ones(size, np.bool_)
+    favourite, is_single = np.full(size, _NO_LINK), np.full(size, True)
     best, links, count = favourite, np.empty(len(a), np.uint32), len(a)
     for link in range(count):
         links[link] = link
@@ -276,8 +276,8 @@ def _pair_loners(graph: Graph, instance: int, kept: Array, grain: float, leader:
 @kernel
 def number(graph: Graph, leader: Array, parent: Array) -> tuple[Array, Array, Array]:
     """Fill in `parent`. Returns the leaders, where instances start among them, and the weights."""
-    leaders, first_vertex = np.empty(len(leader) + 1, np.int64), np.zeros_like(graph.first_vertex)
-    count = 0
+    leaders, count = np.empty(len(leader) + 1, np.int64), 0
+    first_vertex = np.zeros(len(graph.first_vertex), np.int64)
     for instance in range(len(first_vertex) - 1):
         for vertex in range(graph.first_vertex[instance], graph.first_vertex[instance + 1]):
             parent[vertex], leaders[count] = count, vertex

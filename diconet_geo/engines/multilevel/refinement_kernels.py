@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...ops.graph_kernels import grouped, hashed, now, pieces_near, staged
+from ...ops.graph_kernels import grouped, hashed, now, pieces_near, staged, sum_of
 from ...ops.jit import Array, kernel, step
 from ...ops.shared import FREE, Graph
 from .refinement_network_kernels import positions
@@ -113,7 +113,7 @@ def sweeps(pairs: Borders, parts: int, seed: int) -> tuple[Array, Array]:
         rank[pair] = (LONGEST_BORDER - length) * CHANCE_STEPS + int(
             abs(chance) * (CHANCE_STEPS - 1)
         )
-    busy, sweep = np.zeros(parts, np.int64), np.empty_like(rank)
+    busy, sweep = np.zeros(parts, np.int64), np.empty(len(rank), np.int32)
     for pair in grouped(rank, (LONGEST_BORDER + 1) * CHANCE_STEPS)[0]:
         first, second, turn = pairs.first[pair], pairs.second[pair], 0
         while (busy[first] | busy[second]) >> turn & 1:
@@ -122,7 +122,7 @@ def sweeps(pairs: Borders, parts: int, seed: int) -> tuple[Array, Array]:
         if turn < MOST_SWEEPS:
             busy[first] |= 1 << turn
             busy[second] |= 1 << turn
-    order, first_of_sweep = grouped(sweep, np.int64(MOST_SWEEPS + 1))
+    order, first_of_sweep = grouped(sweep, MOST_SWEEPS + 1)
     return order[: first_of_sweep[MOST_SWEEPS]], sweep
 
 
@@ -213,7 +213,7 @@ def accept(
     """
     region, gain = _regions(problem, nets, spin)
     if saved is not None:
-        gain = np.full(1, gain.sum() + saved)
+        gain = np.full(1, sum_of(gain) + saved)
         for row in range(len(region)):
             region[row] = min(region[row], 0)
     weight, low, high = problem.weight, bounds[0], bounds[1]
@@ -242,7 +242,7 @@ def accept(
         excess += beyond(before, low[load], high[load])
         whole += beyond(after_all, low[load], high[load])
         partial += beyond(after_picked, low[load], high[load])
-    noise = ROUNDING * weight[0].sum()
+    noise = ROUNDING * sum_of(weight[0])
     takes_whole = whole < excess - noise or (whole <= excess + noise and whole_gain >= best)
     if takes_whole:
         excess, best = whole, whole_gain
@@ -297,7 +297,7 @@ def revise(
             for vertex in range(first, stop):
                 held[labels[vertex], load] += graph.loads[vertex, load - 1]
         may_enumerate = slack[instance] == 0 and groups is None and nets is None
-        grain, is_local = held[:, 0].sum() / (stop - first), graph.is_local[instance]
+        grain, is_local = sum_of(held[:, 0]) / (stop - first), graph.is_local[instance]
         is_whole = schedule.fresh or not is_local or stop - first <= SMALL_GRAPH
         kinds = may_enumerate and is_uneven, may_enumerate and parts == 2 and not is_local
         by_border = is_local and (parts > 2 or not is_whole)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ops.graph_kernels import hashed, now
+from ...ops.graph_kernels import hashed, now, sum_of
 from ...ops.jit import Array, step
 from ...ops.lanes import (
     LANES,
@@ -77,6 +77,15 @@ def _aligned(size: int) -> Array:
 
 
 @step
+def _flat(table: Array) -> Array:
+    """As `table.ravel()`, which is slow to compile."""
+    flat = np.empty(table.size, np.float32)
+    for at in range(len(flat)):
+        flat[at] = table[at // _SEEN, at % _SEEN]
+    return flat
+
+
+@step
 def _clipped(x: Any) -> Any:
     return minimum(maximum(x, -1), 1)
 
@@ -89,8 +98,11 @@ def _chance(x: Any) -> Any:
 @step
 def _measure(
     problem: Ising, counts: CountTable | None, nets: NetTable | None, work: Array
-) -> tuple[float, bool]:
-    """Fill in what follows from the couplings. Returns the mean degree, and whether to damp."""
+) -> tuple[float, bool, bool]:
+    """Fill in what follows from the couplings.
+
+    Returns the mean degree, whether to damp, and whether any coupling is other than 0.
+    """
     first_edge, coupling, size = problem.first_edge, problem.coupling, len(problem.spin)
     zero: Any = np.float32(0)
     degrees = couplings = repulsion = strength = fields = 0.0
@@ -113,7 +125,7 @@ def _measure(
         couplings, repulsion, fields = couplings + magnitude, repulsion - signed, fields + field
         strength += magnitude * magnitude * scale
 
-    degree, couplings = degrees / size + TINY, couplings + TINY
+    degree, has_edges, couplings = degrees / size + TINY, couplings > 0, couplings + TINY
     level = min(max(fields / max(repulsion, TINY), -1.0), 1.0)  # where the field balances the mean
     repulsion /= couplings
     excess = 1 - STRONGEST_MEAN_FIELD / max(repulsion * strength / couplings, STRONGEST_MEAN_FIELD)
@@ -123,7 +135,7 @@ def _measure(
         relief, outside = magnitude_of * (excess * repulsion), load(work, (block, _OUTSIDE, 0))
         store(work, (block, _RELIEF, 0), relief)
         store(work, (block, _OUTSIDE, 0), outside - relief * level * load(work, (block, _SCALE, 0)))
-    return degree, excess > 0
+    return degree, excess > 0, has_edges
 
 
 @step
@@ -135,9 +147,9 @@ def _share_field(work: Array, number: int) -> int:
 @step
 def _weigh(weight: Array, bounds: Array, degree: float, work: Array) -> Array:
     """Fill in the shares and the reaches. Returns the bounds `[2, L]` on the mean positions."""
-    means = np.empty_like(bounds)
+    means = np.empty(bounds.shape)
     for number in range(len(weight)):
-        field, whole = _share_field(work, number), weight[number].sum() + TINY
+        field, whole = _share_field(work, number), sum_of(weight[number]) + TINY
         for row in range(weight.shape[1]):
             work[row // LANES, field, row % LANES] = weight[number, row] / whole
         for block in range(len(work)):
@@ -211,7 +223,7 @@ def _chunks(first: Array) -> tuple[Array, Array]:
     """Return where each chunk's sum goes, and 1 if it adds to the chunk before it, or else 0."""
     owner, carried = (
         np.empty(first[-1] // CHUNK, np.uint32),
-        np.ones(first[-1] // CHUNK, np.float32),
+        np.full(first[-1] // CHUNK, 1, np.float32),
     )
     for row in range(len(first) - 1):
         for chunk in range(first[row] // CHUNK, first[row + 1] // CHUNK):
@@ -269,7 +281,7 @@ def positions(
     blocks, fields = (size + LANES - 1) // LANES, _HIDDEN + width + 2 * (loads - 1)
     work = _aligned(blocks * fields * LANES).reshape(blocks, fields, LANES)
     shown, pulls = _aligned(blocks * LANES * ROW), _aligned(blocks * LANES * ROW)
-    degree, is_damped = _measure(problem, counts, nets, work)
+    degree, is_damped, has_edges = _measure(problem, counts, nets, work)
     limits = _weigh(problem.weight, bounds, degree, work)
     low, high = limits[0], limits[1]
     _add_static(work, network.static, size, degree, schedule)
@@ -277,11 +289,11 @@ def positions(
         _add_embeddings(work, network.static, state, rows)
     bounded_loads = loads * (bounds[1, 0] < math.inf)
 
-    chunks, has_edges = _chunks(problem.first_edge), problem.coupling.any()
+    chunks = _chunks(problem.first_edge)
     if counts is not None:
         memberships, units = _chunks(counts.first_membership), width + _SAID
         told, heard = _aligned(2 * len(counts.table) * LANES * ROW), _aligned(len(pulls))
-        changes = _aligned(np.int64(LANES))
+        changes = _aligned(LANES)
     if nets is not None:
         incidences, products = _chunks(nets.first_net), _aligned(len(nets.first_pin) * ROW)
     noise = np.zeros(blocks * LANES, np.int32)
@@ -289,8 +301,8 @@ def positions(
         work[row // LANES, _X, row % LANES] = start[row]
         noise[row] = hashed(keys[row]) / NOISE_UNIT
 
-    early, drift = network.early.ravel(), network.drift.ravel()
-    layer, prices = np.empty_like(early), np.zeros(loads)
+    early, drift = _flat(network.early), _flat(network.drift)
+    layer, prices = np.empty(len(early), np.float32), np.zeros(loads)
     turn, rounds, progress = 0, schedule.rounds, 0.0
     is_timed, reading = (
         schedule.deadline < math.inf,

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...ops.graph_kernels import sum_of
 from ...ops.jit import Array, step
 from ...ops.lanes import (
     LANES,
@@ -378,7 +379,7 @@ def lean(y: Array, weight: Array, spin: Array, low: float, high: float) -> bool:
             break
         spin[heap[0]], size = -giving, size - 1
         heap[0], sureness[0] = heap[size], sureness[size]
-        _sift_down(heap, sureness, np.int64(0), size)
+        _sift_down(heap, sureness, 0, size)
     return False
 
 
@@ -440,7 +441,7 @@ def _enumerate(problem: Ising, y: Array, spin: Array, bounds: Array) -> None:
     least, best, cheapest = np.inf, 0, np.inf
     for missed in excess:
         least = min(least, missed)
-    least += ROUNDING * problem.weight[0].sum()
+    least += ROUNDING * sum_of(problem.weight[0])
     for subset in range(subsets):
         if excess[subset] <= least and cost[subset] < cheapest:
             best, cheapest = subset, cost[subset]
