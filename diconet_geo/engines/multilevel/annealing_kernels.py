@@ -120,7 +120,7 @@ def _anneal(
         options[label] = label
     total = least = excess = 0.0
     for label in range(count):
-        excess += _excess(parts, label, 0, 0.0)
+        excess += _excess(parts, np.int32(label), _index(0), 0.0)
     least_excess, waking, visits = excess, size, 0
     state = np.int64(abs(hashed(graph.seed[instance])) * 2**24)
 

@@ -1,8 +1,11 @@
 """The kernels of coarsening: the link network, matching and contraction."""
 
 import math
+from typing import Any
 
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 
 from ...ops.graph_kernels import grouped, hashed, staged, sum_of
 from ...ops.jit import Array, kernel, step
@@ -192,12 +195,22 @@ def _scores(
     return scores
 
 
+@intrinsic
+def _bits(typing: Any, number: Any) -> Any:
+    """Return a float32 as an int32 of the same bits. An array's `view` is slow to compile."""
+
+    def lowering(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], context.get_value_type(types.int32))
+
+    return types.int32(types.float32), lowering
+
+
 @step
 def _shake_hands(
     a: Array, b: Array, cost: Array, scores: Array, leader: Array, flipped: Array
 ) -> tuple[Array, Array]:
     """Join mutual choices. Returns each vertex's first choice of link, and who is left single."""
-    size, bits = len(leader), scores.view(np.int32)
+    size = len(leader)
     favourite, is_single = np.full(size, _NO_LINK), np.full(size, True)
     best, links, count = favourite, np.empty(len(a), np.uint32), len(a)
     for link in range(count):
@@ -209,7 +222,8 @@ def _shake_hands(
                 links[np.uint64(count)] = link
                 count += is_single[a[link]] & is_single[b[link]]
         for link in links[:count]:
-            key = (np.int64(bits[link] ^ ((bits[link] >> 31) & 0x7FFFFFFF)) << 32) + link
+            bits = _bits(scores[link])
+            key = (np.int64(bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) + link
             best[a[link]], best[b[link]] = max(best[a[link]], key), max(best[b[link]], key)
         for u in range(size):
             if best[u] != _NO_LINK:

@@ -325,9 +325,10 @@ def revise(
                 own_nets = pair_nets(nets, labels, one, other, rows, place, net_place)
 
             seed = staged(graph.seed[instance], FIRST_SWEEP_STAGE + sweep[pair])
-            keys, start = np.empty(len(rows), np.int64), problem.spin.copy()
+            keys, start = np.empty(len(rows), np.int64), np.empty(len(rows), np.float32)
             for row in range(len(rows)):
                 keys[row], place[rows[row]] = seed + rows[row] - first, -1
+                start[row] = problem.spin[row]
                 if schedule.fresh:
                     start[row] = FRESH_SPREAD * hashed(~keys[row])
                 if parts > 2 and not is_local:
