@@ -115,16 +115,18 @@ IMPORTS = {
 }
 
 
-@pytest.mark.parametrize("statement", IMPORTS)
-def test_a_kernel_is_compiled_again_when_a_module_that_it_imports_changes(statement, tmp_path):
+def test_a_kernel_is_compiled_again_when_a_module_that_it_imports_changes(tmp_path):
     (inner := tmp_path / "room" / "inner").mkdir(parents=True)
     (inner / "passed_on.py").write_text("from ..constants import STEP")
     (inner.parent / "__init__.py").touch()
-    (inner.parent / "kernels.py").write_text(
-        f"from diconet_geo.ops.jit import kernel\n{statement}\n"
-        f"@kernel\ndef step():\n    return {IMPORTS[statement]}\n"
-    )
+    code = ""
+    for number, (statement, name) in enumerate(IMPORTS.items()):
+        (inner.parent / f"kernels{number}.py").write_text(
+            f"from diconet_geo.ops.jit import kernel\n{statement}\n"
+            f"@kernel\ndef step():\n    return {name}\n"
+        )
+        code += f"from room.kernels{number} import step; print(step())\n"
     for value in (1, 22):
         (inner.parent / "constants.py").write_text(f"STEP = {value}")
-        command = [sys.executable, "-c", "from room.kernels import step; print(step())"]
-        assert int(subprocess.check_output(command, cwd=tmp_path)) == value
+        printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path).split()
+        assert dict(zip(IMPORTS, map(int, printed))) == dict.fromkeys(IMPORTS, value)
