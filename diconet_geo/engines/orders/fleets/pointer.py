@@ -54,7 +54,7 @@ class Pointers(NamedTuple):
 
 def by_hand(stops: Stops) -> Pointers:
     """Return the hand-set rule's choice: the links of the least proximity that are not late."""
-    found = Pointers.blank(stops.candidates, _LINKS_BY_HAND if stops.is_timed else _LINKS)
+    found = Pointers.blank(stops.candidates, _LINKS_BY_HAND)
     for block in stops.blocks():
         ways = stops.ways(block, stops.candidates[block])
         doubts = [way.proximity * np.where(way.lateness > 0, _LATE, 1) for way in ways]

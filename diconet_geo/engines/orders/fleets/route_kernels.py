@@ -5,6 +5,7 @@ Each node pools all of its route that comes before it, and all that follows. The
 are those of Vidal, Crainic, Gendreau and Prins (2013), for routes that are never late.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +16,10 @@ from ..parts.log_kernels import OUT, Arrangement, record
 from ..shared import DistanceArrays
 
 _WHOLE = "site route place before after towards kind is_used"
-_AFFINITIES = "bond as_first as_last to_stop from_stop"
+_AFFINITIES = "bond as_first as_last"
 _REAL = "leg travelled way opens closes service leaves busy last_start latest rest ready"
 #: `site` is its row in the legs. `leg`, `way` and `bond` are the length, the time and the affinity
 #: of its link to the site `towards`. If its route `is_used`, a start node is counted as a `kind`.
-#: `to_stop` and `from_stop` are its affinities with the stop that is being merged.
 #: Up to the node: the length `travelled`; when a vehicle `leaves` it at the earliest; how long
 #: that is `busy`, not waiting; and the `last_start` from the depot that is late nowhere.
 #: From the node on: the `latest` arrival; the `rest` of the busy time; the earliest end, `ready`.
@@ -37,7 +37,7 @@ KIND = record(
 #: No kind, or no node.
 NONE = -1
 #: The work of pooling, in about nanoseconds: of a route, of a node's load, and of its times.
-_ROUTE_WORK, _LOAD_WORK, _TIME_WORK = 100.0, 5.0, 5.0
+_ROUTE_WORK, _LOAD_WORK, _TIME_WORK = 100.0, 5.0, 8.0
 
 
 class Roads(NamedTuple):
@@ -47,6 +47,7 @@ class Roads(NamedTuple):
         capacity, demand, carried: `[v, c]` for the kinds; `[nodes, c]`, a node's own and up to it.
         durations: the travel times between sites; if it is empty, the legs times the `pace`.
         links, affinities: `[m, K]`, as in `Pointers`.
+        shown: by link, its affinity for the stop that is being merged; otherwise 0.
     """
 
     nodes: Array
@@ -56,6 +57,7 @@ class Roads(NamedTuple):
     carried: Array
     links: Array
     affinities: Array
+    shown: Array
     legs: DistanceArrays
     durations: Array
     pace: float
@@ -113,6 +115,7 @@ def pool(roads: Roads, log: Array, part: Any, route: int, first: int, last: int)
             for rank in range(roads.links.shape[1] if a < stops else 0):
                 if roads.links[np.uintp(a), np.uintp(rank)] == 2 * b + 1:
                     one.bond = roads.affinities[np.uintp(a), np.uintp(rank)]
+                    break
         one.after, other.before, other.route, other.place = b, a, route, place
         other.travelled = one.travelled + one.leg
         for load in range(roads.demand.shape[1]):
@@ -178,6 +181,19 @@ def cost_of(roads: Roads, part: Any, route: int) -> float:
 
 
 @inlined
+def fill_of(roads: Roads, kind: int, end: int, stop: int) -> float:
+    """Return how full the load up to `end` and a `stop` make a vehicle, from 0 to 1.
+
+    The last units of room count most, so that a sum of fills is greatest where room is gathered.
+    """
+    fill = 0.0
+    for load in range(roads.capacity.shape[1]):
+        total = roads.carried[end, load] + roads.demand[stop, load]
+        fill = greater(total / roads.capacity[kind, load], fill)
+    return 1 - math.sqrt(greater(1 - fill, 0.0))
+
+
+@inlined
 def is_allowed(roads: Roads, part: Any, route: int) -> bool:
     end = start_of(roads, route) + 1
     kind, tail = roads.kinds[part.kind], node(roads, end)
@@ -215,6 +231,8 @@ def pool_all(plan: Arrangement, roads: Roads, routes: int) -> None:
         part, whole = plan.parts[route], np.int64(0)
         pool(roads, plan.log, part, route, whole, part.size)
         part.cost = cost_of(roads, part, route) if is_allowed(roads, part, route) else np.inf
+        end = start_of(roads, route) + 1
+        part.load = fill_of(roads, part.kind, end, end)
 
 
 @kernel

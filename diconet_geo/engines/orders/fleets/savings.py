@@ -8,9 +8,8 @@ from ....data.fleets import Routes
 from .pointer import Pointers
 from .stops import Stops
 
-#: What an affinity of 1 adds to a link's saving, and the most that a sample adds at random. Both
-#: count in the length of a stop's usual link.
-_AFFINITY_WEIGHT, _NOISE = 1.0, 0.5
+#: A sample adds up to this share of a stop's usual link to each saving.
+_NOISE = 0.2
 
 
 class Joined(NamedTuple):
@@ -38,7 +37,7 @@ def suits_savings(stops: Stops) -> bool:
 def by_savings(stops: Stops, pointers: Pointers, rng: np.random.Generator | None) -> Joined:
     """Return routes for any number of vehicles, by Clarke and Wright's rule on the pointer's links.
 
-    The pointer's affinities correct the savings. With an `rng`, so does noise.
+    With an `rng`, the savings get some noise.
     """
     from .route_kernels import NONE, join_in_turn
 
@@ -57,7 +56,7 @@ def by_savings(stops: Stops, pointers: Pointers, rng: np.random.Generator | None
 def _savings(
     stops: Stops, pointers: Pointers, block: slice, can_turn: bool, rng: np.random.Generator | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the tails, the heads and the corrected savings of some stops' links that save any."""
+    """Return the tails, the heads and the savings of some stops' links that save any."""
     links = pointers.links[block]
     own, others = np.arange(len(stops), dtype=np.int32)[block, None], links >> 1
     tails, heads = np.where(links & 1, own, others), np.where(links & 1, others, own)
@@ -66,8 +65,6 @@ def _savings(
     is_kept = savings * stops.fleet.rate[0] + stops.fleet.fixed_cost[0] >= 0
     if can_turn:  # a link is then listed twice, once for each side
         is_kept &= links & 1 == 1
-    correction = _AFFINITY_WEIGHT * pointers.affinities[block]
     if rng is not None:
-        correction = correction + _NOISE * rng.random(links.shape)
-    savings += correction * np.median(lengths, 1, keepdims=True)
+        savings += _NOISE * rng.random(links.shape) * np.median(lengths, 1, keepdims=True)
     return tails[is_kept], heads[is_kept], savings[is_kept].astype(np.float32)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ....data.fleets import Routes
-from ..parts.annealer import Annealer, Move, records_of
+from ..parts.annealer import SLICE_WORK, Annealer, Move, records_of
 from ..parts.log_kernels import EXCHANGE, MOST_LOOSE, OUT, RUIN
 from ..shared import MATRIX
 from .pointer import Pointers
@@ -16,9 +16,14 @@ from .stops import Stops
 #: Up to this many stops, the search has room for a route to each.
 _FEW_STOPS = 20_000
 #: The work of a pass: this much, and this much for each stop; but at most this much for each.
-_PASS_WORK, _STOP_WORK, _MOST_STOP_WORK = 6e7, 7e3, 3e5
+_PASS_WORK, _STOP_WORK, _MOST_STOP_WORK = 6e7, 4e3, 3e5
+#: While stops are left over, that most is so many times more, and slices are so much shorter.
+_PATIENCE = 8
 #: The first and the last temperature, in units of the `scale`, given ample work for each stop.
-_HOT, _COLD, _AMPLE_WORK = 1.2, 0.03, 1e6
+#: The first is for each root of a route's stops, and is higher by a factor where there are times.
+_HOT, _TIMED_HEAT, _COLD, _AMPLE_WORK = 0.22, 1.4, 0.03, 1e6
+#: No route counts as longer than this.
+_LONG_ROUTE = 64
 #: With less work, the temperatures fall by this power of its share, as there is no time to cool.
 _HOT_POWER, _COLD_POWER = 0.7, 0.3
 #: The first temperature is this much lower for a caller's start.
@@ -27,24 +32,27 @@ _FROM_A_START = 0.3
 _QUENCH = 0.05
 #: The `scale` is measured so many times in a cooling. No link counts as more than so many medians.
 _MEASURES, _LONGEST_LINK = 20, 3
-#: What an affinity of 1 is worth when slots are compared, in units of the `scale`.
-_TRUST = 0.5
-_RUIN = Move(RUIN, is_near=True, longest=10, removed=10, again=0.15, reach=16, opens=0.1)
+#: What an affinity of 1 is worth when slots are compared, in units of the `scale`: with up to
+#: ample work, and at least. A long search gains from looking where the pointer would not.
+_TRUST, _LEAST_TRUST = 0.5, 0.15
+_RUIN = Move(RUIN, is_near=True, longest=15, removed=10, again=0.15, reach=16, opens=0.1)
 #: Gathers room from routes anywhere, for the stops that are left over.
-_FAR_RUIN = _RUIN._replace(is_near=False, longest=3, again=1.0, opens=0.0)
+_FAR_RUIN = _RUIN._replace(is_near=False, removed=4, longest=2, again=1.0, opens=0.0)
 #: How often a ruin begins by giving a route another vehicle.
 _REFITS = 0.1
 #: How often an exchange reverses a stretch: without times, and with them.
 _FLIPS, _TIMED_FLIPS = 0.5, 0.05
 #: The work of the ruins in one turn of the moves, and the others' as a share of it.
-_TURN_WORK, _EXCHANGE_SHARE, _FAR_SHARE = 2e5, 0.2, 0.3
+_TURN_WORK, _EXCHANGE_SHARE, _FAR_SHARE = 2e5, 0.35, 2.0
 #: Once this share of the vehicles is used, a stop with no slot is tried in so many more routes.
 _SCARCE, _MORE_ROUTES = 0.95, 256
-#: While required stops are left over, their price grows by this factor in each slice, up to a most,
-#: and for each one that is still out by this share more.
-_URGING, _MOST_URGENCY, _ABSENCE = 1.2, 1e3, 0.1
-#: The temperature is then at least this share of the usual price, up to so much of the cooling.
-_URGENT_HEAT, _URGED = 0.0, 0.7
+#: While required stops are left over, their price grows by this factor, up to a most, for
+#: so much work and so much for each stop. Each one that is still out gets this share more.
+_URGING, _MOST_URGENCY, _ABSENCE = 1.2, 1e3, 0.03
+_URGING_WORK, _URGING_STOP_WORK = 5e5, 1e3
+#: Within this stretch of the cooling they also make the search pack: the temperature, and what a
+#: full vehicle is worth, are then these shares of the usual price.
+_PACKED_WITHIN, _PACKING_HEAT, _PACKING = (0.1, 0.8), 0.04, 2.0
 #: The stops that a first answer places in one call of the kernel.
 _FILLED_AT_ONCE = 256
 
@@ -76,11 +84,11 @@ class FleetSearch(Annealer):
         there_and_back = stops.way_out + stops.way_back
         self.plan.elements["worth"] = fleet.fixed_cost.min() + fleet.rate.min() * there_and_back
         self._dearest = fleet.fixed_cost.max() + fleet.rate.max() * stops.longest_trip or 1.0
-        self._absences, self._urgency = np.ones(size), 1.0
+        self._absences, self._urgency, self._fewest_faults = np.ones(size), 1.0, math.inf
         # Where a stop's insertion cannot lower the cost, a step can end as soon as it is too dear.
         self.state.slack = 0 if len(kinds) == 1 and stops.legs.norm != MATRIX else np.inf
         self.state.is_ordered, self.scale, self._measured_at = True, 0.0, -math.inf
-        self._hot, self._cold = _HOT, _COLD
+        self._hot, self._cold, self._trust = _HOT, _COLD, _TRUST
         self._place(routes)
         self._fill()
 
@@ -150,26 +158,38 @@ class FleetSearch(Annealer):
     @property
     def pass_work(self) -> float:
         size = len(self.stops)
-        return min(_PASS_WORK + _STOP_WORK * size, _MOST_STOP_WORK * size)
+        most = _MOST_STOP_WORK * size * (_PATIENCE if self.state.best_faults else 1)
+        return min(_PASS_WORK + _STOP_WORK * size, most)
+
+    @property
+    def slice_work(self) -> float:
+        return SLICE_WORK / _PATIENCE if self.state.faults else SLICE_WORK
 
     def expect(self, work: float, is_given: bool = False) -> None:
         """Set the temperatures for so much `work` in all. A caller's start `is_given`."""
-        share = min(work / (_AMPLE_WORK * len(self.stops)), 1)
+        plenty = work / (_AMPLE_WORK * len(self.stops))
+        share, self._trust = min(plenty, 1), max(_TRUST / math.sqrt(max(plenty, 1)), _LEAST_TRUST)
         self._cold = _COLD * share**_COLD_POWER
-        self._hot = max(_HOT * share**_HOT_POWER * (_FROM_A_START if is_given else 1), self._cold)
+        self._hot = _HOT * share**_HOT_POWER * (_TIMED_HEAT if self.stops.is_timed else 1)
+        self._hot *= _FROM_A_START if is_given else 1
 
     def search(self, progress: float, work: float, is_timed: bool) -> None:
         state, moves = self.state, self._moves
         if progress - self._measured_at > 1 / _MEASURES:
             self.count()
             self.scale, self._measured_at = self._usual_link(), progress
-        heat = self._hot ** (1 - progress) * self._cold**progress
+        usual_stops = (len(self.stops) - state.outs) / max(self.roads.kinds["used"].sum(), 1)
+        hot = max(self._hot * math.sqrt(min(usual_stops, _LONG_ROUTE)), self._cold)
+        heat = hot ** (1 - progress) * self._cold**progress
         state.heat = self.scale * heat * min((1 - progress) / _QUENCH, 1)
         state.seeks = is_urged = bool(state.faults)
+        state.packing = 0
         if is_urged:
-            self._urge(progress)
-        moves["parts"], moves["trust"] = self._more_routes(is_urged), _TRUST * self.scale
-        moves["share"] = _TURN_WORK * np.array([1, _EXCHANGE_SHARE, _FAR_SHARE * is_urged])
+            self._urge(progress, work)
+        moves["parts"], moves["trust"] = self._more_routes(is_urged), self._trust * self.scale
+        moves["share"] = _TURN_WORK * np.array(
+            [1, _EXCHANGE_SHARE, _FAR_SHARE * (state.packing > 0)]
+        )
         self._run(moves, work)
 
     def _usual_link(self) -> float:
@@ -180,14 +200,19 @@ class FleetSearch(Annealer):
         usual = np.minimum(legs, _LONGEST_LINK * np.median(legs)).mean()
         return float(usual * self.stops.fleet.rate.mean()) or float(self._dearest / size)
 
-    def _urge(self, progress: float) -> None:
+    def _urge(self, progress: float, work: float) -> None:
         """Raise the price of leaving a required stop over, most for those that stay out."""
         elements = self.plan.elements
         self._absences += _ABSENCE * ((elements["part"] == OUT) & np.isinf(elements["skip"]))
-        self._urgency = min(_URGING * self._urgency, _MOST_URGENCY)
+        if self.state.faults >= self._fewest_faults:
+            turns = work / (_URGING_WORK + _URGING_STOP_WORK * len(elements))
+            self._urgency = min(self._urgency * _URGING**turns, _MOST_URGENCY)
+        self._fewest_faults = min(self._fewest_faults, self.state.faults)
         self._set_prices()
-        if progress < _URGED:
-            self.state.heat = max(self.state.heat, _URGENT_HEAT * self._dearest * self._urgency)
+        if _PACKED_WITHIN[0] < progress < _PACKED_WITHIN[1]:
+            usual = self._dearest * (self._urgency - 1)
+            self.state.heat = max(self.state.heat, _PACKING_HEAT * usual)
+            self.state.packing = _PACKING * usual
 
     def _prices(self) -> np.ndarray:
         """Return prices above what any stop can cost, and higher for bulky stops."""
@@ -252,5 +277,5 @@ def _roads(
         durations = np.pad(stops.given.durations[np.ix_(stops.site_rows, stops.site_rows)], (0, 1))
         np.fill_diagonal(durations, 0)
     loads = np.ascontiguousarray(stops.fleet.capacity[order]), demand, np.zeros(demand.shape)
-    links, legs = (pointers.links, pointers.affinities), stops.legs
+    links, legs = (pointers.links, pointers.affinities, np.zeros(2 * size, np.float32)), stops.legs
     return Roads(nodes, kinds, *loads, *links, legs, durations, float(stops.pace), stops.is_timed)

@@ -27,6 +27,7 @@ from .route_kernels import (
     change_kind,
     cheapest_kind,
     cost_of,
+    fill_of,
     is_allowed,
     is_in_time,
     node,
@@ -44,7 +45,8 @@ _INSISTS, _SHRINKS = 0.3, 0.5
 #: The share of the ruins whose stops are merged in a random order.
 _AT_RANDOM = 0.4
 #: Work, in about nanoseconds: of merging a stop, of a link that is looked at, and of a slot.
-_MERGE_WORK, _LINK_WORK, _SLOT_WORK = 120.0, 8.0, 12.0
+_MERGE_WORK, _LINK_WORK, _SLOT_WORK = 200.0, 10.0, 14.0
+_EXCHANGE_WORK = 40.0
 
 
 @kernel
@@ -87,8 +89,11 @@ def search(
 
 @inlined
 def _charge(state: Any, roads: Roads, part: Any, route: int) -> None:
-    cost = cost_of(roads, part, route)
-    part.cost, state.change = cost, state.change + cost - part.cost
+    """Count a route's new cost, and what its new fill is worth."""
+    cost, end = cost_of(roads, part, route), start_of(roads, route) + 1
+    fill = fill_of(roads, part.kind, end, end)
+    state.change += cost - part.cost - state.packing * (fill - part.load)
+    part.cost, part.load = cost, fill
 
 
 @inlined
@@ -160,7 +165,7 @@ def _recreated(
             part.kind = kind
             state.work += pool(roads, log, part, route, at, at)
             _charge(state, roads, part, route)
-        if state.change > allowed + state.slack:
+        if state.change > allowed + state.slack and not state.packing:
             return False
     return True
 
@@ -173,10 +178,12 @@ def _opened(plan: Arrangement, roads: Roads, keys: Array, loose: int) -> int:
     """
     state, log, holes, count = plan.state[0], plan.log, plan.trial, 0
     key = NONE if uniform(state) < _AT_RANDOM else below(state, keys.shape[1])
+    over_first = state.seeks and below(state, 2)
     for number in range(loose):
         stop = log[plan.loose[number].start]
         node(roads, stop).route = OUT
         plan.loose[number].score = uniform(state) if key == NONE else keys[stop, key]
+        plan.loose[number].score += 2 * (over_first and plan.loose[number].part == OUT)
     for number in range(loose):
         own = node(roads, log[plan.loose[number].start])
         for side in range(0 if plan.loose[number].part == OUT else 2):
@@ -198,14 +205,10 @@ def _opened(plan: Arrangement, roads: Roads, keys: Array, loose: int) -> int:
 
 @inlined
 def _show(roads: Roads, stop: int, factor: float) -> None:
-    """Write a stop's affinities, times `factor`, into the nodes that it is linked to."""
+    """Write a stop's affinities, times `factor`, into `shown`."""
     for rank in range(roads.links.shape[1]):
         at = np.uintp(stop), np.uintp(rank)
-        other, affinity = node(roads, roads.links[at] >> 1), factor * roads.affinities[at]
-        if roads.links[at] & 1:
-            other.from_stop = affinity
-        else:
-            other.to_stop = affinity
+        roads.shown[np.uintp(roads.links[at])] = factor * roads.affinities[at]
 
 
 @inlined
@@ -247,6 +250,8 @@ def _best_slot(
         else:
             after, slots = node(roads, link >> 1).before if link & 1 else link >> 1, 1
         base = vehicle.fixed_cost + vehicle.rate * length - part.cost
+        if state.packing:
+            base -= state.packing * (fill_of(roads, kind, start + 1, stop) - part.load)
         for _ in range(slots):
             a, here = node(roads, after), after
             b, after = node(roads, a.after), a.after
@@ -254,8 +259,8 @@ def _best_slot(
                 continue
             to, on = leg(roads.legs, a.site, own.site), leg(roads.legs, own.site, b.site)
             cost, checked = base + vehicle.rate * (to + on - a.leg), checked + 1
-            gained = own.as_first if here >= stops else a.to_stop
-            gained += own.as_last if after >= stops else b.from_stop
+            gained = own.as_first if here >= stops else roads.shown[np.uintp(2 * here)]
+            gained += own.as_last if after >= stops else roads.shown[np.uintp(2 * after + 1)]
             score = cost - move.trust * (gained - a.bond)
             if score >= best or length + to + on - a.leg > vehicle.max_distance:
                 continue
@@ -321,6 +326,7 @@ def _exchanged(plan: Arrangement, roads: Roads, move: Any, centre: int, allowed:
     Two routes exchange their tails (2-opt*). With a flip, a stretch is reversed instead (2-opt).
     """
     state, log = plan.state[0], plan.log
+    state.work += _EXCHANGE_WORK
     link = roads.links[centre, below(state, roads.links.shape[1])]
     first, second = (centre, link >> 1) if link & 1 else (link >> 1, centre)
     home, away = node(roads, first).route, node(roads, second).route
