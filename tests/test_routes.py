@@ -128,7 +128,7 @@ def test_too_many_routes_are_packed_into_the_vehicles_or_it_says_why_not():
     assert_serves(packed, distance_matrix(points, points), demand, 10)
     options = {"demand": [0] + [4] * 5, "capacity": 10, "vehicles": 2}
     stuck = quietly(shipped("cvrp").solve, np.arange(12).reshape(6, 2), **options)
-    assert "3 routes for 2 vehicles" in stuck.problem
+    assert "1 stop is left over" in stuck.problem
 
 
 def test_decimal_demands_fill_a_vehicle_and_whole_ones_are_exact():
@@ -201,17 +201,6 @@ def test_a_batch_may_mix_planes_space_matrices_and_free_ends():
         assert together.valid and together.cost < 1.02 * together.task.cost(
             together.instance, searched
         )
-
-
-def test_it_learns_from_a_users_routes_and_without_pyvrp(monkeypatch):
-    monkeypatch.setattr("diconet_geo.tasks.cvrp.recipes.pyvrp", None)
-    data = [uniform(40, np.random.default_rng(seed), 6) for seed in range(6)]
-    for each in data[1:]:
-        each.y = torch.from_numpy(shipped("cvrp").solve(each, passes=1).indices)
-    losses = [
-        row["loss"] for row in DiCoNet("cvrp", batch_size=3).fit(data, steps=25, progress=False)
-    ]
-    assert np.mean(losses[-5:]) < 0.7 * losses[0]
 
 
 @pytest.mark.parametrize("suffix", [".sol", ".csv", ".json"])

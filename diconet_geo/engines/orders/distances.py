@@ -137,7 +137,10 @@ def near_sites(sites: Sites, count: int = NEAR) -> np.ndarray:
         for first in range(0, size, _ROWS**2):
             rows = slice(first, min(first + _ROWS**2, size))
             near[rows] = tree.query(table[rows], ranks)[1] + skipped
-    near[size:], near[:, 0] = near[0], np.arange(len(near)).clip(skipped)
+    near[size:], own = near[0], np.arange(len(near)).clip(skipped)
+    for site in np.flatnonzero(near[:, 0] != own):  # another at the same place came first
+        near[site, near[site] == own[site]] = near[site, 0]
+    near[:, 0] = own
     return near
 
 

@@ -251,7 +251,7 @@ def join_in_turn(
         a, b = tails[link], heads[link]
         out = 0 if can_turn and work[1, a] != NONE else 1
         into = 1 if can_turn and work[0, b] != NONE else 0
-        fits = work[out, a] == NONE and work[into, b] == NONE and mate[a] != b
+        fits = work[out, a] == NONE and work[into, b] == NONE and b != a and b != mate[a]
         for column in range(len(capacity) if fits else 0):
             fits &= load[a, column] + load[b, column] <= capacity[column]
         if fits:
