@@ -55,7 +55,7 @@ _OURS, _DSATUR = f"`seconds={COLORING_SECONDS}`", "networkx's DSATUR"
 #: `fast-tsp` takes distances of 16 bits. Its matrix is measured in this many blocks of rows.
 _LONGEST, _BLOCKS = 2**16 - 1, 50
 #: The race of tours begins with the fewest passes, of so many, that come this near the reference.
-_MOST_PASSES, _GOAL = 32, 1.02
+_MOST_PASSES, _GOAL = 32, 1.01
 #: The annealer's first and last temperatures are the best of these, in units of the mean price.
 _HOT, _COLD = (0.1, 0.2, 0.4, 0.8), (0.003, 0.02, 0.08)
 _TUNING_SHARE, _TUNING_SWEEPS = 0.1, 500
@@ -352,7 +352,7 @@ def seconds_column(header: str, method: str | None = None, style: str = ".2f") -
 
 @benchmark(needs=["fast_tsp"])
 def tsp_race(lab: Lab) -> Iterator[Comparison]:
-    """A stored tour of 10,000 cities: the fewest passes that come within 2%, and two time limits"""
+    """A stored tour of 10,000 cities: the fewest passes that come within 1%, and two time limits"""
     if lab.data is None:
         return
     line = (lab.data / "tsp" / "uniform" / "uniform10000.txt").read_text().splitlines()[0]

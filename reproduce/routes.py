@@ -68,7 +68,7 @@ def _pyvrp_problem(instance: Data) -> Any:
     def up(values: Any) -> Any:
         return np.ceil(scale * np.maximum(values, 0) - 1e-6).astype(np.int64).tolist()
 
-    def hours(window: np.ndarray) -> dict[str, int]:
+    def hours(window: np.ndarray) -> dict[str, Any]:
         return {"tw_early": up(window[0]), "tw_late": down(window[1])}
 
     depots, legs = (
@@ -100,7 +100,10 @@ def _pyvrp_problem(instance: Data) -> Any:
         for kind in range(len(fleet.count))
     ]
     places = [pyvrp.Location(*xy) for xy in instance.x.tolist()]
-    matrices = [np.rint(scale * legs).astype(np.int64)], [np.array(up(legs / given.speed))]
+    matrices: tuple[Any, Any] = (
+        [np.rint(scale * legs).astype(np.int64)],
+        [np.array(up(legs / given.speed))],
+    )
     return pyvrp.ProblemData(places, clients, [*map(pyvrp.Depot, depots)], vehicles, *matrices)
 
 

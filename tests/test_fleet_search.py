@@ -180,3 +180,17 @@ def test_a_model_from_before_fleets_opens_solves_and_trains(tmp_path):
         model.solve(with_windows(20, np.random.default_rng(0)))
     small = DiCoNet("cvrp", "links", min_size=20, max_size=20, batch_size=2)
     assert np.isfinite(small.fit(steps=1, progress=False)[0]["loss"])
+
+
+def test_a_large_day_with_no_time_for_the_network_is_planned_by_hand(monkeypatch):
+    monkeypatch.setattr(stops_module, "_NEVER_HURRIED", 50)
+    day = with_windows(80, np.random.default_rng(0))
+    ours, by_rule = (m.solve(day, seconds=0) for m in (shipped("cvrp"), DiCoNet("cvrp")))
+    assert ours.valid and ours.indices.tolist() == by_rule.indices.tolist()
+    assert DiCoNet("cvrp").solve(day, passes=0).cost > ours.cost
+
+
+def test_stops_at_one_address_are_served_together():
+    points = np.random.default_rng(0).random((21, 2)).repeat(2, 0)[1:]
+    plan = shipped("cvrp").solve(points, demand=[0] + [1] * 40, capacity=2, passes=0)
+    assert all((points[a] == points[b]).all() for a, b in plan.routes)

@@ -312,9 +312,9 @@ def test_routes_do_what_every_task_must(test):
 @pytest.mark.parametrize("on_streets", [0, 1])
 def test_a_sweep_is_about_as_good_as_a_whole_merge(on_streets, monkeypatch):
     batch = [mixed(500, np.random.default_rng(seed), on_streets) for seed in (1, 2)]
-    whole = shipped("cvrp").solve_batch(batch, passes=0)
+    whole = shipped("cvrp", "links").solve_batch(batch, passes=0)
     monkeypatch.setattr(distances, "SWEPT", 100)
-    for swept, expected in zip(shipped("cvrp").solve_batch(batch, passes=0), whole):
+    for swept, expected in zip(shipped("cvrp", "links").solve_batch(batch, passes=0), whole):
         assert swept.valid and swept.cost == pytest.approx(expected.cost, rel=0.04)
         route = swept.tree.labels(1)
         assert route.max() == len(swept.routes) and all(len({*route[r]}) == 1 for r in swept.routes)

@@ -87,7 +87,7 @@ def _between(low: float, high: float, rng: np.random.Generator) -> float:
 
 def _villages(size: int, rng: np.random.Generator) -> np.ndarray:
     """Return places as `places` does, but in many small towns."""
-    centres = rng.random((max(size // rng.integers(*_TOWN_SIZES), 3), 2))
+    centres = rng.random((max(size // int(rng.integers(*_TOWN_SIZES)), 3), 2))
     radius = rng.uniform(*_TOWN_RADII) / math.sqrt(len(centres))
     offset = rng.gamma(2, radius, size) * np.exp(2j * np.pi * rng.random(size))
     in_towns = rng.choice(centres, size) + np.stack([offset.real, offset.imag], 1)
@@ -150,7 +150,7 @@ def varied(size: int, rng: np.random.Generator) -> Data:
             **shared,
         )
         for depot in range(depots)
-        for share in (np.geomspace(0.5, 2, rng.integers(2, 6)) if has_sizes else [1.0])
+        for share in (np.geomspace(0.5, 2, rng.integers(2, 6)) if has_sizes else np.ones(1))
     ]
     if has_prizes:
         usual = (1.2 * spacing + 2 * way.mean() / stops) * rng.uniform(0.6, 1.4)

@@ -26,7 +26,7 @@ from ..parts.passes import Annealing, each_of
 from .features import Features
 from .pointer import Pointers, StopPointer, by_hand
 from .savings import Joined, by_savings, suits_savings
-from .stops import NO_ROUTES, Served, Stops
+from .stops import NO_ROUTES, Served, Stops, keep_to
 
 if TYPE_CHECKING:
     from .search import FleetSearch
@@ -56,7 +56,8 @@ class PointAtStops(Merge):
     def pointers(self, stops: Stops) -> Pointers:
         """The first answer and the passes of a call share them."""
         if stops.pointers is None:
-            stops.pointers = by_hand(stops) if self.by_length else self.pointer.pointers(stops)
+            is_learnt = stops.breadth.is_learnt and not self.by_length
+            stops.pointers = self.pointer.pointers(stops) if is_learnt else by_hand(stops)
         return stops.pointers
 
     def forward(self, hierarchy: Hierarchy, run: Run) -> Answers:
@@ -114,6 +115,7 @@ class GrowRoutes(GrowingRule):
         batch, seeds = run.batch, run.batch.seed.tolist()
         members: Any = batch.members
         all_stops = [seen.stops for seen in members]
+        keep_to(run.deadline, all_stops)
         pointers = [merge.pointers(stops) if len(stops) else None for stops in all_stops]
         is_sampled = run.merge_chooser.temperature is not None
         found = each_of(
@@ -174,6 +176,7 @@ class RoutePasses(Annealing):
 
     def begun(self, answers: Sequence[np.ndarray]) -> list[Any]:
         all_stops = [self._stops(owner) for owner in range(len(answers))]
+        keep_to(self.deadline, all_stops)
         pointers = [self._pointers(stops) if len(stops) else None for stops in all_stops]
 
         def begin(owner: int) -> "FleetSearch | None":

@@ -16,7 +16,7 @@ from .stops import Stops
 #: Up to this many stops, the search has room for a route to each.
 _FEW_STOPS = 20_000
 #: The work of a pass: this much, and this much for each stop; but at most this much for each.
-_PASS_WORK, _STOP_WORK, _MOST_STOP_WORK = 6e7, 4e3, 3e5
+_PASS_WORK, _STOP_WORK, _MOST_STOP_WORK = 6e7, 5e3, 3e5
 #: While stops are left over, that most is so many times more, and slices are so much shorter.
 _PATIENCE = 8
 #: The first and the last temperature, in units of the `scale`, given ample work for each stop.

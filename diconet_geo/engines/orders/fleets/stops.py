@@ -3,7 +3,9 @@
 Lengths and costs are counted in the unit of the legs, and times in the input's own.
 """
 
-from collections.abc import Iterator
+import math
+import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,10 +17,32 @@ from ....data.fleets import OPEN, Deliveries, Fleet, Routes
 from ..distances import Costed, Distances, near_sites
 from ..shared import MATRIX
 
-#: Each stop has so many candidates for its neighbours in a route; fewer, in a very large instance.
-_CANDIDATES, _FEW_CANDIDATES, _VERY_LARGE = 40, 20, 200_000
-#: With windows, they are chosen among so many nearest stops; among fewer, in a large instance.
-_NEAREST, _FEW_NEAREST, _LARGE = 192, 96, 5000
+
+class Breadth(NamedTuple):
+    """How widely a stop's links are looked for.
+
+    Attributes:
+        candidates: the stops that may be next to it in a route.
+        nearest: with windows, those are chosen among so many nearest stops.
+        fillers: the light stops that it may also be joined to by savings.
+        is_learnt: whether there is time for the network, in place of the hand-set rule.
+    """
+
+    candidates: int
+    nearest: int
+    fillers: int
+    is_learnt: bool = True
+
+
+#: Each breadth serves up to so many stops, given so many seconds for each.
+_BREADTHS = (
+    (5000, 2e-4, Breadth(40, 192, 24)),
+    (200_000, 1.5e-4, Breadth(40, 96, 24)),
+    (math.inf, 6e-5, Breadth(20, 48, 24)),
+    (math.inf, -math.inf, Breadth(10, 16, 1, is_learnt=False)),
+)
+#: So few stops take little time at any breadth.
+_NEVER_HURRIED = 2000
 #: What the hand-set rule adds to a link's length, for each unit of waiting and of lateness.
 #: The rule is that of Vidal, Crainic, Gendreau and Prins (2013).
 _WAITING, _LATENESS = 0.2, 1.0
@@ -85,10 +109,11 @@ class Stops:
         total = self.demand.sum(0)
         self.bulk = len(self) * (self.demand / np.where(total > 0, total, 1)).max(1)
         self.pointers: Any = None
+        self.breadth = _breadth(len(self), math.inf)
         self.pace = legs.unit / given.speed
         if given.durations is not None and len(self):
             self.pace = self._usual_pace(given.durations)
-        begins, ends = self.fleet.shift[:, 0].min(), min(self.fleet.shift[:, 1].max(), _NEVER)
+        begins, ends = self.fleet.shift[:, 0].min(), self.fleet.shift[:, 1].clip(max=_NEVER).max()
         self.opens = np.maximum(self.windows[:, 0], begins + self.pace * self.way_out)
         self.closes = np.minimum(
             self.windows[:, 1], ends - self.pace * self.way_back - self.service
@@ -150,8 +175,8 @@ class Stops:
         if not self.is_timed:
             return Way(length, *[np.zeros((1, 1))] * 2)
         durations = self.given.durations
-        time = self.pace * length if durations is None else durations[self.rows[a], self.rows[b]]
-        busy = np.minimum(time, _NEVER) + self.service[a]
+        way = self.pace * length if durations is None else durations[self.rows[a], self.rows[b]]
+        busy = np.minimum(way, _NEVER) + self.service[a]
         waiting = (self.opens[b] - self.closes[a] - busy) / self.pace
         lateness = (self.opens[a] + busy - self.closes[b]) / self.pace
         return Way(length, waiting, lateness)
@@ -159,8 +184,8 @@ class Stops:
     @cached_property
     def candidates(self) -> np.ndarray:
         """int32 `[m, C]`: the stops that may be next to each, the nearest by proximity first."""
-        count = _CANDIDATES if len(self) <= _VERY_LARGE else _FEW_CANDIDATES
-        looked_at = (_NEAREST if len(self) <= _LARGE else _FEW_NEAREST) if self.is_timed else count
+        count = self.breadth.candidates
+        looked_at = self.breadth.nearest if self.is_timed else count
         table, sites = self.legs.table, self._seen.sites
         if len(self) < len(table) - 1:  # other depots are no neighbours either
             kept = np.append(0, self.sites)
@@ -186,6 +211,17 @@ class Stops:
 
     def indices_of(self, routes: Routes) -> np.ndarray:
         return routes._replace(stops=self.rows[routes.stops]).indices(self.given.fleet)
+
+
+def _breadth(size: int, seconds: float) -> Breadth:
+    return next(each for most, needed, each in _BREADTHS if size <= most and seconds >= needed)
+
+
+def keep_to(deadline: float, batch: Sequence[Stops]) -> None:
+    """Narrow the breadth of instances whose links would otherwise not be found in time."""
+    if (total := sum(map(len, batch))) > _NEVER_HURRIED:
+        for stops in (each for each in batch if each.pointers is None):
+            stops.breadth = _breadth(len(stops), (deadline - time.monotonic()) / total)
 
 
 def least(values: np.ndarray, count: int) -> np.ndarray:
