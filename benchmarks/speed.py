@@ -125,13 +125,14 @@ def _routes(lab: Lab, model: DiCoNet) -> Race:
     return case, variant(model, by_length=True), pyvrp("PyVRP", model)
 
 
+_HEADLINE_SEEDS = 5
 #: By title: the task, its page, the race, what sums up its ratios, and that figure's format.
 _RACES: dict[str, tuple[str, str, Callable[[Lab, DiCoNet], Race], Callable[..., Any], str]] = {
     "Partitions": ("partition", "partitions", _partitions, geometric, ".3f"),
     "Hypergraphs": ("partition", "partitions", _hypergraphs, geometric, ".3f"),
     "Communities": ("communities", "partitions", _communities, lambda r: -gap(r), ".2f"),
     "Maximum cuts": ("max_cut", "qubo", _max_cuts, lambda r: -gap(r), ".2f"),
-    "Colouring": ("coloring", "coloring", _colorings, np.sum, ".0f"),
+    "Colouring": ("coloring", "coloring", _colorings, np.sum, ".1f"),
     "Tours": ("tsp", "routes", _tours, gap, ".2f"),
     "Routes": ("cvrp", "routes", _routes, gap, ".2f"),
 }
@@ -163,7 +164,7 @@ def _draw_race(
 def headline(lab: Lab) -> Iterator[Any]:
     """Ours, the hand-set rule and the usual tool, in the same time
 
-    Writing the table also measures shorter times, and draws the README's figure.
+    Writing the table also measures shorter times with one seed, and draws the README's figure.
     """
     figure = Figure(figsize=(8.3, 8.6), layout="constrained")
     for place, title in enumerate(filter(lab.wants, _RACES if lab.data else ()), 1):
@@ -183,9 +184,12 @@ def headline(lab: Lab) -> Iterator[Any]:
         shorter = [
             replace(case, name=str(each), seconds=each) for each in limits[:-1] if lab.writes
         ]
-        race = Comparison([whole], methods, columns, "cases", ["problem"], bold=min)
-        results = replace(race, cases=[*shorter, whole]).measure(replace(lab, rows=()))
+        race = Comparison(
+            [whole], methods, columns, "cases", ["problem"], _HEADLINE_SEEDS, bold=min
+        )
+        results = race.measure(replace(lab, rows=()))
         yield from race.table(results)
+        results |= replace(race, cases=shorter).measure(replace(lab, rows=(), seeds=1))
         if lab.writes and results:
             cases = *shorter, whole
             curves = {m.name: [results[each.name][m.name] for each in cases] for m in methods}

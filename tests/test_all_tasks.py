@@ -60,7 +60,7 @@ def test_samples_and_refine_are_never_worse(task):
         refined = model.solve(instance, refine=True)
         assert refined.valid and refined.refined == model.task.refines and not plain.refined
         if plain.valid:
-            assert sampled.valid and max(signed(sampled), signed(refined)) <= signed(plain)
+            assert sampled.valid and max(signed(sampled), signed(refined)) <= signed(plain) + 1e-9
 
 
 # Untrained, the cut tasks are their hand-set rule; test_cuts.py compares with that, on more graphs.

@@ -17,8 +17,8 @@ from .stops import Stops
 _FEW_STOPS = 20_000
 #: The work of a pass: this much, and this much for each stop; but at most this much for each.
 _PASS_WORK, _STOP_WORK, _MOST_STOP_WORK = 6e7, 5e3, 3e5
-#: While stops are left over, that most is so many times more, and slices are so much shorter.
-_PATIENCE = 8
+#: While stops are left over, a pass is longer by this factor, and its slices are shorter.
+_PATIENCE = 4
 #: The first and the last temperature, in units of the `scale`, given ample work for each stop.
 #: The first is for each root of a route's stops, and is higher by a factor where there are times.
 _HOT, _TIMED_HEAT, _COLD, _AMPLE_WORK = 0.22, 1.4, 0.03, 1e6
@@ -158,8 +158,8 @@ class FleetSearch(Annealer):
     @property
     def pass_work(self) -> float:
         size = len(self.stops)
-        most = _MOST_STOP_WORK * size * (_PATIENCE if self.state.best_faults else 1)
-        return min(_PASS_WORK + _STOP_WORK * size, most)
+        patience = _PATIENCE if self.state.best_faults else 1
+        return min(patience * _PASS_WORK + _STOP_WORK * size, patience**2 * _MOST_STOP_WORK * size)
 
     @property
     def slice_work(self) -> float:
