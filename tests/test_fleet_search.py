@@ -12,7 +12,7 @@ from scipy.spatial import distance_matrix
 
 from diconet_geo import DiCoNet, Vehicle
 from diconet_geo.engines.orders.fleets import stops as stops_module
-from diconet_geo.engines.orders.fleets.features import Features
+from diconet_geo.engines.orders.fleets.features import StopFeatures
 from diconet_geo.engines.orders.fleets.pointer import by_hand
 from diconet_geo.engines.orders.fleets.search import FleetSearch
 from diconet_geo.engines.orders.fleets.stops import NO_ROUTES
@@ -145,7 +145,9 @@ def test_the_pointer_scores_alike_in_blocks(monkeypatch):
     pointer, found = shipped("cvrp").engine.merge.pointer, []
     for block in (2048, 16):
         monkeypatch.setattr(stops_module, "_BLOCK", block)
-        found.append(torch.cat([*pointer(Features(plan.task.elements(plan.instance).stops))[1]]))
+        found.append(
+            torch.cat([*pointer(StopFeatures(plan.task.elements(plan.instance).stops))[1]])
+        )
     assert torch.allclose(*found, atol=1e-3)
     assert torch.allclose(found[0].exp().sum(1), torch.ones(69, 2))
 

@@ -12,7 +12,7 @@ from diconet_geo.data.instances import as_instance
 from diconet_geo.engines.orders import joining
 from diconet_geo.engines.orders.distances import Distances
 from diconet_geo.engines.orders.fragments import Fragments, mates
-from diconet_geo.engines.orders.lin_kernighan import Search
+from diconet_geo.engines.orders.lin_kernighan import TourSearch
 from diconet_geo.engines.orders.network import EndNetwork
 from diconet_geo.engines.orders.rule import first_fragments
 from diconet_geo.engines.orders.shared import JoinSchedule
@@ -99,7 +99,7 @@ def search_on(size, kind, ends, rng):
     def length(order):
         return float(distances.costs(*map(torch.from_numpy, (order, np.roll(order, -1)))).sum())
 
-    return Search(sites, np.r_[0, 1 + rng.permutation(last - 1), last], size), sites, length
+    return TourSearch(sites, np.r_[0, 1 + rng.permutation(last - 1), last], size), sites, length
 
 
 @pytest.mark.parametrize("ends", [None, (3, 1), (None, 2), (None, None)])

@@ -68,7 +68,7 @@ def as_routes(instance: Data, answer: np.ndarray) -> Routes | str:
     )
 
 
-class Schedule(NamedTuple):
+class Timetable(NamedTuple):
     """When a vehicle `arrives`, `begins` and `leaves`, and the `windows`, for each place."""
 
     arrives: np.ndarray
@@ -176,7 +176,7 @@ class Trips:
         return travel_times(self.instance, self._before, self.rows)
 
     @cached_property
-    def schedule(self) -> Schedule:
+    def schedule(self) -> Timetable:
         """The earliest times that keep `max_duration`, or that come nearest to it.
 
         Without waiting, a place is reached `busy` after the departure. A window that opens then
@@ -198,7 +198,7 @@ class Trips:
         begins = np.maximum(busy + np.maximum(held_to, departure[self.route]), windows[:, 0])
         arrives = np.minimum(np.roll(begins + service, 1) + self._travel, begins)
         arrives[first] = departure
-        return Schedule(arrives, begins, begins + service, windows)
+        return Timetable(arrives, begins, begins + service, windows)
 
     def _running_sum(self, steps: np.ndarray) -> np.ndarray:
         """Each route's total is taken off again at the next one's start, which keeps the digits."""

@@ -136,7 +136,7 @@ def local_search(instance: Data) -> np.ndarray:
     return improved(instance, greedy_edge(instance))
 
 
-# Good tours and routes of small instances, to learn from: by `fast-tsp` and by PyVRP.
+# Good tours of small instances to learn from, and routes to compare with: by `fast-tsp` and by PyVRP.
 
 
 try:
@@ -152,8 +152,8 @@ except ImportError:
 _LONGEST = 2**16 - 1
 #: In this time it comes within about 0.1% of its own best tour of up to 200 cities.
 SECONDS_PER_CITY = 2.5e-4
-#: PyVRP's time for a tour and for routes.
-SECONDS_PER_STOP, SECONDS_PER_CUSTOMER = 2e-3, 8e-3
+#: PyVRP's time for a tour.
+SECONDS_PER_STOP = 2e-3
 #: Its penalties suit whole costs up to about the first, and capacities from about the second.
 _WHOLE_COST, _WHOLE_CAPACITY = 1e4, 1000
 #: An n-by-n matrix is not made for more cities than this, unless the caller asks for it.
@@ -215,8 +215,7 @@ def by_pyvrp(sites: Sites, seconds: float | None = None, seed: int = 0) -> np.nd
         [matrix],
         [np.zeros_like(matrix)],
     )
-    usual = size * (SECONDS_PER_CUSTOMER if sites.has_depot else SECONDS_PER_STOP)
-    stop = pyvrp.stop.MaxRuntime(usual if seconds is None else seconds)
+    stop = pyvrp.stop.MaxRuntime(size * SECONDS_PER_STOP if seconds is None else seconds)
     found = pyvrp.solve(problem, stop, seed, collect_stats=False)
     if not found.is_feasible():
         return None

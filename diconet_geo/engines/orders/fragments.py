@@ -50,7 +50,7 @@ _JITTER = 1e-11
 
 
 @dataclass(frozen=True)
-class Stops:
+class CostedEnds:
     """What `M` ends have where links are known by their costs, and fragments carry loads.
 
     Attributes:
@@ -68,9 +68,9 @@ class Stops:
     can_enter: Tensor
     must_join: Tensor
 
-    def __getitem__(self, ends: Tensor) -> "Stops":
+    def __getitem__(self, ends: Tensor) -> "CostedEnds":
         fields = self.site, self.load, self.can_leave, self.can_enter, self.must_join
-        return Stops(self.distances, *(each.index_select(0, ends) for each in fields))
+        return CostedEnds(self.distances, *(each.index_select(0, ends) for each in fields))
 
     @cached_property
     def owner(self) -> Tensor:
@@ -101,7 +101,7 @@ class Stops:
             return self.way_home
         return self.distances.costs(self.distances.sites.ptr[self.owner], self.site)
 
-    def closed(self, is_done: Tensor) -> "Stops":
+    def closed(self, is_done: Tensor) -> "CostedEnds":
         """Return the stops, of which those that are done have chosen the depot."""
         return replace(
             self, can_leave=self.can_leave & ~is_done, can_enter=self.can_enter & ~is_done
@@ -112,7 +112,7 @@ class Stops:
         fits = self.load[a] + self.load[b] <= self.capacity[a]
         return fits & self.can_leave[a] & self.can_enter[b]
 
-    def joined(self, ends: Tensor, far: Tensor) -> "Stops":
+    def joined(self, ends: Tensor, far: Tensor) -> "CostedEnds":
         """Return the stops after joins `[J, 2]`, whose fragments' other ends are `far`."""
         load = self.load.index_put((far,), self.load[ends].sum(1, keepdim=True).expand_as(far))
         a, b = ends.T
@@ -141,7 +141,7 @@ class Fragments:
     mate: Tensor
     key: Tensor
     pooled: Tensor | None = None
-    stops: Stops | None = None
+    stops: CostedEnds | None = None
 
     @classmethod
     def of(cls, points: Tensor, ends: Segments, mate: Tensor, seed: Tensor) -> "Fragments":
@@ -159,7 +159,7 @@ class Fragments:
 
     @classmethod
     def of_stops(
-        cls, stops: Stops, points: Tensor, ends: Segments, mate: Tensor, seed: Tensor
+        cls, stops: CostedEnds, points: Tensor, ends: Segments, mate: Tensor, seed: Tensor
     ) -> "Fragments":
         """Return fragments that are known by their costs. `points` are in the unit ball."""
         key = ends.ranges(seed)
@@ -338,7 +338,9 @@ def cheapest(fragments: Fragments, neighbours: int) -> tuple[Links, Tensor]:
     return Links(a, b, instances, scale, cost, least), is_final
 
 
-def _pools(fragments: Fragments, stops: Stops, near: int) -> Iterator[tuple[Tensor, Tensor, bool]]:
+def _pools(
+    fragments: Fragments, stops: CostedEnds, near: int
+) -> Iterator[tuple[Tensor, Tensor, bool]]:
     """Yield open ends `[Q]`, those that each weighs `[Q, P]`, and whether these are all."""
     at = positions_of(stops.is_open)
     groups = Segments(torch.searchsorted(at, fragments.ends.ptr).diff(), len(at))
@@ -362,7 +364,7 @@ def _pools(fragments: Fragments, stops: Stops, near: int) -> Iterator[tuple[Tens
 
 
 def _offers(
-    fragments: Fragments, stops: Stops, own: Tensor, pool: Tensor
+    fragments: Fragments, stops: CostedEnds, own: Tensor, pool: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Return the tails, heads and costs of the links between `own` `[Q, 1]` and `pool` `[Q, P]`.
 

@@ -17,7 +17,7 @@ from ...data.hierarchy import Hierarchy
 from ...ops.segments import Segments, positions_of
 from ...ops.shared import hashed, staged
 from ...settings import Settings
-from .fragments import Fragments, Links, Stops, cheapest
+from .fragments import CostedEnds, Fragments, Links, cheapest
 from .network import EndNetwork
 from .shared import LEAST_SCALE, POOLED, JoinSchedule, LinkWeights
 
@@ -170,7 +170,7 @@ def _widened(whole: Fragments, band: Fragments, kept: Tensor, new: Tensor) -> Fr
     assert whole.stops is not None and band.stops is not None
     parts = band.stops[kept], whole.stops[new]
     names = "site", "load", "can_leave", "can_enter", "must_join"
-    stops = Stops(
+    stops = CostedEnds(
         whole.stops.distances, *(torch.cat([getattr(x, n) for x in parts]) for n in names)
     )
     city = torch.cat([band.city[kept], new])

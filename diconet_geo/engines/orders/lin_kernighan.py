@@ -52,7 +52,7 @@ def has_choices(sites: Sites) -> bool:
     return len(sites.demand) > 2 + sites.is_path
 
 
-class Search:
+class TourSearch:
     """The search on one tour through `sites`, from a first `order`. It has no candidates yet."""
 
     def __init__(self, sites: Sites, order: np.ndarray, seed: int = 0) -> None:
@@ -141,7 +141,7 @@ def improved_order(sites: Sites, order: np.ndarray) -> np.ndarray:
     """
     if not has_choices(sites):
         return order
-    search = Search(sites, order)
+    search = TourSearch(sites, order)
     search.offer_nearest()
     while True:
         search.begin()
@@ -169,7 +169,7 @@ class ChainedLinKernighan(Resplit):
         in_a_plane = cast(Measuring, self.task).sites_in_a_plane
         every = (x.seen.sites if isinstance(x.seen, Costed) else in_a_plane(x) for x in jobs)
         self._sites = {owner: sites for owner, sites in enumerate(every) if has_choices(sites)}
-        self._searches: dict[int, Search] = {}
+        self._searches: dict[int, TourSearch] = {}
         self._merge, self._merge_seconds = cast(Chain, engine.merge), 0.0
 
     @classmethod
@@ -211,7 +211,7 @@ class ChainedLinKernighan(Resplit):
             seen = self.jobs[owner].seen
             order_of = seen.sites_of if isinstance(seen, Costed) else seen.elements_of
             seed = int(self.rngs[owner].integers(2**60))
-            self._searches[owner] = Search(sites, order_of(answers[owner]), seed)
+            self._searches[owner] = TourSearch(sites, order_of(answers[owner]), seed)
             neighbours = self._merge.neighbours + _MORE_NEIGHBOURS * (len(seen) <= _MANY_SITES)
             kinds.setdefault((isinstance(seen, Costed), neighbours), []).append(owner)
         if seconds_left > self._merge_seconds:

@@ -7,7 +7,7 @@ from torch_geometric.nn import MessagePassing
 from ...core.networks import squash
 from ...ops.dispatch import arrays, runs_kernels
 from ...ops.segments import positions_of
-from .fragments import Fragments, Links, Stops
+from .fragments import CostedEnds, Fragments, Links
 from .shared import CHANNELS, LEAST_SCALE, POOLED, SUM_WEIGHT, LinkWeights
 
 # What the network sees of links and of their ends: in a plane, or by costs and loads.
@@ -89,7 +89,7 @@ class _ByCost:
     the heaviest other anchored one that fits. The slack is the room that the fewest routes have.
     """
 
-    def __init__(self, fragments: Fragments, stops: Stops, links: Links) -> None:
+    def __init__(self, fragments: Fragments, stops: CostedEnds, links: Links) -> None:
         self.fragments, self.stops, self.links, ends = fragments, stops, links, fragments.ends
         self.scale = links.scale.clamp(min=LEAST_SCALE)
         self.load = stops.load / stops.capacity

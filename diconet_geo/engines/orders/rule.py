@@ -13,7 +13,7 @@ from ...data.cells import Cells, Packed
 from ...data.hierarchy import Hierarchy
 from ...ops.segments import Segments
 from .distances import Costed, distances_of
-from .fragments import Fragments, Stops, around, places
+from .fragments import CostedEnds, Fragments, around, places
 from .joining import Chain, levels, sweep
 from .shared import POOLED, JoinSchedule
 
@@ -127,12 +127,17 @@ def first_fragments(batch: Packed) -> Fragments:
     can_leave[last] &= ~is_one_way
     can_enter[first] &= ~is_one_way
     must_join = instances.spread(~distances.has_depot)
-    stops = Stops(distances, site, distances.demand[site], can_leave, can_enter, must_join)
+    stops = CostedEnds(distances, site, distances.demand[site], can_leave, can_enter, must_join)
     return Fragments.of_stops(stops, batch.values, instances, mate, batch.seed)
 
 
 def _oriented(
-    place: Tensor, joins: Tensor, route: Tensor, routes: Segments, instances: Segments, stops: Stops
+    place: Tensor,
+    joins: Tensor,
+    route: Tensor,
+    routes: Segments,
+    instances: Segments,
+    stops: CostedEnds,
 ) -> Tensor:
     """Return the places with each route the right way round, and a place for the depot before it.
 
@@ -153,7 +158,7 @@ def _oriented(
     return turned.where(is_backward[route], place) + depots_before
 
 
-def _opened(place: Tensor, batch: Packed, stops: Stops) -> Tensor:
+def _opened(place: Tensor, batch: Packed, stops: CostedEnds) -> Tensor:
     """Return the places once each path with a free end has lost the longest link that it may."""
     for seen, first in zip(batch.members, batch.instances.ptr.tolist()):
         if isinstance(seen, Costed) and any(seen.free_ends):

@@ -18,7 +18,7 @@ from ...ops.shared import hashed, staged
 from ...solver.engine import as_answer
 from ...training.objectives import Loss, Muon, Objective
 from .distances import NEAR, Costed, Distances, distances_of, near_sites
-from .fragments import Fragments, Stops, around, mates
+from .fragments import CostedEnds, Fragments, around, mates
 from .joining import scored, surest
 from .shared import JoinSchedule
 
@@ -289,7 +289,7 @@ def left_over(
 
     place, step = of_ends(head, depot, depot, tail), torch.ones_like(head)
     mate = torch.arange(len(at), device=at.device) + of_ends(step * ~is_lone, -step, step, -step)
-    stops = Stops(
+    stops = CostedEnds(
         distances,
         site=tour.site[place],
         load=of_ends(of_head, of_head, of_tail, of_tail),

@@ -23,9 +23,9 @@ from ....ops.segments import Segments
 from ....settings import Settings
 from ....solver.resplit import Resplit
 from ..parts.passes import Annealing, each_of
-from .features import Features
+from .features import StopFeatures
 from .pointer import Pointers, StopPointer, by_hand
-from .savings import Joined, by_savings, suits_savings
+from .savings import FirstRoutes, by_savings, suits_savings
 from .stops import NO_ROUTES, Served, Stops, keep_to
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ class GrowRoutes(GrowingRule):
                 len(stops.site_rows), self.settings.merge_width, device=run.batch.device
             )
             if len(stops):
-                x[run.batch.joined([stops.sites])] = merge.pointer(Features(stops))[0]
+                x[run.batch.joined([stops.sites])] = merge.pointer(StopFeatures(stops))[0]
             found.append(x)
         return torch.cat(found)
 
@@ -138,17 +138,19 @@ class GrowRoutes(GrowingRule):
         return hierarchy_of(levels, batch.joined(tags))
 
 
-def _first_routes(stops: Stops, pointers: Pointers | None, seed: int, is_sampled: bool) -> Joined:
+def _first_routes(
+    stops: Stops, pointers: Pointers | None, seed: int, is_sampled: bool
+) -> FirstRoutes:
     """Join fragments by savings where that suits, and insert the stops that are left."""
     if pointers is None:
-        return Joined.at_once(NO_ROUTES)
+        return FirstRoutes.at_once(NO_ROUTES)
     routes = NO_ROUTES
     if suits_savings(stops):
         joined = by_savings(stops, pointers, np.random.default_rng(seed) if is_sampled else None)
         routes = joined.routes
         if len(routes.sizes) <= stops.fleet.count[0]:
             return joined
-    return Joined.at_once(_search(stops, pointers, routes, seed).best)
+    return FirstRoutes.at_once(_search(stops, pointers, routes, seed).best)
 
 
 def _search(stops: Stops, pointers: Pointers, routes: Routes, seed: int) -> "FleetSearch":
@@ -157,7 +159,7 @@ def _search(stops: Stops, pointers: Pointers, routes: Routes, seed: int) -> "Fle
     return FleetSearch(stops, pointers, routes, seed)
 
 
-def _fragments(joined: Joined, stops: Stops, share: float) -> np.ndarray:
+def _fragments(joined: FirstRoutes, stops: Stops, share: float) -> np.ndarray:
     """Return each site's fragment once this `share` of the joins is made."""
     turn = joined.turn
     last = np.quantile(turn[turn >= 0], share) if (turn >= 0).any() else 0

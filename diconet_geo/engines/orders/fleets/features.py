@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .stops import Stops, Way
+from .stops import Passage, Stops
 
 #: The numbers of features. Those of time come last, and are 0 where an instance has no times.
 STOP_FEATURES, LINK_FEATURES = 14, 17
@@ -16,7 +16,7 @@ _FARTHEST = 1e4
 _PRIZE_SCALES = 100
 
 
-class Features:
+class StopFeatures:
     """The features of an instance.
 
     Attributes:
@@ -81,7 +81,7 @@ class Features:
         return _stacked(columns, (*others.shape, LINK_FEATURES))
 
 
-def _of_times(way: Way, scale: np.ndarray) -> list[np.ndarray]:
+def _of_times(way: Passage, scale: np.ndarray) -> list[np.ndarray]:
     waiting, lateness = way.waiting / scale, way.lateness / scale
     at_mid_window = (waiting - lateness) / 2
     return [

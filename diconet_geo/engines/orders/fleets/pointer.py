@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn import MessagePassing
 
-from .features import LINK_FEATURES, STOP_FEATURES, Features
+from .features import LINK_FEATURES, STOP_FEATURES, StopFeatures
 from .stops import Stops, least
 
 #: The links of each stop that the search may make. The hand-set rule does best with more.
@@ -95,7 +95,7 @@ class StopPointer(nn.Module):
         self.link_scores = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 2))
         self.own_scores = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 4))
 
-    def forward(self, features: Features) -> tuple[Tensor, Iterator[Tensor]]:
+    def forward(self, features: StopFeatures) -> tuple[Tensor, Iterator[Tensor]]:
         """Return the stops' embeddings `[m, H]`, and block by block their log-probabilities.
 
         Those are `[s, C + 2, 2]`: for the candidates, `DEPOT` and `ELSEWHERE`, on either side.
@@ -135,7 +135,7 @@ class StopPointer(nn.Module):
     def pointers(self, stops: Stops) -> Pointers:
         """Return the links that it finds likeliest."""
         found, floor = Pointers.blank(stops.candidates.copy(), _LINKS), np.log(_LEAST_CHANCE)
-        for block, scores in zip(stops.blocks(), self(Features(stops))[1]):
+        for block, scores in zip(stops.blocks(), self(StopFeatures(stops))[1]):
             log_chances = scores.numpy(force=True)
             of_links = log_chances[:, :DEPOT]
             found.affinities[block] = (1 + found.choose(block, -of_links) / floor).clip(0)

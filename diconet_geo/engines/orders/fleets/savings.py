@@ -18,7 +18,7 @@ _NOISE = 0.2
 _LIGHT_SHARE = 0.15
 
 
-class Joined(NamedTuple):
+class FirstRoutes(NamedTuple):
     """`routes`, and for each of their stops the `turn` in which it was joined to the one before.
 
     That is -1 for the first stop of a route, and 0 where no order of the joins is known.
@@ -28,7 +28,7 @@ class Joined(NamedTuple):
     turn: np.ndarray
 
     @classmethod
-    def at_once(cls, routes: Routes) -> "Joined":
+    def at_once(cls, routes: Routes) -> "FirstRoutes":
         turn = np.zeros(len(routes.stops), np.int64)
         turn[routes.sizes.cumsum() - routes.sizes] = -1
         return cls(routes, turn)
@@ -40,7 +40,7 @@ def suits_savings(stops: Stops) -> bool:
     return len(fleet.count) == 1 and bool(is_unbounded and np.isinf(stops.prizes).all())
 
 
-def by_savings(stops: Stops, pointers: Pointers, rng: np.random.Generator | None) -> Joined:
+def by_savings(stops: Stops, pointers: Pointers, rng: np.random.Generator | None) -> FirstRoutes:
     """Return routes for any number of vehicles, by Clarke and Wright's rule on the pointer's links.
 
     With an `rng`, the savings get some noise.
@@ -74,7 +74,7 @@ def by_savings(stops: Stops, pointers: Pointers, rng: np.random.Generator | None
     join_in_turn(tails, heads, load, capacity, bool(can_turn), work)
     listed, turn = work[-2:]
     firsts = np.flatnonzero(turn == NONE)
-    return Joined(Routes(listed, np.diff(firsts, append=len(stops)), 0 * firsts), turn)
+    return FirstRoutes(Routes(listed, np.diff(firsts, append=len(stops)), 0 * firsts), turn)
 
 
 def _fillers(stops: Stops) -> Callable[[slice], np.ndarray]:

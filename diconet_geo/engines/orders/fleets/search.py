@@ -77,10 +77,8 @@ class FleetSearch(Annealer):
         self.plan = self.plan._replace(trial=np.zeros(6 * MOST_LOOSE, np.int64))
         self.stops, self._near, self._keys = stops, pointers.near, _keys(stops)
         self._given_kind, kinds = _kinds(stops)
-        self.roads, self._moves = (
-            _roads(stops, pointers, kinds, self._given_kind, room),
-            _moves(stops),
-        )
+        self.roads = _roads(stops, pointers, kinds, self._given_kind, room)
+        self._moves = _moves(stops)
         there_and_back = stops.way_out + stops.way_back
         self.plan.elements["worth"] = fleet.fixed_cost.min() + fleet.rate.min() * there_and_back
         self._dearest = fleet.fixed_cost.max() + fleet.rate.max() * stops.longest_trip or 1.0
@@ -115,23 +113,23 @@ class FleetSearch(Annealer):
 
     def _place(self, routes: Routes) -> None:
         """Start from those of the `routes` that are allowed; if they are too many, the longest."""
-        parts, state, count = self.plan.parts, self.state, len(routes.sizes)
-        rank, answer = (
-            (-routes.sizes).argsort(kind="stable").argsort(),
-            np.full(len(self.stops), OUT),
-        )
-        number = np.arange(count) if count <= self._vehicles else rank
-        place = np.arange(len(routes.stops)) - (routes.sizes.cumsum() - routes.sizes).repeat(
-            routes.sizes
-        )
-        answer[routes.stops] = number.repeat(routes.sizes) + len(parts) * place
+        parts, state, sizes = self.plan.parts, self.state, routes.sizes
+        number = np.arange(len(sizes))
+        if len(sizes) > self._vehicles:
+            number = (-sizes).argsort(kind="stable").argsort()
+        route, answer = number.repeat(sizes), np.full(len(self.stops), OUT)
+        place = np.arange(len(route)) - (sizes.cumsum() - sizes).repeat(sizes)
+        answer[routes.stops] = route + len(parts) * place
         parts["kind"][number] = self._given_kind.argsort()[routes.kinds]
         while True:
             self.lay_out(answer)
-            pool_all(self.plan, self.roads, count)
+            self.roads.kinds["used"] = self.roads.nodes["is_used"][
+                : len(answer) + 2 * len(sizes)
+            ] = 0
+            pool_all(self.plan, self.roads, len(sizes))
             if not (is_refused := np.isinf(parts["cost"])).any():
                 break
-            answer[routes.stops[is_refused[number.repeat(routes.sizes)]]] = OUT
+            answer[routes.stops[is_refused[route]]] = OUT
         parts["best_kind"] = parts["kind"]
         self.count()
         state.best_faults, state.best = state.faults, state.total
@@ -187,9 +185,8 @@ class FleetSearch(Annealer):
         if is_urged:
             self._urge(progress, work)
         moves["parts"], moves["trust"] = self._more_routes(is_urged), self._trust * self.scale
-        moves["share"] = _TURN_WORK * np.array(
-            [1, _EXCHANGE_SHARE, _FAR_SHARE * (state.packing > 0)]
-        )
+        far_share = _FAR_SHARE if state.packing else 0
+        moves["share"] = _TURN_WORK * np.array([1, _EXCHANGE_SHARE, far_share])
         self._run(moves, work)
 
     def _usual_link(self) -> float:

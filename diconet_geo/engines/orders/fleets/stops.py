@@ -64,7 +64,7 @@ class Served(Costed):
         return Stops(self)
 
 
-class Way(NamedTuple):
+class Passage(NamedTuple):
     """Links in one direction. Times are counted as the length that is driven in them.
 
     `waiting` and `lateness` are the least that a vehicle has at a link's end. They are negative by
@@ -164,22 +164,22 @@ class Stops:
     def blocks(self) -> Iterator[slice]:
         return (slice(first, first + _BLOCK) for first in range(0, len(self), _BLOCK))
 
-    def ways(self, block: slice, others: np.ndarray) -> tuple[Way, Way]:
+    def ways(self, block: slice, others: np.ndarray) -> tuple[Passage, Passage]:
         """Return the links `[s, C]` to each of some stops from its `others`, and those back."""
         own = np.arange(*block.indices(len(self)))[:, None]
         out = self.lengths(self.sites[own], self.sites[others])
         back = self.lengths(self.sites[others], self.sites[own]) if self.legs.is_directed else out
         return self._way(others, own, back), self._way(own, others, out)
 
-    def _way(self, a: np.ndarray, b: np.ndarray, length: np.ndarray) -> Way:
+    def _way(self, a: np.ndarray, b: np.ndarray, length: np.ndarray) -> Passage:
         if not self.is_timed:
-            return Way(length, *[np.zeros((1, 1))] * 2)
+            return Passage(length, *[np.zeros((1, 1))] * 2)
         durations = self.given.durations
         way = self.pace * length if durations is None else durations[self.rows[a], self.rows[b]]
         busy = np.minimum(way, _NEVER) + self.service[a]
         waiting = (self.opens[b] - self.closes[a] - busy) / self.pace
         lateness = (self.opens[a] + busy - self.closes[b]) / self.pace
-        return Way(length, waiting, lateness)
+        return Passage(length, waiting, lateness)
 
     @cached_property
     def candidates(self) -> np.ndarray:

@@ -15,7 +15,7 @@ from ....data.fleets import Routes
 from ....solver.engine import Engine
 from ....training.loop import fingerprint
 from ....training.objectives import Loss, Objective
-from .features import Features
+from .features import StopFeatures
 from .pointer import DEPOT, ELSEWHERE, by_hand
 from .stops import NO_ROUTES, Stops
 
@@ -42,13 +42,13 @@ class LikelyLinks(Objective):
         loss = torch.stack(losses).mean() if losses else self.zero()
         return Loss(loss, loss.detach(), loss.new_zeros(()), loss.new_ones(()))
 
-    def _loss(self, features: Features, shares: np.ndarray) -> Tensor:
+    def _loss(self, features: StopFeatures, shares: np.ndarray) -> Tensor:
         merge: Any = self.engine.merge
         log_chances = torch.cat(list(merge.pointer(features)[1]))
         wanted = torch.from_numpy(shares).to(log_chances.device)
         return -(wanted * log_chances).sum() / max(float(shares.sum()), 1)
 
-    def _lesson(self, instance: Data, stops: Stops) -> tuple[Features, np.ndarray]:
+    def _lesson(self, instance: Data, stops: Stops) -> tuple[StopFeatures, np.ndarray]:
         """A lesson does not depend on the weights, so it is kept."""
         merge: Any = self.engine.merge
         given, kept = stops.given, merge.lessons
@@ -61,7 +61,7 @@ class LikelyLinks(Objective):
                 examples = searched(stops)
             else:
                 examples = [stops.routes_of(_example(self.engine, instance))]
-            kept[key] = Features(stops), _shares(stops, examples)
+            kept[key] = StopFeatures(stops), _shares(stops, examples)
             while sum(len(shares) for _, shares in kept.values()) > _KEPT_STOPS + len(stops):
                 del kept[next(iter(kept))]
         return kept[key]
