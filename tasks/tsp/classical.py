@@ -136,7 +136,7 @@ def local_search(instance: Data) -> np.ndarray:
     return improved(instance, greedy_edge(instance))
 
 
-# Good tours of small instances to learn from, and routes to compare with: by `fast-tsp` and by PyVRP.
+# Good tours to learn from, and routes to compare with: by `fast-tsp` and by PyVRP.
 
 
 try:

@@ -21,7 +21,7 @@ _PASS_WORK, _STOP_WORK, _MOST_STOP_WORK = 6e7, 5e3, 3e5
 _PATIENCE = 4
 #: The first and the last temperature, in units of the `scale`, given ample work for each stop.
 #: The first is for each root of a route's stops, and is higher by a factor where there are times.
-_HOT, _TIMED_HEAT, _COLD, _AMPLE_WORK = 0.22, 1.4, 0.03, 1e6
+_HOT, _TIMED_HEAT, _COLD, _AMPLE_WORK = 0.22, 1.8, 0.03, 1e6
 #: No route counts as longer than this.
 _LONG_ROUTE = 64
 #: With less work, the temperatures fall by this power of its share, as there is no time to cool.
@@ -32,9 +32,9 @@ _FROM_A_START = 0.3
 _QUENCH = 0.05
 #: The `scale` is measured so many times in a cooling. No link counts as more than so many medians.
 _MEASURES, _LONGEST_LINK = 20, 3
-#: What an affinity of 1 is worth when slots are compared, in units of the `scale`: with up to
-#: ample work, and at least. A long search gains from looking where the pointer would not.
-_TRUST, _LEAST_TRUST = 0.5, 0.15
+#: What an affinity of 1 is first worth when slots are compared, in units of the `scale`. That fades
+#: to 0 over this share of the cooling, so that the search also looks where the pointer would not.
+_TRUST, _TRUSTED = 1.0, 0.8
 _RUIN = Move(RUIN, is_near=True, longest=15, removed=10, again=0.15, reach=16, opens=0.1)
 #: Gathers room from routes anywhere, for the stops that are left over.
 _FAR_RUIN = _RUIN._replace(is_near=False, removed=4, longest=2, again=1.0, opens=0.0)
@@ -86,7 +86,7 @@ class FleetSearch(Annealer):
         # Where a stop's insertion cannot lower the cost, a step can end as soon as it is too dear.
         self.state.slack = 0 if len(kinds) == 1 and stops.legs.norm != MATRIX else np.inf
         self.state.is_ordered, self.scale, self._measured_at = True, 0.0, -math.inf
-        self._hot, self._cold, self._trust = _HOT, _COLD, _TRUST
+        self._hot, self._cold = _HOT, _COLD
         self._place(routes)
         self._fill()
 
@@ -165,8 +165,7 @@ class FleetSearch(Annealer):
 
     def expect(self, work: float, is_given: bool = False) -> None:
         """Set the temperatures for so much `work` in all. A caller's start `is_given`."""
-        plenty = work / (_AMPLE_WORK * len(self.stops))
-        share, self._trust = min(plenty, 1), max(_TRUST / math.sqrt(max(plenty, 1)), _LEAST_TRUST)
+        share = min(work / (_AMPLE_WORK * len(self.stops)), 1)
         self._cold = _COLD * share**_COLD_POWER
         self._hot = _HOT * share**_HOT_POWER * (_TIMED_HEAT if self.stops.is_timed else 1)
         self._hot *= _FROM_A_START if is_given else 1
@@ -184,7 +183,8 @@ class FleetSearch(Annealer):
         state.packing = 0
         if is_urged:
             self._urge(progress, work)
-        moves["parts"], moves["trust"] = self._more_routes(is_urged), self._trust * self.scale
+        moves["parts"] = self._more_routes(is_urged)
+        moves["trust"] = _TRUST * self.scale * max(1 - progress / _TRUSTED, 0)
         far_share = _FAR_SHARE if state.packing else 0
         moves["share"] = _TURN_WORK * np.array([1, _EXCHANGE_SHARE, far_share])
         self._run(moves, work)
