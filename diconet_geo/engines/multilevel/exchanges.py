@@ -38,6 +38,8 @@ _FIRST_UPHILL, _LAST_UPHILL, _AMPLE_OFFERS = 0.05, 0.002, 10_000
 _PERSISTENCE = 10
 #: A member that must leave a group tries so many labels.
 _CHOICES = 5
+#: The state of the random numbers. Numba warns of a record whose fields begin those of another.
+_GENERATOR = np.dtype([("padding", np.int64), ("random", np.int64)])
 
 
 def needs_exchanges(terms: GroupTerms, parts: int) -> bool:
@@ -168,7 +170,7 @@ class Exchanges:
         at_once = min(offers // _COOLING_STAGES, max(_OFFERS_AT_ONCE, len(labels)))
         warmth = min(offers / (_AMPLE_OFFERS * len(labels)), 1)
         totals[kernel.HEAT], totals[kernel.BEST_EXCESS] = _FIRST_PULL * warmth, math.inf
-        random = rng.integers(2**63, size=1, dtype=np.uint64).view([("random", np.int64)])[0]
+        random = np.array([(0, rng.integers(2**63, dtype=np.uint64))], _GENERATOR)[0]
         walk = kernel.Walk(labels.copy(), labels.copy(), ranking.price.copy(), totals, random)
         began, progress, done = time.monotonic(), 0.0, 0
         latest = max(deadline, began) + self.setup_seconds  # for an answer that is nearly valid
