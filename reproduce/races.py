@@ -362,7 +362,7 @@ def tsp_race(lab: Lab) -> Iterator[Comparison]:
     passes = int(
         np.sum(np.array(model.solve(cities, passes=_MOST_PASSES).history) > _GOAL * length)
     )
-    cases = [Case(f"{passes} passes", [cities], length, {"passes": passes})]
+    cases = [Case(f"{passes} pass{'es' * (passes != 1)}", [cities], length, {"passes": passes})]
     cases += [Case(f"{each} seconds", [cities], length, seconds=each) for each in (10, 60)]
     brief: Any = {"as_long_as": "DiCoNet", "only": [case.name for case in cases[:2]]}
     methods = [
