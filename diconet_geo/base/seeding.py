@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+#: Seeds that are drawn from a generator lie below this.
+MOST_SEED = 2**60
 #: Torch's functions that draw random numbers and take a `generator`.
 _DRAWING = {
     *(torch.rand, torch.randn, torch.randint, torch.randperm, torch.normal, torch.poisson),

@@ -204,12 +204,17 @@ class Routes(NamedTuple):
         keys = zip(indices[firsts - 1].tolist(), marks.tolist())
         return cls(indices[stops], sizes, np.array([kind_of.get(k, -1) for k in keys], np.int64))
 
+    @property
+    def firsts(self) -> np.ndarray:
+        """`[r]`, the place in `stops` at which each route begins."""
+        return self.sizes.cumsum() - self.sizes
+
     def indices(self, fleet: Fleet) -> np.ndarray:
         """Return the answer. No route may be empty."""
         if not len(self.sizes):
             return fleet.depot[:1].copy()
-        marks, firsts = fleet.marks()[self.kinds], self.sizes.cumsum() - self.sizes
-        return np.insert(self.stops, firsts.repeat(marks), fleet.depot[self.kinds].repeat(marks))
+        marks, depots = fleet.marks()[self.kinds], fleet.depot[self.kinds]
+        return np.insert(self.stops, self.firsts.repeat(marks), depots.repeat(marks))
 
     def listed(self) -> list[np.ndarray]:
         """Return the stops of each route."""

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
@@ -49,6 +49,12 @@ def side_by_side(job: Callable[[int, int], Result], work: np.ndarray) -> list[Re
     first, *others = pairwise(sorted({0, *inner, count}))
     waiting = [_pool().submit(job, *each) for each in others]
     return [job(*first), *(each.result() for each in waiting)]
+
+
+def each_of(job: Callable[[int], Result], work: Sequence[int]) -> list[Result]:
+    """Return `job` of each instance's number, side by side. `work` `[B]` is each instance's."""
+    runs = side_by_side(lambda first, end: [*map(job, range(first, end))], np.cumsum([0, *work]))
+    return [found for run in runs for found in run]
 
 
 @cache

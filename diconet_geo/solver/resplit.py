@@ -11,7 +11,7 @@ import torch
 from scipy.sparse import csr_array
 from torch_geometric.data import Data
 
-from ..base.seeding import Stream
+from ..base.seeding import MOST_SEED, Stream
 from ..core.run import Chooser, Run
 from ..data.cells import Elements
 from ..limits import Limits
@@ -75,9 +75,6 @@ class Cutter:
 # The interface of a re-split: how a pass makes new instances out of a finished answer.
 
 
-_MOST_SEED = 2**60
-
-
 class Resplit(ABC):
     """Cuts the answers to `jobs` into parts, and has the network solve those again.
 
@@ -138,7 +135,7 @@ class Resplit(ABC):
 
     def begin(self, parts: Sequence[Elements], owners: Sequence[int], sampled: bool = False) -> Run:
         """Return a run over `parts` with fresh noise, to drive a rule or a merge directly."""
-        seeds = np.array([self.rngs[owner].integers(_MOST_SEED) for owner in owners], np.int64)
+        seeds = np.array([self.rngs[owner].integers(MOST_SEED) for owner in owners], np.int64)
         options: dict[str, Any] = {"limits": self.limits, "deadline": self.deadline}
         if sampled:
             heat = torch.full((len(parts),), self.settings.temperature, device=self.engine.device)

@@ -14,7 +14,7 @@ from torch.func import functional_call
 from torch.optim import Adam, RMSprop
 from torch_geometric.data import Batch, Data
 
-from ..base.seeding import Seeded
+from ..base.seeding import MOST_SEED, Seeded
 from ..core.parts import Answers, Option
 from ..core.run import Chooser, Run
 from ..data.cells import Elements, Packed
@@ -91,7 +91,7 @@ class Objective(ABC):
 
     def seeds(self, count: int) -> Tensor:
         """Return `[count]` fresh seeds, on the CPU."""
-        return torch.randint(2**60, (count,), device="cpu", generator=self.generator("cpu"))
+        return torch.randint(MOST_SEED, (count,), device="cpu", generator=self.generator("cpu"))
 
 
 # The task's cost of a batch's answers in training.

@@ -124,8 +124,7 @@ class Trips:
     @cached_property
     def loads(self) -> np.ndarray:
         """`[r, c]`."""
-        sizes = self.routes.sizes
-        return np.add.reduceat(self.given.demand[self.routes.stops], sizes.cumsum() - sizes)
+        return np.add.reduceat(self.given.demand[self.routes.stops], self.routes.firsts)
 
     @property
     def costs(self) -> np.ndarray:

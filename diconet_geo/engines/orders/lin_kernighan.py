@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from ...base.seeding import MOST_SEED
 from ...data.cells import Elements
 from ...limits import Limits
-from ...ops.dispatch import arrays, side_by_side
+from ...ops.dispatch import arrays, each_of
 from ...solver.engine import Engine, Job
 from ...solver.resplit import Resplit
 from .distances import Costed, ends_of, from_start, near_sites
@@ -190,18 +191,17 @@ class ChainedLinKernighan(Resplit):
         is_due = number >= _FIRST_ROUND and number.bit_count() == 1
         if not number or (is_due and seconds_left > _MERGES_IN_A_ROUND * self._merge_seconds):
             self._begin_round(answers, seconds_left)
-        proposals, searches = list(answers), list(self._searches.items())
-        work = [_work(self.jobs[owner].seen) for owner in self._searches]
+        work = [_work(job.seen) * (owner in self._searches) for owner, job in enumerate(self.jobs)]
 
-        def job(first: int, end: int) -> None:
-            for (owner, search), own_work in zip(searches[first:end], work[first:end]):
-                search.run(own_work, self.deadline)
-                seen = self.jobs[owner].seen
-                answer_of = seen.answer_of if isinstance(seen, Costed) else seen.rows_of
-                proposals[owner] = answer_of(search.order)
+        def proposal(owner: int) -> np.ndarray:
+            if (search := self._searches.get(owner)) is None:
+                return answers[owner]
+            search.run(work[owner], self.deadline)
+            seen = self.jobs[owner].seen
+            answer_of = seen.answer_of if isinstance(seen, Costed) else seen.rows_of
+            return answer_of(search.order)
 
-        side_by_side(job, np.cumsum([0, *work]))
-        return proposals
+        return each_of(proposal, work)
 
     def _begin_round(self, answers: Sequence[np.ndarray], seconds_left: float) -> None:
         """Start every search afresh from its answer, with the candidates of a new merge."""
@@ -210,7 +210,7 @@ class ChainedLinKernighan(Resplit):
         for owner, sites in self._sites.items():
             seen = self.jobs[owner].seen
             order_of = seen.sites_of if isinstance(seen, Costed) else seen.elements_of
-            seed = int(self.rngs[owner].integers(2**60))
+            seed = int(self.rngs[owner].integers(MOST_SEED))
             self._searches[owner] = TourSearch(sites, order_of(answers[owner]), seed)
             neighbours = self._merge.neighbours + _MORE_NEIGHBOURS * (len(seen) <= _MANY_SITES)
             kinds.setdefault((isinstance(seen, Costed), neighbours), []).append(owner)

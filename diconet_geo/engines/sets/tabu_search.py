@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
+from ...base.seeding import MOST_SEED
 from ...core.networks import Builder
 from ...core.parts import NO_SPLIT_NETWORK, Option, Rule
 from ...core.run import Run
@@ -85,7 +86,6 @@ def tabu_search(
 _LEAST_SPREAD = 0.1
 #: The first step of training walks this share of `training_moves`, and the last step all.
 _FIRST_SHARE = 0.05
-_MOST_SEED = 2**60
 
 
 class TabuRule(Rule):
@@ -136,7 +136,7 @@ class TabuRule(Rule):
     ) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """Return each job's last and best labels after a pass's walk. `run` holds all the jobs."""
         batch = run.batch
-        batch.seed = batch.joined([rng.integers(_MOST_SEED, size=1) for rng in resplit.rngs])
+        batch.seed = batch.joined([rng.integers(MOST_SEED, size=1) for rng in resplit.rngs])
         walk = self.walk(run, batch.joined(labels), batch.joined([np.array(sets)]), moves)
         resplit.split_scores += walk.computed.numpy(force=True)
         bounds = np.cumsum([len(each) for each in labels])[:-1]

@@ -19,10 +19,11 @@ from ....core.run import Run
 from ....data.cells import Cells
 from ....data.fleets import Routes
 from ....data.hierarchy import Hierarchy
+from ....ops.dispatch import each_of
 from ....ops.segments import Segments
 from ....settings import Settings
 from ....solver.resplit import Resplit
-from ..parts.passes import Annealing, each_of
+from ..parts.passes import Annealing, work_of
 from .features import StopFeatures
 from .pointer import Pointers, StopPointer, by_hand
 from .savings import FirstRoutes, by_savings, suits_savings
@@ -119,7 +120,8 @@ class GrowRoutes(GrowingRule):
         pointers = [merge.pointers(stops) if len(stops) else None for stops in all_stops]
         is_sampled = run.merge_chooser.temperature is not None
         found = each_of(
-            lambda n: _first_routes(all_stops[n], pointers[n], seeds[n], is_sampled), len(seeds)
+            lambda n: _first_routes(all_stops[n], pointers[n], seeds[n], is_sampled),
+            work_of(len(seeds)),
         )
         scored = [each.candidates.size if len(each) else 0 for each in all_stops]
         run.pointer_scores += batch.joined([np.array(scored)])
@@ -189,7 +191,7 @@ class RoutePasses(Annealing):
             search.expect(self.expected_work(search), self.has_starts)
             return search
 
-        return each_of(begin, len(answers))
+        return each_of(begin, work_of(len(answers)))
 
     def answer_of(self, owner: int, search: Any) -> np.ndarray:
         return self._stops(owner).indices_of(search.best)

@@ -30,7 +30,7 @@ class FirstRoutes(NamedTuple):
     @classmethod
     def at_once(cls, routes: Routes) -> "FirstRoutes":
         turn = np.zeros(len(routes.stops), np.int64)
-        turn[routes.sizes.cumsum() - routes.sizes] = -1
+        turn[routes.firsts] = -1
         return cls(routes, turn)
 
 

@@ -118,7 +118,7 @@ class FleetSearch(Annealer):
         if len(sizes) > self._vehicles:
             number = (-sizes).argsort(kind="stable").argsort()
         route, answer = number.repeat(sizes), np.full(len(self.stops), OUT)
-        place = np.arange(len(route)) - (sizes.cumsum() - sizes).repeat(sizes)
+        place = np.arange(len(route)) - routes.firsts.repeat(sizes)
         answer[routes.stops] = route + len(parts) * place
         parts["kind"][number] = self._given_kind.argsort()[routes.kinds]
         while True:

@@ -95,8 +95,9 @@ def searched(stops: Stops) -> list[Routes]:
 def _shares(stops: Stops, examples: Sequence[Routes]) -> np.ndarray:
     """Return `[m, C + 2, 2]`: how often each of the pointer's choices is right."""
     shares = np.zeros((len(stops), stops.candidates.shape[1] + 2, 2), np.float32)
-    for listed, sizes, _ in examples:
-        for side, ends in enumerate((sizes.cumsum() - sizes, sizes.cumsum() - 1)):
+    for routes in examples:
+        listed = routes.stops
+        for side, ends in enumerate((routes.firsts, routes.firsts + routes.sizes - 1)):
             is_right = stops.candidates[listed] == np.roll(listed, 1 - 2 * side)[:, None]
             column = np.where(is_right.any(1), is_right.argmax(1), ELSEWHERE)
             column[ends] = DEPOT

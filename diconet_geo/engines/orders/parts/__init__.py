@@ -30,6 +30,7 @@ from ....data.cells import Cells, Elements
 from ....data.hierarchy import Hierarchy
 from ....data.row_names import names_of
 from ....limits import whole_number
+from ....ops.dispatch import each_of
 from ....ops.segments import Segments
 from ....recipe import Recipe
 from ....settings import Settings
@@ -37,7 +38,7 @@ from ....solver.resplit import Resplit, RoomPasses
 from ....solver.solution import Solution, parts_in
 from ....training.loop import fingerprint
 from .attributes import Attributes, Layout, Survey, arrays_of
-from .passes import Annealing, each_of
+from .passes import Annealing, work_of
 from .pointer import BestSlots, SlotPointer, recurring
 
 if TYPE_CHECKING:
@@ -333,9 +334,8 @@ class CutStrings(GrowingRule):
         members: Any = batch.members
         searches = [merge.search(seen, seed) for seen, seed in zip(members, seeds)]
         deadline = share_of(run.deadline, _FIRST_SHARE)
-        answers = each_of(
-            lambda n: searches[n].first_answer(deadline), len(members), _are_compiled(members)
-        )
+        work = work_of(len(members), _are_compiled(members))
+        answers = each_of(lambda n: searches[n].first_answer(deadline), work)
         run.pointer_scores += batch.joined([np.array([each.state.scores for each in searches])])
         labels = (
             np.where(each < 0, -1, each % seen.budget) for each, seen in zip(answers, members)

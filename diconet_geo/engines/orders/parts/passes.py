@@ -3,14 +3,14 @@
 import math
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ....limits import Limits
-from ....ops.dispatch import side_by_side
+from ....ops.dispatch import each_of
 from ....solver.engine import Engine, Job
 from ....solver.resplit import Resplit
 
@@ -20,11 +20,9 @@ _WORK = 10**6
 _WORK_PER_SECOND = 1e9
 
 
-def each_of(job: Callable[[int], Any], count: int, is_compiled: bool = True) -> list[Any]:
-    """Return `job` of each instance's number; side by side, if it runs in kernels alone."""
-    work = np.arange(count + 1) * _WORK * is_compiled
-    runs = side_by_side(lambda first, end: [job(number) for number in range(first, end)], work)
-    return [found for run in runs for found in run]
+def work_of(count: int, is_compiled: bool = True) -> list[int]:
+    """Return the work of `count` searches, for `each_of`. Python's own gains nothing by threads."""
+    return [_WORK * is_compiled] * count
 
 
 class Annealing(Resplit):
@@ -64,7 +62,7 @@ class Annealing(Resplit):
 
         if not number:
             self._searches, self._began = self.begun(answers), time.monotonic()
-        return each_of(job, len(answers), self.is_compiled)
+        return each_of(job, work_of(len(answers), self.is_compiled))
 
     def _progress(self, number: int, done: float) -> float:
         if self.deadline <= self._began:
