@@ -57,7 +57,7 @@ HULL, SORTING, KNAPSACK, CLUSTERING = ConvexHull(), Sorting(), Knapsack(), Clust
 EXAMPLES = Path(__file__).parents[1] / "examples"
 PASSES = 32
 HULL_SIZES = (25, 50, 100, 200)
-ABLATION_MINUTES, MERGE_MINUTES, MERGE_RATE = 20, 31, 5e-3
+ABLATION_MINUTES, MERGE_STEPS, MERGE_RATE = 15, 4500, 5e-3
 #: Once the split is learnt it is held, and one rollout of an instance is enough.
 MERGE_ALONE: dict[str, Any] = {"rollouts": 1, "batch_size": 96, "split_lr_factor": 0, "warmup": 0}
 #: Flows are whole numbers, in this many steps to the unit.
@@ -182,7 +182,7 @@ def papers_second_run(lab: Lab) -> DiCoNet:
     first = lab.trained("convex_hull.paper", DiCoNet(HULL, "paper"), None, seed=0)
     second = DiCoNet(HULL, "paper", **asdict(first.settings) | MERGE_ALONE)
     second.load_state_dict(first.state_dict())
-    return lab.trained("convex_hull.paper.merge", second, MERGE_MINUTES, lr=MERGE_RATE)
+    return lab.trained("convex_hull.paper.merge", second, None, steps=MERGE_STEPS, lr=MERGE_RATE)
 
 
 def _papers_model(lab: Lab) -> DiCoNet:
@@ -203,6 +203,8 @@ def convex_hull_the_papers_model(lab: Lab) -> Iterator[Comparison]:
     """
     cases = [uniform_points(lab, n) for n in HULL_SIZES]
     models: dict[str, DiCoNet | None] = {"**the recipe `paper`**": _papers_model(lab)}
+    if lab.trains != "none":
+        models["its first two runs: the paper's supervision"] = papers_second_run(lab)
     for recipe, name in _ABLATIONS.items():
         models[f"small: {name}"] = lab.model(
             HULL, f"paper_{recipe or 'small'}", 0, ABLATION_MINUTES
