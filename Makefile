@@ -1,17 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench gpu
+.PHONY: demo test pytest lint bench gpu
 
 demo: .venv/.installed
 	$(BIN)/python examples/convex_hull.py
 
+# The linters run beside the tests, whose workers get one thread each.
 test: .venv/.installed
+	$(MAKE) --no-print-directory -j2 pytest lint
+
+pytest: .venv/.installed
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
+
+lint: .venv/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/pytest -q -n auto
 
 bench: .venv/.installed
 	$(BIN)/pip install -q -c constraints.txt -e ".[benchmarks]"

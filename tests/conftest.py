@@ -1,4 +1,5 @@
 import functools
+import gc
 import signal
 import warnings
 
@@ -21,9 +22,19 @@ TASKS = ["convex_hull", "sorting", "coloring", "knapsack", "clustering", "indepe
 TASKS += ["partition", "max_cut", "communities"]
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks all of torch and Numba
+
+
 @functools.cache
 def shipped(task, recipe=None):
     return DiCoNet.from_pretrained(task, recipe=recipe)
+
+
+@functools.cache
+def probed(task_class):
+    """Returns one instance of a user's task, so that its plain cost is probed only once."""
+    return task_class()
 
 
 def draw(model, *sizes, seed=0):

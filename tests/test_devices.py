@@ -18,6 +18,8 @@ from diconet_geo.tasks import clustering as axes
 from diconet_geo.tasks import clustering as baselines
 from diconet_geo.tasks.clustering import Clustering
 
+#: More rounds and cycles only repeat the same operations.
+BRIEF = {"communities": {"cycles": 2, "rounds": 2}, "max_cut": {"final_rounds": 20, "rounds": 4}}
 WAITS = {
     "item",
     "tolist",
@@ -50,7 +52,8 @@ def references(monkeypatch):
 
 
 def test_host_synchronisations_do_not_grow_with_the_batch(task, references):
-    model, solving, training = DiCoNet.from_pretrained(task, rollouts=2), [], []
+    model = DiCoNet.from_pretrained(task, rollouts=2, **BRIEF.get(task, {}))
+    solving, training = [], []
     instance = model.task.example(300 if task == "convex_hull" else 40)
     if model.task.has("target"):  # making a label is the CPU's work, and no part of a step
         instance.y = torch.as_tensor(model.task.target(instance))
@@ -68,7 +71,7 @@ def test_host_synchronisations_do_not_grow_with_the_batch(task, references):
 
 def test_no_tensor_is_made_on_the_default_device(task, references):
     for recipe in shipped(task).task.recipes():
-        model = DiCoNet(task, recipe, leaf_size=4, rollouts=2)
+        model = DiCoNet(task, recipe, leaf_size=4, rollouts=2, **BRIEF.get(task, {}))
         batch = draw(model, 20, 41)
         expected = quietly(model.solve_batch, batch, samples=2)
         with torch.device("meta"):

@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse
 import torch
 import torch_geometric.transforms as T
-from conftest import draw, quietly, same_weights, shipped
+from conftest import draw, probed, quietly, same_weights, shipped
 from released_tasks import Districts, OwnRecipe
 from sklearn.cluster import KMeans
 from sklearn.utils.estimator_checks import check_estimator
@@ -29,7 +29,7 @@ K4 = from_networkx(nx.complete_graph(4))
 
 def seen(graph):
     """Return the instance that a user's hooks get."""
-    return DiCoNet(OwnRecipe).solve(graph, k=1).instance
+    return DiCoNet(probed(OwnRecipe)).solve(graph, k=1).instance
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_what_is_set_on_a_batch_after_collation_counts(collated_with_edges):
     batch = Batch.from_data_list([Data(edge_index=old, num_nodes=n, k=1) for n in (3, 2)])
     batch.edge_index = torch.tensor([[0, 3, 1, 0], [1, 4, 2, 2]])
     batch.edge_weight, batch.k = torch.tensor([1.0, 7, 2, 3]), torch.tensor([3, 2])
-    model = DiCoNet(OwnRecipe)
+    model = DiCoNet(probed(OwnRecipe))
     assert [each.cost for each in model.solve_batch(batch)] == [6, 7]
     batch.k = 1
     assert [each.cost for each in model.solve_batch(batch)] == [0, 0]

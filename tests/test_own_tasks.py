@@ -4,6 +4,7 @@ import networkx as nx
 import numpy as np
 import pytest
 import torch
+from conftest import probed
 from torch_geometric.data import Data
 from torch_geometric.nn import GraphConv
 
@@ -45,7 +46,7 @@ class Relation(torch.nn.Linear):
 @pytest.mark.parametrize("k", [1, 2, 3, 7, 30])
 def test_balanced_parts_and_weighted_costs(k):
     graph = Sections().sample(23, np.random.default_rng(0))
-    solution = DiCoNet(Sections()).solve(graph, k=k, samples=2)
+    solution = DiCoNet(probed(Sections)).solve(graph, k=k, samples=2)
     assert solution.valid and np.ptp(np.bincount(solution.labels, minlength=k)) <= 1
     part = solution.to_dict()
     cut = sum(w for u, v, w in graph.edges(data="weight") if part[u] != part[v])
@@ -53,7 +54,7 @@ def test_balanced_parts_and_weighted_costs(k):
 
 
 def test_edge_weights_reach_the_built_in_network():
-    model, rng = DiCoNet(Sections(), rounds=2), np.random.default_rng(0)
+    model, rng = DiCoNet(probed(Sections), rounds=2), np.random.default_rng(0)
     graph = model.task.sample(200, rng)
     heavy = graph.copy()
     nx.set_edge_attributes(heavy, {edge: rng.random() ** 9 for edge in graph.edges}, "weight")
@@ -62,7 +63,7 @@ def test_edge_weights_reach_the_built_in_network():
 
 
 def test_a_pyg_layer_as_the_split_sees_edges_within_cells_only(tmp_path):
-    model = DiCoNet(Sections(), "bisection", split=Conv, batch_size=2, rounds=2)
+    model = DiCoNet(probed(Sections), "bisection", split=Conv, batch_size=2, rounds=2)
     model.fit(steps=2, k=4, progress=False)
     assert model.engine.split.conv.lin_rel.weight.grad.abs().sum() > 0
     for cell, (u, v), attr in model.engine.split.seen:

@@ -31,6 +31,7 @@ def brief(monkeypatch, tmp_path):
     few = {"instances": 1, "controls": 1}
     monkeypatch.setattr(DiCoNet, "fit", lambda *args, **given: fit(*args, **given | short))
     monkeypatch.setattr(DiCoNet, "evaluate", lambda *args, **given: evaluate(*args, **given | few))
+    monkeypatch.setattr("diconet_geo.training.fit.MONITORED", 1)
     monkeypatch.chdir(tmp_path)
 
     def run(path, *argv):

@@ -8,7 +8,7 @@ from pathlib import Path
 import networkx as nx
 import pytest
 import torch
-from conftest import quietly
+from conftest import probed, quietly
 from released_tasks import OWN, Districts, as_input
 from safetensors.torch import load_file
 
@@ -23,6 +23,12 @@ FORMAT_3 = json.loads((FIXTURES / "format3" / "answers.json").read_text())
 SUPERSEDED = {"shipped/coloring.default": "gnn", "shipped/independent_set.default": "gnn"}
 #: Its new recipe is for more kinds of input, and neither takes a user's `split=`.
 RENAMED_RECIPES = {"shipped/tsp.default": "planar"}
+
+
+def own_parts(name):
+    """Returns the task and the split that open a user's model, and nothing for a shipped one."""
+    task, split = OWN.get(name.removeprefix("own/"), (None, None))
+    return task and probed(task), split
 
 
 def holds(model, folder):
@@ -41,7 +47,7 @@ def is_as_good(model, case):
 
 @pytest.mark.parametrize("name", ANSWERS)
 def test_models_of_format_1_open_whole_also_when_saved_again(name, tmp_path):
-    folder, own = FIXTURES / "format1" / name, OWN.get(name.removeprefix("own/"), ())
+    folder, own = FIXTURES / "format1" / name, own_parts(name)
     model = DiCoNet.from_pretrained(folder, *own)
     model.save_pretrained(tmp_path)
     for each in (model, DiCoNet.from_pretrained(tmp_path, *own)):
@@ -51,7 +57,7 @@ def test_models_of_format_1_open_whole_also_when_saved_again(name, tmp_path):
 @pytest.mark.parametrize("name", FORMAT_2)
 def test_models_of_format_2_open_whole(name):
     case, folder = FORMAT_2[name], FIXTURES / "format2" / name
-    model = DiCoNet.from_pretrained(folder, *OWN.get(name.removeprefix("own/"), ()))
+    model = DiCoNet.from_pretrained(folder, *own_parts(name))
     config = json.loads((folder / "config.json").read_text())
     assert model.runs == config["training"]
     assert model.recipe == (SUPERSEDED | RENAMED_RECIPES).get(name, config["recipe"])
@@ -61,7 +67,7 @@ def test_models_of_format_2_open_whole(name):
 
 @pytest.mark.parametrize("name", FORMAT_3)
 def test_models_of_format_3_open_whole_also_when_saved_again(name, tmp_path):
-    folder, own = FIXTURES / "format3" / name, OWN.get(name.removeprefix("own/"), ())
+    folder, own = FIXTURES / "format3" / name, own_parts(name)
     model = DiCoNet.from_pretrained(folder, *own)
     model.save_pretrained(tmp_path)
     for each in (model, DiCoNet.from_pretrained(tmp_path, *own)):
@@ -85,9 +91,9 @@ def test_a_superseded_model_opens_under_a_users_recipe_and_saved_again(name, tmp
 @pytest.mark.parametrize("saved_as", ["format1", "format2", "format3"])
 def test_a_users_released_checkpoint_resumes(saved_as, tmp_path):
     shutil.copytree(FIXTURES / saved_as / "own" / "interrupted", tmp_path, dirs_exist_ok=True)
-    model = DiCoNet(Districts, batch_size=2, width=4)
+    model = DiCoNet(probed(Districts), batch_size=2, width=4)
     history = model.fit(
         validation=[nx.path_graph(8)], k=2, out=tmp_path, resume=True, progress=False
     )
     assert [row["step"] for row in history] == [1, 2, 3, 4]
-    assert DiCoNet.from_pretrained(tmp_path, Districts).solve(nx.path_graph(8), k=2).valid
+    assert DiCoNet.from_pretrained(tmp_path, model.task).solve(nx.path_graph(8), k=2).valid

@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 import pytest
 import torch
-from conftest import same_weights, shipped
+from conftest import probed, same_weights, shipped
 from released_tasks import Districts, Split
 from torch_geometric.data import Data
 
@@ -128,7 +128,7 @@ def test_a_released_task_gets_the_hierarchy_unchanged():
     assert np.bincount(found.labels).tolist() == [400] * 4 and found.cost <= 100
     for twin in (pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
         assert twin.solve(grid, k=4).labels.tolist() == found.labels.tolist()
-    assert DiCoNet(Districts, split=Split).recipe == "default"
+    assert DiCoNet(probed(Districts), split=Split).recipe == "default"
 
 
 class Ising(Labelling):
@@ -176,7 +176,9 @@ def test_weights_bounds_and_pins_hold_in_a_users_partition(recipe):
     graph, weight = nx.grid_2d_graph(9, 9), np.arange(81) % 4
     nx.set_node_attributes(graph, dict(zip(graph, weight.tolist())), "weight")
     pinned = {(0, 0): 2, (0, 1): 1}
-    found = DiCoNet(Districts, recipe).solve(graph, k=3, imbalance=0.05, pinned=pinned, passes=2)
+    found = DiCoNet(probed(Districts), recipe).solve(
+        graph, k=3, imbalance=0.05, pinned=pinned, passes=2
+    )
     assert found.valid and found.to_dict().items() >= pinned.items()
     assert np.bincount(found.labels, weight).max() <= 42
 

@@ -112,16 +112,16 @@ def test_after_kill_9_resume_ends_with_the_same_weights(tmp_path, cli):
     script = "from diconet_geo.training import loop; loop.CHECKPOINT_SECONDS = 0\n"
     script += "from diconet_geo.cli import main; main()"
     train = ["train", "sorting", "--out", str(tmp_path), "--device", "cpu"]
-    options = ["--steps", "120", *(f"--set={name}={value}" for name, value in SMALL.items())]
+    options = ["--steps", "60", *(f"--set={name}={value}" for name, value in SMALL.items())]
     with subprocess.Popen([sys.executable, "-c", script, *train, *options], env=ONE_THREAD) as run:
         metrics = tmp_path / "metrics.csv"
         while run.poll() is None and not (metrics.exists() and metrics.read_text().count("\n") > 3):
             time.sleep(0.01)
         run.kill()
-    assert 0 < Checkpoint.read(tmp_path).state.step < 120
+    assert 0 < Checkpoint.read(tmp_path).state.step < 60
     assert cli(*train, "--resume")[0] == 0
     straight = DiCoNet("sorting", **SMALL)
-    straight.fit(steps=120, progress=False)
+    straight.fit(steps=60, progress=False)
     assert same_weights(DiCoNet.from_pretrained(tmp_path), straight)
 
 
