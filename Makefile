@@ -6,12 +6,12 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/python examples/convex_hull.py
 
-# The linters run beside the tests, whose workers get one thread each.
+# The linters run beside the tests.
 test: .venv/.installed
 	$(MAKE) --no-print-directory -j2 pytest lint
 
 pytest: .venv/.installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

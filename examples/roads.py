@@ -32,7 +32,7 @@ city = nx.from_pandas_edgelist(roads, edge_attr="minutes", create_using=nx.Multi
 index, nodes = ShortestPaths(city, edge_weight="minutes"), [*stops.node, (15, 15)]
 window = np.stack([stops.opens, stops.opens + 60], 1)
 print(plan := DiCoNet(Visits()).solve(Data(num_nodes=40, window=window, legs=index.table(nodes))))
-plt.plot(*np.transpose(list(city.edges())), color="0.9")
+nx.draw_networkx_edges(city, {node: node for node in city}, edge_color="0.9", arrows=False)
 for route in ([nodes[row] for row in (-1, *rows, -1)] for rows in plan.parts):
     (line,) = plt.plot(*np.vstack([index.path(*leg) for leg in nx.utils.pairwise(route)]).T)
     plt.scatter(*np.transpose(route), color=line.get_color(), zorder=3)

@@ -1,19 +1,18 @@
+"""Fixtures and helpers. It loads no torch, or the workers would start only after that."""
+
 import functools
 import gc
+import os
 import signal
 import warnings
 
-import matplotlib
-import numpy as np
 import pytest
-import torch
 from hypothesis import settings
 
-from diconet_geo import DiCoNet
+import diconet_geo
 from diconet_geo.cli import main
 
-matplotlib.use("Agg")
-torch.set_num_threads(1)
+os.environ |= {"MPLBACKEND": "Agg", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts deaf to it
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -24,11 +23,12 @@ TASKS += ["partition", "max_cut", "communities"]
 
 def pytest_collection_finish():
     gc.freeze()  # or every full collection walks all of torch and Numba
+    gc.set_threshold(20_000)
 
 
 @functools.cache
 def shipped(task, recipe=None):
-    return DiCoNet.from_pretrained(task, recipe=recipe)
+    return diconet_geo.DiCoNet.from_pretrained(task, recipe=recipe)
 
 
 @functools.cache
@@ -38,7 +38,9 @@ def probed(task_class):
 
 
 def draw(model, *sizes, seed=0):
-    rng = np.random.default_rng(seed)
+    from numpy.random import default_rng  # NumPy counts its threads as it loads
+
+    rng = default_rng(seed)
     return [model.task.sample_test(size, rng) for size in sizes]
 
 
@@ -50,7 +52,7 @@ def quietly(function, *args, **options):
 
 def same_weights(a, b):
     a, b = a.state_dict(), b.state_dict()
-    return a.keys() == b.keys() and all(torch.equal(a[name], b[name]) for name in a)
+    return a.keys() == b.keys() and all(a[name].equal(b[name]) for name in a)
 
 
 @pytest.fixture(params=TASKS)

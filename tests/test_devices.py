@@ -72,7 +72,7 @@ def test_host_synchronisations_do_not_grow_with_the_batch(task, references):
 def test_no_tensor_is_made_on_the_default_device(task, references):
     for recipe in shipped(task).task.recipes():
         model = DiCoNet(task, recipe, leaf_size=4, rollouts=2, **BRIEF.get(task, {}))
-        batch = draw(model, 20, 41)
+        batch = draw(model, 11, 24)
         expected = quietly(model.solve_batch, batch, samples=2)
         with torch.device("meta"):
             found = quietly(model.solve_batch, batch, samples=2)

@@ -18,6 +18,7 @@ from conftest import TASKS, quietly
 
 from diconet_geo import DiCoNet
 from diconet_geo.reproduce.harness import discover
+from diconet_geo.solver.solving import Passes
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -25,13 +26,15 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 @pytest.fixture
 def brief(monkeypatch, tmp_path):
-    """Runs in an empty folder, with every training run and evaluation cut short."""
-    fit, evaluate = DiCoNet.fit, DiCoNet.evaluate
+    """Runs in an empty folder, with every training run, evaluation and search cut short."""
+    fit, evaluate, passes = DiCoNet.fit, DiCoNet.evaluate, Passes.of
     short = {"steps": 2, "minutes": None, "progress": False}
     few = {"instances": 1, "controls": 1}
     monkeypatch.setattr(DiCoNet, "fit", lambda *args, **given: fit(*args, **given | short))
     monkeypatch.setattr(DiCoNet, "evaluate", lambda *args, **given: evaluate(*args, **given | few))
     monkeypatch.setattr("diconet_geo.training.fit.MONITORED", 1)
+    monkeypatch.setattr("diconet_geo.engines.sets.coloring._MOST_VERTICES", 1000)
+    monkeypatch.setattr(Passes, "of", lambda way, usual, **rest: passes(way, min(usual, 2), **rest))
     monkeypatch.chdir(tmp_path)
 
     def run(path, *argv):
@@ -158,7 +161,8 @@ def lend_compiled_kernels(site):
 
 def test_a_wheel_from_a_git_url_solves_files_with_every_shipped_model(tmp_path, file):
     source, site = tmp_path / "source", tmp_path / "site"
-    unwanted = shutil.ignore_patterns(".git", ".venv", ".*_cache", "runs", "build", "*.egg-info")
+    caches = ".*_cache", "__pycache__"
+    unwanted = shutil.ignore_patterns(".git", ".venv", "runs", "build", "*.egg-info", *caches)
     shutil.copytree(ROOT, source, ignore=unwanted)
     author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for command in (["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "all"]):

@@ -1,7 +1,6 @@
 """Training learns, survives interruptions, and runs on several processes."""
 
 import csv
-import os
 import shutil
 import signal
 import subprocess
@@ -19,7 +18,6 @@ from diconet_geo import DiCoNet
 from diconet_geo.tasks.sorting import Sorting
 from diconet_geo.training.checkpoint import Checkpoint
 
-ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
 SMALL = {"batch_size": 2, "rollouts": 2, "max_size": 12}
 
 
@@ -113,7 +111,7 @@ def test_after_kill_9_resume_ends_with_the_same_weights(tmp_path, cli):
     script += "from diconet_geo.cli import main; main()"
     train = ["train", "sorting", "--out", str(tmp_path), "--device", "cpu"]
     options = ["--steps", "60", *(f"--set={name}={value}" for name, value in SMALL.items())]
-    with subprocess.Popen([sys.executable, "-c", script, *train, *options], env=ONE_THREAD) as run:
+    with subprocess.Popen([sys.executable, "-c", script, *train, *options]) as run:
         metrics = tmp_path / "metrics.csv"
         while run.poll() is None and not (metrics.exists() and metrics.read_text().count("\n") > 3):
             time.sleep(0.01)
@@ -159,7 +157,7 @@ def test_ranks_with_trees_of_different_depth_end_with_identical_weights(tmp_path
         "-m torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d --local-addr 127.0.0.1"
     )
     command = [*launch.split(), "--rdzv-endpoint", "127.0.0.1:0", file(RANK_SCRIPT, "ranks.py")]
-    subprocess.run([sys.executable, *command, tmp_path], env=ONE_THREAD, check=True, timeout=200)
+    subprocess.run([sys.executable, *command, tmp_path], check=True, timeout=200)
     first, second, saved = (
         DiCoNet.from_pretrained(tmp_path / n) for n in ("rank0", "rank1", "out0")
     )
