@@ -262,7 +262,7 @@ def sorting_the_three_regimes(lab: Lab) -> Iterator[Comparison]:
     pointer scores on one instance. `numpy.argsort` is always exact. The flat network is the
     paper's pointer, trained on 4 to 16 numbers.
     """
-    counts = {8: 1000, 16: 1000, 200: 200, 1000: 1, 10_000: 0 if lab.most else 1}
+    counts = {8: 1000, 16: 1000, 200: 200} | dict.fromkeys((1000, 10_000), 0 if lab.most else 1)
     cases = [
         Case(f"n = {n:,}", lab.draw(f"sort {n}", count, SORTING.sample_test, n))
         for n, count in counts.items()

@@ -13,6 +13,7 @@ import diconet_geo
 from diconet_geo.cli import main
 
 os.environ |= {"MPLBACKEND": "Agg", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+gc.set_threshold(50_000)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts deaf to it
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -23,7 +24,6 @@ TASKS += ["partition", "max_cut", "communities"]
 
 def pytest_collection_finish():
     gc.freeze()  # or every full collection walks all of torch and Numba
-    gc.set_threshold(20_000)
 
 
 @functools.cache
@@ -53,6 +53,12 @@ def quietly(function, *args, **options):
 def same_weights(a, b):
     a, b = a.state_dict(), b.state_dict()
     return a.keys() == b.keys() and all(a[name].equal(b[name]) for name in a)
+
+
+@pytest.fixture(autouse=True)
+def few_monitored(monkeypatch):
+    """`fit` compares its first and last weights on two instances."""
+    monkeypatch.setattr("diconet_geo.training.fit.MONITORED", 2)
 
 
 @pytest.fixture(params=TASKS)

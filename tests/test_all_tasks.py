@@ -2,6 +2,7 @@
 
 import copy
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import networkx as nx
 import numpy as np
@@ -56,8 +57,9 @@ def test_a_pyg_batch_is_a_batch(task):
 def test_samples_and_refine_are_never_worse(task):
     for model in (shipped(task), DiCoNet(task, seed=1)):
         instance = draw(model, 60)[0]
-        plain, sampled = (quietly(model.solve, instance, samples=count) for count in (1, 4))
-        refined = model.solve(instance, refine=True)
+        solve = partial(model.solve, instance, passes=0)  # a worse first answer may end better
+        plain, sampled = (quietly(solve, samples=count) for count in (1, 4))
+        refined = solve(refine=True)
         assert refined.valid and refined.refined == model.task.refines and not plain.refined
         if plain.valid:
             assert sampled.valid and max(signed(sampled), signed(refined)) <= signed(plain) + 1e-9

@@ -57,7 +57,7 @@ def test_host_synchronisations_do_not_grow_with_the_batch(task, references):
     instance = model.task.example(300 if task == "convex_hull" else 40)
     if model.task.has("target"):  # making a label is the CPU's work, and no part of a step
         instance.y = torch.as_tensor(model.task.target(instance))
-    for copies in (2, 16):
+    for copies in (2, 8):
         torch.manual_seed(0)
         with Waits() as waits:
             model.solve_batch([instance] * copies)

@@ -168,7 +168,7 @@ def test_a_tasks_own_method_of_that_name_stays_its_own():
 SMALL = {"min_size": 40, "max_size": 40, "batch_size": 2, "rollouts": 2, "final_rounds": 40}
 
 
-def test_fit_skips_infeasible_samples_and_reports_in_the_users_units(capsys, tmp_path, monkeypatch):
+def test_fit_skips_infeasible_samples_and_reports_in_the_users_units(capsys, tmp_path):
     class Sometimes(Roster):
         def sample(self, size, rng):
             instance = super().sample(size, rng)
@@ -180,12 +180,11 @@ def test_fit_skips_infeasible_samples_and_reports_in_the_users_units(capsys, tmp
             least = 9 if is_odd and instance.num_nodes == 40 else 1
             return Groups(person, instance.team, least=least)
 
-    monkeypatch.setattr("diconet_geo.training.fit.MONITORED", 4)
     model = DiCoNet(Sometimes, training_rounds=40, **SMALL)
     assert len(model.fit(steps=6, out=tmp_path)) == 6
     said = capsys.readouterr().err
     assert "samples that had no feasible answer" in said
-    assert "mean cost on 4 unseen samples: 400" in said and " before, 400" in said
+    assert "mean cost on 2 unseen samples: 400" in said and " before, 400" in said
     assert DiCoNet.from_pretrained(tmp_path, Sometimes).runs[0]["steps"] == 6
 
 

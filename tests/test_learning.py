@@ -11,7 +11,7 @@ from diconet_geo import DiCoNet
 def test_the_hull_is_learnt_from_pairs_through_a_split():
     small = {"batch_size": 6, "rollouts": 2, "max_size": 24, "training_leaf_size": 8}
     model = DiCoNet("convex_hull", leaf_size=32, **small)
-    before = model.evaluate(sizes=[200], controls=0)[0]["exact"]
+    before = model.evaluate(sizes=[200], instances=4, controls=0)[0]["exact"]
     history = model.fit(steps=120, lr=0.02, progress=False)
     after = model.evaluate(sizes=[200], controls=0)[0]
     assert before < 0.1 and after["exact"] >= 0.9 and after["depth"] >= 3

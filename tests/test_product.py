@@ -32,7 +32,6 @@ def brief(monkeypatch, tmp_path):
     few = {"instances": 1, "controls": 1}
     monkeypatch.setattr(DiCoNet, "fit", lambda *args, **given: fit(*args, **given | short))
     monkeypatch.setattr(DiCoNet, "evaluate", lambda *args, **given: evaluate(*args, **given | few))
-    monkeypatch.setattr("diconet_geo.training.fit.MONITORED", 1)
     monkeypatch.setattr("diconet_geo.engines.sets.coloring._MOST_VERTICES", 1000)
     monkeypatch.setattr(Passes, "of", lambda way, usual, **rest: passes(way, min(usual, 2), **rest))
     monkeypatch.chdir(tmp_path)

@@ -305,7 +305,8 @@ def test_fragments_are_drawn_as_lines_along_the_first_answer(task):
         every_task.test_global_torch_state_is_left_alone,
     ],
 )
-def test_routes_do_what_every_task_must(test):
+def test_routes_do_what_every_task_must(test, monkeypatch):
+    monkeypatch.setattr("diconet_geo.engines.orders.fleets.search._MOST_STOP_WORK", 2e4)
     test("cvrp")
 
 

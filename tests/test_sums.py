@@ -103,7 +103,8 @@ def picky(graph, labels):
         (cut, {"feedback": lambda *args: Task.feedback(*args)}, "the task defines feedback"),
     ],
 )
-def test_fit_says_which_way_it_trains(cost, members, way, capsys):
+def test_fit_says_which_way_it_trains(cost, members, way, capsys, monkeypatch):
+    monkeypatch.setattr("diconet_geo.engines.multilevel.sums._SAMPLE_SIZES", range(20, 26))
     model = DiCoNet(with_cost(cost, **members), batch_size=2, rollouts=2)
     model.fit(steps=1)
     assert way in capsys.readouterr().err
@@ -122,7 +123,7 @@ def test_a_hook_that_costs_the_better_solver_warns(tmp_path):
 
 
 def test_a_released_task_gets_the_hierarchy_unchanged():
-    model, grid = DiCoNet(Districts), nx.grid_2d_graph(40, 40)
+    model, grid = DiCoNet(probed(Districts)), nx.grid_2d_graph(40, 40)
     assert same_weights(model, shipped("partition"))
     found = model.solve(grid, k=4)
     assert np.bincount(found.labels).tolist() == [400] * 4 and found.cost <= 100

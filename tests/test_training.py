@@ -1,6 +1,8 @@
 """Training learns, survives interruptions, and runs on several processes."""
 
 import csv
+import multiprocessing
+import os
 import shutil
 import signal
 import subprocess
@@ -18,6 +20,7 @@ from diconet_geo import DiCoNet
 from diconet_geo.tasks.sorting import Sorting
 from diconet_geo.training.checkpoint import Checkpoint
 
+FORKS = pytest.mark.skipif(os.name != "posix", reason="needs fork")
 SMALL = {"batch_size": 2, "rollouts": 2, "max_size": 12}
 
 
@@ -106,16 +109,20 @@ def test_distributed_data_parallel_needs_no_flag(name, tmp_path):
         torch.distributed.destroy_process_group()
 
 
-def test_after_kill_9_resume_ends_with_the_same_weights(tmp_path, cli):
-    script = "from diconet_geo.training import loop; loop.CHECKPOINT_SECONDS = 0\n"
-    script += "from diconet_geo.cli import main; main()"
+@FORKS
+@pytest.mark.skipif(torch.cuda.is_available(), reason="a forked child lacks autograd's threads")
+def test_after_kill_9_resume_ends_with_the_same_weights(tmp_path, cli, monkeypatch):
     train = ["train", "sorting", "--out", str(tmp_path), "--device", "cpu"]
     options = ["--steps", "60", *(f"--set={name}={value}" for name, value in SMALL.items())]
-    with subprocess.Popen([sys.executable, "-c", script, *train, *options]) as run:
-        metrics = tmp_path / "metrics.csv"
-        while run.poll() is None and not (metrics.exists() and metrics.read_text().count("\n") > 3):
-            time.sleep(0.01)
-        run.kill()
+    run = multiprocessing.get_context("fork").Process(target=cli, args=(*train, *options))
+    with monkeypatch.context() as patch:
+        patch.setattr("diconet_geo.training.loop.CHECKPOINT_SECONDS", 0)
+        run.start()
+    metrics = tmp_path / "metrics.csv"
+    while run.is_alive() and not (metrics.exists() and metrics.read_text().count("\n") > 3):
+        time.sleep(0.01)
+    run.kill()
+    run.join()
     assert 0 < Checkpoint.read(tmp_path).state.step < 60
     assert cli(*train, "--resume")[0] == 0
     straight = DiCoNet("sorting", **SMALL)
@@ -152,12 +159,16 @@ main(["train", "convex_hull", "--steps=3", "--set=batch_size=2", "--device=cpu",
 """
 
 
+#: The ranks are forked from a launcher that has already loaded the package.
+TORCHRUN = "import diconet_geo.model, torch.distributed.run as run; run.main()"
+
+
+@FORKS
 def test_ranks_with_trees_of_different_depth_end_with_identical_weights(tmp_path, file):
-    launch = (
-        "-m torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d --local-addr 127.0.0.1"
-    )
-    command = [*launch.split(), "--rdzv-endpoint", "127.0.0.1:0", file(RANK_SCRIPT, "ranks.py")]
-    subprocess.run([sys.executable, *command, tmp_path], check=True, timeout=200)
+    launch = "--nproc-per-node 2 --start-method fork --run-path --local-addr 127.0.0.1"
+    launch += " --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0"
+    command = [sys.executable, "-c", TORCHRUN, *launch.split(), file(RANK_SCRIPT, "ranks.py")]
+    subprocess.run([*command, tmp_path], check=True, timeout=200)
     first, second, saved = (
         DiCoNet.from_pretrained(tmp_path / n) for n in ("rank0", "rank1", "out0")
     )
