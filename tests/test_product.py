@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pytest
 from conftest import TASKS, quietly
+from matplotlib.figure import Figure
 
 from diconet_geo import DiCoNet
 from diconet_geo.reproduce.harness import discover
@@ -34,6 +35,8 @@ def brief(monkeypatch, tmp_path):
     monkeypatch.setattr(DiCoNet, "evaluate", lambda *args, **given: evaluate(*args, **given | few))
     monkeypatch.setattr("diconet_geo.engines.sets.coloring._MOST_VERTICES", 1000)
     monkeypatch.setattr(Passes, "of", lambda way, usual, **rest: passes(way, min(usual, 2), **rest))
+    savefig, rough = Figure.savefig, {"dpi": 20, "bbox_inches": None}
+    monkeypatch.setattr(Figure, "savefig", lambda *args, **given: savefig(*args, **given | rough))
     monkeypatch.chdir(tmp_path)
 
     def run(path, *argv):
@@ -129,7 +132,8 @@ def test_the_manuals_links_lead_somewhere(page):
 
 
 SOLVE_WITH_EVERY_MODEL = """
-import sys
+import gc, sys
+gc.disable()
 from diconet_geo import cli, tasks
 from diconet_geo.api.pretrained import get_task, task_names
 

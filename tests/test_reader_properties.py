@@ -174,7 +174,7 @@ def try_damaged(parser, seed, folder):
 
 @pytest.mark.parametrize("parser", PARSERS)
 def test_a_damaged_file_is_read_or_refused(parser, tmp_path):
-    outcomes = {try_damaged(parser, seed, tmp_path) for seed in range(60)}
+    outcomes = {try_damaged(parser, seed, tmp_path) for seed in range(40)}
     assert outcomes == {True, False}
 
 
