@@ -204,7 +204,7 @@ def convex_hull_the_papers_model(lab: Lab) -> Iterator[Comparison]:
     cases = [uniform_points(lab, n) for n in HULL_SIZES]
     models: dict[str, DiCoNet | None] = {"**the recipe `paper`**": _papers_model(lab)}
     if lab.trains != "none":
-        models["its first two runs: the paper's supervision"] = papers_second_run(lab)
+        models["its first two runs, repeated: the paper's supervision"] = papers_second_run(lab)
     for recipe, name in _ABLATIONS.items():
         models[f"small: {name}"] = lab.model(
             HULL, f"paper_{recipe or 'small'}", 0, ABLATION_MINUTES

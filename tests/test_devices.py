@@ -57,7 +57,7 @@ def test_host_synchronisations_do_not_grow_with_the_batch(task, references):
     instance = model.task.example(300 if task == "convex_hull" else 40)
     if model.task.has("target"):  # making a label is the CPU's work, and no part of a step
         instance.y = torch.as_tensor(model.task.target(instance))
-    for copies in (2, 8):
+    for copies in (2, 16):
         torch.manual_seed(0)
         with Waits() as waits:
             model.solve_batch([instance] * copies)
@@ -72,7 +72,7 @@ def test_host_synchronisations_do_not_grow_with_the_batch(task, references):
 def test_no_tensor_is_made_on_the_default_device(task, references):
     for recipe in shipped(task).task.recipes():
         model = DiCoNet(task, recipe, leaf_size=4, rollouts=2, **BRIEF.get(task, {}))
-        batch = draw(model, 11, 24)
+        batch = draw(model, 20, 41)
         expected = quietly(model.solve_batch, batch, samples=2)
         with torch.device("meta"):
             found = quietly(model.solve_batch, batch, samples=2)
