@@ -105,6 +105,7 @@ def test_distributed_data_parallel_needs_no_flag(name, tmp_path):
         for size in (5, 40, 5):
             model(draw(model.module, size)).loss.backward()
         assert all(each.grad is not None for each in model.parameters())
+        del model  # if it outlives the group, it may wait for gloo's threads while holding the GIL
     finally:
         torch.distributed.destroy_process_group()
 
