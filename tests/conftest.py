@@ -20,6 +20,7 @@ settings.load_profile("quick")
 
 TASKS = ["convex_hull", "sorting", "coloring", "knapsack", "clustering", "independent_set", "tsp"]
 TASKS += ["partition", "max_cut", "communities"]
+POSIX = pytest.mark.skipif(os.name != "posix", reason="needs fork or limits on files")
 
 
 def pytest_collection_finish():
@@ -55,7 +56,7 @@ def same_weights(a, b):
     return a.keys() == b.keys() and all(a[name].equal(b[name]) for name in a)
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def few_monitored(monkeypatch):
     """`fit` compares its first and last weights on two instances."""
     monkeypatch.setattr("diconet_geo.training.fit.MONITORED", 2)

@@ -9,14 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import networkx as nx
-import pytest
 import torch
-from conftest import shipped
+from conftest import POSIX, shipped
 
 from diconet_geo import cli
 from diconet_geo.ops import dispatch
 
-POSIX = pytest.mark.skipif(os.name != "posix", reason="needs fork and limits on files")
 NEST = """
 import sys
 import numpy as np

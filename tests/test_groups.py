@@ -168,6 +168,7 @@ def test_a_tasks_own_method_of_that_name_stays_its_own():
 SMALL = {"min_size": 40, "max_size": 40, "batch_size": 2, "rollouts": 2, "final_rounds": 40}
 
 
+@pytest.mark.usefixtures("few_monitored")
 def test_fit_skips_infeasible_samples_and_reports_in_the_users_units(capsys, tmp_path):
     class Sometimes(Roster):
         def sample(self, size, rng):

@@ -26,7 +26,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 @pytest.fixture
-def brief(monkeypatch, tmp_path):
+def brief(monkeypatch, tmp_path, few_monitored):
     """Runs in an empty folder, with every training run, evaluation and search cut short."""
     fit, evaluate, passes = DiCoNet.fit, DiCoNet.evaluate, Passes.of
     short = {"steps": 2, "minutes": None, "progress": False}

@@ -107,7 +107,8 @@ def test_fit_says_which_way_it_trains(cost, members, way, capsys, monkeypatch):
     monkeypatch.setattr("diconet_geo.engines.multilevel.sums._SAMPLE_SIZES", range(20, 26))
     model = DiCoNet(with_cost(cost, **members), batch_size=2, rollouts=2)
     model.fit(steps=1)
-    assert way in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert way in said and "mean cost on 32 unseen samples" in said
     assert isinstance(model.engine.rule, nn.CoarseToFine if "multilevel" in way else nn.Parts)
 
 

@@ -2,7 +2,6 @@
 
 import csv
 import multiprocessing
-import os
 import shutil
 import signal
 import subprocess
@@ -14,13 +13,12 @@ import networkx as nx
 import numpy as np
 import pytest
 import torch
-from conftest import draw, same_weights
+from conftest import POSIX, draw, same_weights
 
 from diconet_geo import DiCoNet
 from diconet_geo.tasks.sorting import Sorting
 from diconet_geo.training.checkpoint import Checkpoint
 
-FORKS = pytest.mark.skipif(os.name != "posix", reason="needs fork")
 SMALL = {"batch_size": 2, "rollouts": 2, "max_size": 12}
 
 
@@ -110,7 +108,7 @@ def test_distributed_data_parallel_needs_no_flag(name, tmp_path):
         torch.distributed.destroy_process_group()
 
 
-@FORKS
+@POSIX
 @pytest.mark.skipif(torch.cuda.is_available(), reason="a forked child lacks autograd's threads")
 def test_after_kill_9_resume_ends_with_the_same_weights(tmp_path, cli, monkeypatch):
     train = ["train", "sorting", "--out", str(tmp_path), "--device", "cpu"]
@@ -164,7 +162,7 @@ main(["train", "convex_hull", "--steps=3", "--set=batch_size=2", "--device=cpu",
 TORCHRUN = "import diconet_geo.model, torch.distributed.run as run; run.main()"
 
 
-@FORKS
+@POSIX
 def test_ranks_with_trees_of_different_depth_end_with_identical_weights(tmp_path, file):
     launch = "--nproc-per-node 2 --start-method fork --run-path --local-addr 127.0.0.1"
     launch += " --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0"

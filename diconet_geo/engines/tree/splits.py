@@ -11,7 +11,7 @@ from ...core.parts import Option
 from ...core.run import Run
 from ...data.cells import Cells, mean_scaled
 from ...data.hierarchy import UNCUT, Hierarchy
-from ...ops.dispatch import arrays, runs_kernels, side_by_side
+from ...ops.dispatch import arrays, each_of, runs_kernels
 from ...ops.segments import Segments
 from .growth import LEAF, Cut, SplitRule
 
@@ -73,8 +73,7 @@ def bisected(run: Run, leaf_size: int, median_level: int, margin: float) -> Hier
         made, computed[each] = bisect(*own, layer, *options, cells)
         return cells[:, :made]
 
-    runs = side_by_side(lambda start, stop: list(map(tree, range(start, stop))), starts)
-    trees = [each for own in runs for each in own]
+    trees = each_of(tree, np.diff(starts).tolist())
     level, parent, start, count = trees[0] if len(trees) == 1 else np.hstack(trees)
     sizes = np.array([each.shape[1] for each in trees])
     if len(trees) > 1:
